@@ -1,0 +1,69 @@
+"""The sightings that await triage, and which one is worth it next."""
+
+from collections import defaultdict
+
+from shapefuzz.jobs import Sighting
+from shapefuzz.oracles.finding import Severity
+from shapefuzz.reports.catalogue import catalogue
+from shapefuzz.store import Bucket, Store, size_of
+
+# Lowest cost first. The rest are added to these, so a flood of one severity cannot starve the next.
+_SEVERITY_COST = {
+    Severity.WRONG: 0.0, Severity.CRASH: 0.5, Severity.LENIENT: 4.0, Severity.SPECIALISES: 4.0, Severity.COSMETIC: 5.0,
+}  # fmt: skip
+_AGAIN_COST = 4.0
+_LOOKS_KNOWN_COST = 1.5
+_GROUP_COST = {"novel": 0.3, "repeat": 1.0}
+
+
+class Backlog:
+    def __init__(self, store: Store, torch: str, use_catalogue: bool) -> None:
+        self.store, self.torch = store, torch
+        self.known = [bug for bug in catalogue().values() if use_catalogue and bug.affects(torch)]
+        self.buckets = {key: bucket for (key, release), bucket in store.buckets().items() if release == torch}
+        self.group_costs: dict[str, float] = defaultdict(float)
+        self.taken: set[str] = set()
+        self.changed: set[str] = set()
+        self._looks_known: dict[str, bool] = {}
+
+    def add(self, sighting: Sighting) -> None:
+        bucket = self.buckets.setdefault(sighting.bucket, Bucket())
+        bucket.seen += 1
+        if sighting.bucket not in self.taken:
+            bucket.sighting = min(filter(None, (bucket.sighting, sighting)), key=size_of)
+        self.changed.add(sighting.bucket)
+
+    def _cost(self, key: str) -> tuple[float, str]:
+        bucket = self.buckets[key]
+        assert bucket.sighting
+        symptom = bucket.sighting.symptom
+        if key not in self._looks_known:
+            self._looks_known[key] = any(bug.fits(symptom) for bug in self.known)
+        cost = _SEVERITY_COST[symptom.severity] + _AGAIN_COST * bucket.triaged
+        return cost + self.group_costs[bucket.sighting.group] + _LOOKS_KNOWN_COST * self._looks_known[key], key
+
+    def take(self, again: bool) -> Sighting | None:
+        """With `again`, a bucket is due once more whenever it has grown eightfold: it may hide a second bug."""
+        due = [
+            key
+            for key, bucket in self.buckets.items()
+            if bucket.sighting and key not in self.taken
+            if not bucket.triaged or (again and bucket.seen >= 8**bucket.triaged)
+        ]  # fmt: skip
+        if not due:
+            return None
+        key = min(due, key=self._cost)
+        self.taken.add(key)
+        return self.buckets[key].sighting
+
+    def done(self, sighting: Sighting, novel: bool) -> None:
+        bucket = self.buckets[sighting.bucket]
+        bucket.triaged, bucket.sighting = bucket.triaged + 1, None
+        self.group_costs[sighting.group] += _GROUP_COST["novel" if novel else "repeat"]
+        self.taken.discard(sighting.bucket)
+        self.changed.add(sighting.bucket)
+
+    def save(self) -> None:
+        for key in self.changed:
+            self.store.put_bucket(key, self.torch, self.buckets[key])
+        self.changed.clear()

@@ -1,0 +1,207 @@
+"""The jobs that workers do, and the messages that they send back."""
+
+import hashlib
+import traceback
+from dataclasses import astuple, dataclass, replace
+from random import Random
+from typing import Any
+
+import torch
+
+from shapefuzz.examine import Examiner
+from shapefuzz.isolation import Died, HarnessError, Send
+from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
+from shapefuzz.oracles.judge import judge, undisturbed
+from shapefuzz.plugins import load_plugins
+from shapefuzz.reports.catalogue import known_bug
+from shapefuzz.reports.report import Report, report_of
+from shapefuzz.reports.reproducer import DEATHS, reproducer
+from shapefuzz.settings import Settings
+from shapefuzz.strategies.case import Case, path_of
+from shapefuzz.strategies.codec import from_json, pretty, to_json
+from shapefuzz.strategies.errors import UsageError
+from shapefuzz.strategies.kinds import KINDS, draw_case
+from shapefuzz.strategies.syntax import op_name
+from shapefuzz.tally import Counts, tally
+from shapefuzz.triage import Reduction, Symptom, fails_as_stated, run_script
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """An unreduced finding. Cases travel as JSON; `earlier` ran before it in the same process."""
+
+    symptom: Symptom
+    families: tuple[str, ...]
+    case: dict[str, Any]
+    earlier: tuple[dict[str, Any], ...] = ()
+
+    @property
+    def bucket(self) -> str:
+        """Sightings that share this are probably one bug."""
+        return "|".join(map(str, (*astuple(self.symptom), *self.families)))
+
+    @property
+    def group(self) -> str:
+        """Buckets that differ only in the op. They may be one bug too."""
+        return replace(self, symptom=replace(self.symptom, op="")).bucket
+
+
+@dataclass(frozen=True)
+class Running:
+    """The case that a death would be put down to."""
+
+    case: Case
+
+
+@dataclass(frozen=True)
+class Ran:
+    digest: int
+    counts: Counts
+    sightings: tuple[Sighting, ...]
+
+
+@dataclass(frozen=True)
+class Triaged:
+    report: Report
+
+
+@dataclass(frozen=True)
+class Rechecked:
+    id: str
+    still_fails: bool
+
+
+def _digest(case: Case) -> int:
+    return int.from_bytes(hashlib.sha256(repr((torch.__version__, case)).encode()).digest()[:7])
+
+
+@dataclass(frozen=True)
+class FuzzJob:
+    """Cases `start` to `stop` of a kind. Each has a seed of its own, so any of them can be drawn again."""
+
+    settings: Settings
+    kind: str
+    start: int
+    stop: int
+
+    @property
+    def compiles(self) -> bool:
+        return KINDS[self.kind].compiles and bool({"compile", "export"} & set(self.settings.scope.paths))
+
+    def __call__(self, send: Send) -> None:
+        settings = self.settings
+        load_plugins(settings.plugins)
+        earlier: list[dict[str, Any]] = []
+        for number in range(self.start, self.stop):
+            rng, case = Random(f"{settings.seed}/{settings.shard}/{self.kind}/{number}"), None
+            try:
+                with undisturbed():
+                    case = draw_case(rng, self.kind, settings.scope, lambda partial: send(Running(partial)))
+                send(Running(case))
+                verdict = judge(case, settings.oracles, settings.scope.paths)
+            except MemoryError:
+                raise
+            except Exception:
+                send(HarnessError(f"{pretty(to_json(case)) if case else ''}\n{traceback.format_exc()}".strip()))
+                continue
+            data = to_json(case)
+            symptoms = [Symptom.of(case, finding) for finding in verdict.first_findings()]
+            sightings = tuple(Sighting(symptom, case.families, data, tuple(earlier[-30:])) for symptom in symptoms)
+            send(Ran(_digest(case), tally(self.kind, verdict), sightings))
+            earlier.append(data)
+
+
+def ran_until_death(died: Died, case: Case, earlier: list[Case]) -> Ran:
+    """The message that a dead worker could not send. Triage finds out which path it died on."""
+    symptom = Symptom("errors", "", died.how, Severity.CRASH, op_name(case.steps[-1].code), "", "")
+    sighting = Sighting(symptom, case.families, to_json(case), tuple(map(to_json, earlier[-30:])))
+    return Ran(_digest(case), Counts(), (sighting,))
+
+
+@dataclass(frozen=True)
+class TriageJob:
+    """`confirmed` holds the ids that need no second confirmation. `isolated` forks for every try."""
+
+    settings: Settings
+    sighting: Sighting
+    confirmed: frozenset[str] = frozenset()
+    isolated: bool = False
+
+    @property
+    def compiles(self) -> bool:
+        return self.sighting.symptom.path in ("compile", "export", "")
+
+    def __call__(self, send: Send) -> None:
+        load_plugins(self.settings.plugins)
+        forking = replace(self.settings.examiner, beat=lambda: send("alive"))
+        symptom, case = self.sighting.symptom, from_json(self.sighting.case)
+        after_others = replace(case, history=tuple(from_json(data) for data in self.sighting.earlier))
+        for candidate in dict.fromkeys((case, after_others)):
+            finding = next((f for f in forking(candidate).findings if symptom.shown_by(candidate, f)), None)
+            if finding:
+                break
+        else:
+            send(Triaged(unrepeatable(case, symptom)))
+            return
+        # A fork for each try costs more than most tries do, so it is kept for when state or death is in play.
+        careful = self.isolated or symptom.aspect in DEATHS or bool(candidate.history)
+        examiner = forking if careful else replace(forking, limits=None)
+        send(Triaged(finish(Reduction(candidate, finding, examiner), self.settings, self.confirmed)))
+
+
+def unrepeatable(case: Case, symptom: Symptom) -> Report:
+    variant = next((v for v in case.variants if path_of(v) == symptom.path), case.variants[0])
+    step = next((step.name for step in case.steps if op_name(step.code) == symptom.op), None)
+    finding = Finding(
+        symptom.oracle, variant, symptom.severity, symptom.aspect, step, "the same verdict every time",
+        "seen once, and not again in a fresh process", Comparison("None", Side("eager", "real", case.inputs)),
+        symptom.cause, symptom.gist,
+    )  # fmt: skip
+    report = report_of(case, finding)
+    return replace(report, id=f"flaky-{report.id}")
+
+
+def finish(reduction: Reduction, settings: Settings, confirmed: frozenset[str] = frozenset()) -> Report:
+    """Reduce, look the finding up in the catalogue, write its script, and run that."""
+    reduction.run()
+    report = reduction.report()
+    if settings.use_catalogue and (bug := known_bug(report, torch.__version__)):
+        report = replace(report, id=bug.key, known=bug.key)
+    seconds = settings.limits.seconds
+    report = replace(report, script=reproducer(reduction.case, reduction.finding, report.title, settings.plugins, seconds))
+    if report.id in confirmed:
+        return report
+    status, errors = run_script(report.script, seconds + 60, reduction.examine.beat)
+    if fails_as_stated(report, status, errors):
+        return replace(report, state="confirmed")
+    ending = "".join(errors.strip().splitlines()[-1:])
+    return replace(report, detail=f"In a fresh process the script exits with {status}. {ending}\n{report.detail}")
+
+
+@dataclass(frozen=True)
+class RecheckJob:
+    """Whether stored or accepted findings still fail: for each, its id, its oracle, its severity and its case."""
+
+    settings: Settings
+    findings: tuple[tuple[str, str, Severity, dict[str, Any]], ...]
+    isolated: bool = False
+
+    @property
+    def compiles(self) -> bool:
+        return any(v.startswith(("compile", "export")) for *_, case in self.findings for v in case.get("variants", ()))
+
+    def __call__(self, send: Send) -> None:
+        load_plugins(self.settings.plugins)
+        examine = Examiner(limits=self.settings.limits, beat=lambda: send("alive"))
+        for identifier, oracle, severity, data in self.findings:
+            try:
+                case = from_json(data)
+            except UsageError:  # It needs a plugin that this run does not have.
+                continue
+            examined = examine(case, probing=False)
+            fails = any(f.oracle == oracle and f.severity == severity for f in examined.findings)
+            if fails or not examined.inconclusive:
+                send(Rechecked(identifier, fails))
+
+
+Job = FuzzJob | TriageJob | RecheckJob

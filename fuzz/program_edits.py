@@ -1,0 +1,211 @@
+"""Edits that make the program of a case simpler."""
+
+import ast
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from shapefuzz.oracles.paths.eager import Eager, Unusable
+from shapefuzz.strategies.case import DTYPES, RAMP, Argument, Case, Input, Scalar, Step, tensors_of
+from shapefuzz.strategies.draft import dtype_name
+from shapefuzz.strategies.syntax import (
+    SIZE_QUERIES,
+    ancestors,
+    is_arithmetic,
+    mutates,
+    names_in,
+    op_name,
+    parse,
+    renamed,
+    rewrite,
+)
+
+# A fault that these show too is not the fault of the op that they replace.
+PLAINEST_OPS = {"clone": "{}.clone()", "neg": "{}.neg()", "unsqueeze": "{}.unsqueeze(0)", "add_": "{}.add_(10)"}
+
+
+def with_steps(case: Case, steps: Iterable[Step]) -> Case:
+    """The case with these steps, less any whose operands are gone, and less the inputs that none uses."""
+    defined, kept = {spec.name for spec in case.inputs}, []
+    gone = {step.name for step in case.steps}
+    for step in steps:
+        if not (names_in(step.code) & gone) - defined:
+            kept.append(step)
+            defined.add(step.name)
+    outputs = tuple(name for name in case.outputs if name in defined)
+    if not outputs and kept and kept[-1].region != "paused" and "_check(" not in kept[-1].code:
+        outputs = (kept[-1].name,)
+    used = {*outputs, *(name for step in kept for name in names_in(step.code))}
+    for spec in (spec for call in case.calls for spec in tensors_of(call[::-1])):
+        if spec.name in used:
+            used |= {spec.alias_of or "", spec.same_as or ""}
+    calls = [tuple(spec for spec in call if spec.name in used) for call in case.calls]
+    return replace(case, steps=tuple(kept), outputs=outputs).with_calls(calls)
+
+
+def _with_code(case: Case, step: Step, code: str) -> Case:
+    return with_steps(case, (replace(step, code=code) if other is step else other for other in case.steps))
+
+
+def only_what_feeds(case: Case, name: str) -> Case:
+    needed = ancestors(case.steps, [name])
+    outputs = (name,) if name in case.outputs else ()
+    return with_steps(replace(case, outputs=outputs), (step for step in case.steps if step.name in needed))
+
+
+def renumbered(case: Case) -> Case:
+    names = {s.name: f"{'x' if isinstance(s, Input) else 'n'}{i}" for i, s in enumerate(case.inputs)}
+    names |= {step.name: f"v{i}" for i, step in enumerate(case.steps)}
+
+    def rename(spec: Argument) -> Argument:
+        if isinstance(spec, Input):
+            spec = replace(spec, alias_of=names.get(spec.alias_of or ""), same_as=names.get(spec.same_as or ""))
+        return replace(spec, name=names[spec.name])
+
+    steps = tuple(Step(names[step.name], renamed(step.code, names), step.region) for step in case.steps)
+    case = replace(case, steps=steps, outputs=tuple(names[name] for name in case.outputs))
+    return case.with_calls([tuple(map(rename, call)) for call in case.calls])
+
+
+def drop_history(case: Case) -> Iterator[Case]:
+    count = len(case.history)
+    for width in sorted({count, count // 2, count // 4, 1} - {0}, reverse=True):
+        for start in range(0, count, width):
+            yield replace(case, history=case.history[:start] + case.history[start + width :])
+    for position, earlier in enumerate(case.history):
+        alone = (replace(earlier, variants=(variant,)) for variant in earlier.variants if len(earlier.variants) > 1)
+        for smaller in (*alone, *drop_steps(earlier)):
+            if smaller.steps:
+                yield replace(case, history=(*case.history[:position], smaller, *case.history[position + 1 :]))
+    if case.twin:
+        yield replace(case, twin=None)
+        yield from (replace(case, twin=twin) for twin in drop_steps(case.twin) if twin.steps)
+
+
+def drop_steps(case: Case) -> Iterator[Case]:
+    if len(case.steps) > 5:
+        yield with_steps(case, case.steps[: len(case.steps) // 2])
+    for dropped in reversed(case.steps):
+        yield with_steps(case, (step for step in case.steps if step is not dropped))
+
+
+def drop_outputs(case: Case) -> Iterator[Case]:
+    for dropped in case.outputs if len(case.outputs) > 1 else ():
+        yield replace(case, outputs=tuple(name for name in case.outputs if name != dropped))
+
+
+def _real_values(case: Case, count: int) -> list[dict[str, Any]]:
+    """For each call, the values of the inputs and the first `count` steps. Empty if eager fails."""
+    names = (*(spec.name for spec in case.inputs), *(step.name for step in case.steps[:count]))
+    eager = Eager(replace(case, steps=case.steps[:count], outputs=names))
+    try:
+        runs = [eager.run(call)[1] for call in case.calls]
+    except Unusable:
+        return []
+    return runs if all(runs) else []
+
+
+def _as_input(name: str, real: Any, like: Iterable[Input]) -> Argument | None:
+    if type(real) is int:
+        return Scalar(name, real)
+    if not isinstance(real, torch.Tensor) or real.is_nested or dtype_name(real) not in DTYPES:
+        return None
+    wrappers = next((spec.wrappers for spec in like if spec.wrappers), ()) if type(real) is not torch.Tensor else ()
+    # Indices and masks have to keep their contents.
+    keep = not wrappers and real.dtype in (torch.int64, torch.bool) and real.numel()
+    values = tuple(int(value) for value in real.flatten()[:32].tolist()) if keep else RAMP
+    dims = ("dynamic",) * real.dim()
+    layout = tuple(real.shape), real.stride(), dims, int(real.storage_offset())
+    return Input(name, *layout, dtype_name(real), values, real.requires_grad, wrappers=wrappers)
+
+
+def cut_steps(case: Case) -> Iterator[Case]:
+    """Put one of a step's own operands in its place, or else a new input like its result."""
+    for position, step in reversed(list(enumerate(case.steps[:-1]))):
+        others = [other for other in case.steps if other is not step]
+        rest = replace(case, outputs=tuple(name for name in case.outputs if name != step.name))
+        defined = {spec.name for spec in case.inputs} | {other.name for other in case.steps[:position]}
+        runs = _real_values(case, position + 1)
+        if not runs:
+            continue
+        for operand in sorted(names_in(step.code) & defined):
+            if type(runs[0][operand]) is type(runs[0][step.name]):
+                yield with_steps(rest, (replace(o, code=renamed(o.code, {step.name: operand})) for o in others))
+        value = runs[0][step.name]
+        parts = [f"{step.name}[{i}]" for i in range(len(value))] if isinstance(value, tuple | list) else [step.name]
+        for part in parts:
+            name = f"c{max((int(n[1:]) for n in defined if n[0] == 'c'), default=0) + 1}"
+            specs = [_as_input(name, eval(part, {}, run), tensors_of(case.inputs)) for run in runs]
+            if all(specs):
+                calls = [(*call, spec) for call, spec in zip(case.calls, specs, strict=True) if spec]
+                steps = (replace(other, code=_replacing(other.code, part, name)) for other in others)
+                yield with_steps(rest.with_calls(calls), steps)
+
+
+def _replacing(code: str, old: str, new: str) -> str:
+    return rewrite(code, lambda node: parse(new) if ast.unparse(node) == old else None)
+
+
+def use_plainest_op(case: Case) -> Iterator[Case]:
+    defined = [spec.name for spec in tensors_of(case.inputs)]
+    for step in case.steps:
+        op = op_name(step.code)
+        plainer = list(PLAINEST_OPS)[: list(PLAINEST_OPS).index(op) if op in PLAINEST_OPS else None]
+        operands = [name for name in defined if name in names_in(step.code)][:2]
+        for name in plainer:
+            if name != "add_" or mutates(step.code):
+                yield from (_with_code(case, step, PLAINEST_OPS[name].format(operand)) for operand in operands)
+        if not is_arithmetic(step.code):
+            defined.append(step.name)
+
+
+def drop_settings(case: Case) -> Iterator[Case]:
+    for step in case.steps:
+        if step.region:
+            yield with_steps(case, (replace(step, region=None) if other is step else other for other in case.steps))
+    if case.backend != "eager" and any(variant.startswith("compile") for variant in case.variants):
+        yield replace(case, backend="eager")
+        yield replace(case, backend="aot_eager")
+
+
+def _simpler(node: ast.expr, values: dict[str, Any]) -> Iterator[ast.expr]:
+    code = ast.unparse(node)
+    if isinstance(node, ast.Constant | ast.Slice | ast.Lambda) or code.removeprefix("-").isdigit():
+        if code.removeprefix("-").isdigit() and abs(int(code)) > 2:
+            yield parse("2" if int(code) > 0 else "-2")
+        return
+    if is_arithmetic(code) or type(values.get(code)) in (int, bool, float):
+        operands = node.args if isinstance(node, ast.Call) else ast.iter_child_nodes(node)
+        if op_name(code) not in SIZE_QUERIES:
+            yield from (child for child in operands if isinstance(child, ast.expr))
+        try:
+            value = eval(code, {"torch": torch}, values)
+        except Exception:  # A name is out of reach here, or eager refuses; there is then no literal to try.
+            value = None
+        if type(value) in (int, bool, float):
+            yield parse(repr(value))
+    elif isinstance(node, ast.Call):
+        for keyword in node.keywords:
+            yield ast.Call(node.func, node.args, [other for other in node.keywords if other is not keyword])
+        if node.args and not node.keywords:
+            yield ast.Call(node.func, node.args[:-1], [])
+    elif isinstance(node, ast.List | ast.Tuple) and len(node.elts) > 1:
+        for dropped in node.elts:
+            yield type(node)([item for item in node.elts if item is not dropped], ast.Load())
+
+
+def simplify_expressions(case: Case) -> Iterator[Case]:
+    """Replace a part of a step by one of its own parts or by its value; drop an argument or an item."""
+    for position, step in enumerate(case.steps):
+        values = next(iter(_real_values(case, position)), {})
+        nodes = [node for node in ast.walk(parse(step.code)) if isinstance(node, ast.expr)]
+        for node in nodes:
+            place = (type(node), node.col_offset, node.end_col_offset)
+            for simpler in _simpler(node, values):
+                yield _with_code(case, step, _replacing_at(step.code, place, simpler))
+
+
+def _replacing_at(code: str, place: tuple[type, int, int | None], new: ast.expr) -> str:
+    return rewrite(code, lambda node: new if (type(node), node.col_offset, node.end_col_offset) == place else None)

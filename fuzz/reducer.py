@@ -1,0 +1,48 @@
+"""Making a case smaller while a predicate holds. It knows nothing of bugs."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from shapefuzz import input_edits, program_edits
+from shapefuzz.strategies.case import Case
+
+Edit = Callable[[Case], Iterator[Case]]
+
+# Those that save the most work come first.
+EDITS: tuple[Edit, ...] = (
+    program_edits.drop_history,
+    program_edits.drop_steps,
+    input_edits.drop_calls,
+    input_edits.unwrap,
+    program_edits.cut_steps,
+    program_edits.drop_outputs,
+    program_edits.use_plainest_op,
+    program_edits.drop_settings,
+    input_edits.simplify_inputs,
+    program_edits.simplify_expressions,
+    input_edits.drop_dims,
+    input_edits.shrink_sizes,
+    input_edits.make_static,
+)
+
+
+def minimise(case: Case, holds: Callable[[Case], bool], budget: int = 300, edits: Sequence[Edit] = EDITS) -> Case:
+    """Apply edits to a fixpoint, or until `holds` has been asked `budget` times."""
+    tried = {case}
+
+    def improved(edit: Edit) -> Case | None:
+        for candidate in edit(case):
+            if len(tried) > budget:
+                break
+            if candidate.steps and candidate not in tried:
+                tried.add(candidate)
+                if holds(candidate):
+                    return candidate
+        return None
+
+    while True:
+        before = case
+        for edit in edits:
+            while smaller := improved(edit):
+                case = smaller
+        if case is before:
+            return case

@@ -1,0 +1,75 @@
+"""Which job comes next. With `--cases` it goes by counts alone; with `--time`, by shares of CPU time."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable
+
+from shapefuzz.backlog import Backlog
+from shapefuzz.jobs import FuzzJob, Job, RecheckJob, TriageJob
+from shapefuzz.settings import Settings
+from shapefuzz.strategies.kinds import KINDS
+
+TRIAGE_SHARE = 1 / 3
+RECHECK_SHARE = 1 / 6
+# Time that a running job is taken to have used until it ends and says.
+_TYPICAL_JOB_SECONDS = 3.0
+# The first compile in a process takes several seconds, which a very short run cannot spare.
+_SECONDS_TO_START_COMPILING = 12.0
+
+
+def activity(job: Job) -> str:
+    return job.kind if isinstance(job, FuzzJob) else "triage" if isinstance(job, TriageJob) else "recheck"
+
+
+class Schedule:
+    def __init__(self, settings: Settings, backlog: Backlog, confirmed: Callable[[], frozenset[str]]) -> None:
+        self.settings, self.backlog, self.confirmed = settings, backlog, confirmed
+        self.kinds = settings.scope.kinds()
+        self.drawn: dict[str, int] = defaultdict(int)
+        self.seconds: dict[str, float] = defaultdict(float)
+        self.retries: deque[Job] = deque()
+        self.rechecks: deque[RecheckJob] = deque()
+        self.compiling = False
+
+    def next(self, running: list[Job], seconds_left: float) -> Job | None:
+        if self.retries:
+            return self.retries.popleft()
+        job = self._by_count(running) if self.settings.cases is not None else self._by_time(running, seconds_left)
+        self.compiling |= bool(job and job.compiles)
+        return job
+
+    def _fuzz(self, kind: str, count: int) -> FuzzJob:
+        self.drawn[kind] += count
+        return FuzzJob(self.settings, kind, self.drawn[kind] - count, self.drawn[kind])
+
+    def _triage(self, again: bool) -> TriageJob | None:
+        sighting = self.backlog.take(again)
+        return sighting and TriageJob(self.settings, sighting, self.confirmed())
+
+    def _by_count(self, running: list[Job]) -> Job | None:
+        assert self.settings.cases is not None
+        if self.rechecks:
+            return self.rechecks.popleft()
+        left = self.settings.cases - sum(self.drawn.values())
+        if left > 0:
+            # A batch of any kind takes about the same time; small runs get smaller ones, to see every kind.
+            kind = min(self.kinds, key=lambda name: self.drawn[name] / KINDS[name].batch / KINDS[name].share)
+            scale = min(1, self.settings.cases / (3 * sum(KINDS[name].batch for name in self.kinds)))
+            return self._fuzz(kind, min(left, max(1, round(KINDS[kind].batch * scale))))
+        # Triage waits for the last case, so that what it picks does not depend on timing.
+        return None if any(isinstance(job, FuzzJob) for job in running) else self._triage(again=False)
+
+    def _by_time(self, running: list[Job], seconds_left: float) -> Job | None:
+        spent = defaultdict(float, self.seconds)
+        for job in running:
+            spent[activity(job)] += _TYPICAL_JOB_SECONDS
+        total = sum(spent.values())
+        if self.rechecks and spent["recheck"] <= RECHECK_SHARE * total:
+            return self.rechecks.popleft()
+        # Near the end, a new sighting could not be triaged any more, and a waiting one can.
+        closing = seconds_left < min(20.0, (self.settings.seconds or 0) / 8)
+        if (closing or spent["triage"] < TRIAGE_SHARE * total) and (triage := self._triage(again=True)):
+            return triage
+        affordable = self.compiling or seconds_left > _SECONDS_TO_START_COMPILING
+        kinds = [k for k in self.kinds if affordable or not FuzzJob(self.settings, k, 0, 0).compiles] or self.kinds
+        kind = min(kinds, key=lambda name: spent[name] / KINDS[name].share)
+        return self._fuzz(kind, KINDS[kind].batch)

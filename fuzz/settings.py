@@ -1,0 +1,53 @@
+"""The settings of a campaign."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+
+from shapefuzz.examine import Examiner
+from shapefuzz.isolation import Limits
+from shapefuzz.oracles.finding import Severity
+from shapefuzz.oracles.judge import ORACLES
+from shapefuzz.strategies.case import PATHS
+from shapefuzz.strategies.errors import UsageError, require_known
+from shapefuzz.strategies.kinds import Scope
+from shapefuzz.strategies.subclasses import FAMILIES
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Exactly one of `seconds` and `cases` bounds the run."""
+
+    out: Path
+    seed: int
+    seconds: float | None = None
+    cases: int | None = None
+    workers: int = 1
+    scope: Scope = field(default_factory=Scope)
+    oracles: tuple[str, ...] = ()
+    plugins: tuple[str, ...] = ()
+    use_catalogue: bool = True
+    fail_on: Severity = Severity.CRASH
+    limits: Limits = field(default_factory=Limits)
+    shard: tuple[int, int] = (1, 1)
+    baseline: Path | None = None
+    scheduler: str | None = None
+
+    def validate(self) -> None:
+        """Call once plugins are loaded, since they add names."""
+        for what, chosen, known in (
+            ("path", self.scope.paths, PATHS),
+            ("oracle", self.oracles, ORACLES),
+            ("subclass family", self.scope.families or (), FAMILIES),
+        ):
+            for name in chosen:
+                require_known(what, name, known)
+        if self.scope.backend:
+            require_known("backend", self.scope.backend, torch._dynamo.list_backends(exclude_tags=()))
+        if not self.scope.kinds():
+            raise UsageError("nothing to run: choose a path to compare with real, and ops that it can take")
+
+    @property
+    def examiner(self) -> Examiner:
+        return Examiner(self.oracles, self.scope.paths, self.plugins, self.limits)

@@ -1,0 +1,74 @@
+"""A Finding: what disagrees, and the comparison that shows it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from shapefuzz.strategies.case import Arguments, Case, path_of
+from shapefuzz.strategies.syntax import is_arithmetic, op_name
+
+
+class Severity(StrEnum):
+    """Worst first."""
+
+    WRONG = "wrong"
+    CRASH = "crash"
+    LENIENT = "lenient"
+    SPECIALISES = "specialises"
+    COSMETIC = "cosmetic"
+
+    @property
+    def rank(self) -> int:
+        return list(Severity).index(self)
+
+
+@dataclass(frozen=True)
+class Side:
+    """How a script gets one side of a comparison: run `stage` of `variant` at `call`, and take `reading`.
+
+    The stage is `eager` or that of a Sample. `evaluate` is `backed` or `unbacked` where the reading holds
+    symbols to put values in.
+    """
+
+    stage: str
+    variant: str
+    call: Arguments
+    reading: str = "None"
+    earlier: tuple[Arguments, ...] = ()
+    evaluate: str | None = None
+    backward: bool = False
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`expected` is a Side or the source of a literal. With `attempt`, the sides say whether they raise."""
+
+    expected: Side | str
+    actual: Side
+    holds: str = "expected == actual"
+    attempt: bool = False
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`cause` names an exception and the torch function that raised it; `gist` is its message, normalised."""
+
+    oracle: str
+    variant: str
+    severity: Severity
+    aspect: str
+    step: str | None
+    expected: str
+    actual: str
+    comparison: Comparison
+    cause: str = ""
+    gist: str = ""
+    detail: str = ""
+
+    @property
+    def path(self) -> str:
+        return path_of(self.variant)
+
+    def op(self, case: Case) -> str:
+        """The op of the diverging step; empty if the finding is about no one step."""
+        code = next((step.code for step in case.steps if step.name == self.step), None)
+        return "" if code is None else "arithmetic" if is_arithmetic(code) else op_name(code)

@@ -1,0 +1,1 @@
+"""Paths run a case and return plain data about what happened."""

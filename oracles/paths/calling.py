@@ -1,0 +1,128 @@
+"""Observing the compile and export paths: call the result several times, beside eager."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
+
+from shapefuzz.oracles.paths import variants
+from shapefuzz.oracles.paths.compiled import size_units
+from shapefuzz.oracles.paths.eager import Eager, Unusable
+from shapefuzz.oracles.paths.edges import distinct_probes
+from shapefuzz.oracles.paths.failure import describe
+from shapefuzz.oracles.paths.guard_origins import dynamo_guards, misplaced_guards
+from shapefuzz.oracles.paths.observation import Observation, Outcome, Reading, Sample
+from shapefuzz.oracles.paths.readers import compilations, numbers_in, recording
+from shapefuzz.strategies.case import Arguments, Case, Input, tensors_of, unwrapped
+from shapefuzz.strategies.layout import resized
+from shapefuzz.strategies.lift import build_program, dims_of
+from shapefuzz.strategies.probes import neighbours, with_other_data
+
+_INPUT_REJECTED = re.compile(r"Guard failed|Expected input at|Expected input .* to be")
+_ASSUMPTION_BROKEN = re.compile(r"Runtime assertion failed|Invalid value range")
+
+
+def _reset() -> None:
+    torch._dynamo.reset()
+    torch._dynamo.utils.counters.clear()
+    FakeTensorMode.cache_clear()
+
+
+def observe_compile(case: Case, variant: str, eager: Eager) -> Observation:
+    _reset()
+    observation = Observation(case, variant)
+    environments: list[Any] = []
+    compiled = variants.start(variant, case, build_program(case), case.inputs, recording(case.backend, environments))()
+    earlier: tuple[Arguments, ...] = ()
+    for call in case.calls:
+        try:
+            sample = eager.sample("call", call, compiled, earlier=earlier, keep_data=variant != "compile.in_fake_mode")
+        except Unusable:
+            if not earlier:
+                raise
+            continue
+        observation.samples.append(_with_assumptions_declared(sample))
+        observation.readings.append(Reading("compilations", "compilations()", compilations()))
+        if sample.got.failure:
+            break
+        earlier += (call,)
+    observation.probes = len(observation.samples) - 1
+    for env in environments:
+        observation.has_unbacked |= any(map(env.is_unbacked_symint, env.var_to_range))
+        observation.guards += dynamo_guards(env)
+    if environments and variant in ("compile.dynamic", "compile.marked"):
+        observation.readings += misplaced_guards(case, environments[0])
+        if any(environments[0].var_to_sources):
+            observation.symbolic_steps = frozenset(s.name for s in tensors_of(case.inputs) if set(s.dims) - {"static"})
+    refused = any(s.got.failure and s.got.failure.kind == "ConstraintViolationError" for s in observation.samples)
+    if set(case.families) - {"parameter"} and (refused or compilations() > 1):
+        plain = case.with_calls([unwrapped(call) for call in case.calls])
+        observation.control = observe_compile(plain, variant, Eager(plain))
+    return observation
+
+
+def _with_assumptions_declared(sample: Sample) -> Sample:
+    """Unbacked sizes are assumed not to broadcast, and the like; a run-time assert says so by design."""
+    failure = sample.got.failure
+    if failure and _ASSUMPTION_BROKEN.search(failure.message):
+        sample.got = Outcome(replace(failure, refusal="the data breaks an assumption checked at run time"))
+    return sample
+
+
+def observe_export(case: Case, variant: str, eager: Eager) -> Observation:
+    _reset()
+    observation = Observation(case, variant)
+    real = eager.outcome(case.inputs)
+    run = variants.start(variant, case, build_program(case), case.inputs)
+    eager.announce("call", case.inputs, ())
+    try:
+        module = run()
+    except Exception as error:
+        observation.samples.append(Sample("call", case.inputs, real, Outcome(describe(error, case))))
+        return observation
+    values = [node.meta.get("val") for node in module.graph.nodes]
+    observation.has_unbacked = any(re.search(r"\bu\d", str(number)) for number in numbers_in(values))
+    for call in (case.inputs, *_export_probes(case, variant, eager, observation.has_unbacked)):
+        try:
+            sample = eager.sample("call", call, module)
+        except Unusable:
+            continue
+        observation.probes += call != case.inputs
+        rejected = sample.got.failure and _INPUT_REJECTED.search(sample.got.failure.message)
+        if not rejected or call == case.inputs or variant == "export.ranged":
+            observation.samples.append(_with_assumptions_declared(sample))
+    return observation
+
+
+def _export_probes(case: Case, variant: str, eager: Eager, has_unbacked: bool) -> Iterator[Arguments]:
+    """Export promises nothing for other layouts or aliasing, nor for sizes 0 and 1 unless declared."""
+    units = size_units(eager.untouched_inputs(case.inputs), dims_of(case.inputs))
+
+    def promised(call: Arguments) -> bool:
+        scale: dict[int, float] = {}
+        for example, spec in zip(case.inputs, call, strict=True):
+            if not isinstance(example, Input) or not isinstance(spec, Input):
+                if variant == "export.ranged" and spec != example:
+                    return False
+                continue
+            if spec != replace(resized(example, spec.sizes), values=spec.values):
+                return False
+            for old, new, kind in zip(example.sizes, spec.sizes, example.dims, strict=True):
+                if kind == "static" or old < 2:
+                    allowed = new == old
+                elif variant == "export.ranged":
+                    unit = new * units[old] / old
+                    allowed = unit.is_integer() and 1 <= unit <= 64 and scale.setdefault(units[old], unit) == unit
+                else:
+                    allowed = new > 1
+                if not allowed:
+                    return False
+        return True
+
+    data = with_other_data(case.inputs) if has_unbacked else iter(())
+    further = filter(promised, chain(data, neighbours(case.inputs))) if eager.probing else iter(())
+    return filter(promised, distinct_probes(case, further))

@@ -1,0 +1,115 @@
+"""The real path: eager, which is the truth."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+from shapefuzz.oracles.paths.compiled import with_gradients
+from shapefuzz.oracles.paths.failure import describe
+from shapefuzz.oracles.paths.observation import Outcome, Sample, outcome_of
+from shapefuzz.oracles.paths.readers import close, geometry, watch_mutation
+from shapefuzz.oracles.paths.traced import Program
+from shapefuzz.strategies.case import Arguments, Case, Input, tensors_of
+from shapefuzz.strategies.lift import build_inputs, build_program
+
+Announce = Callable[[str, Arguments, tuple[Arguments, ...]], None]
+
+_WIDER = {"float16": "float64", "bfloat16": "float64", "float32": "float64", "complex64": "complex128"}
+
+
+class Unusable(Exception):
+    """Eager itself gives no truth for this input. The message says why."""
+
+
+def needs_gradients(call: Arguments) -> bool:
+    return any(spec.requires_grad for spec in tensors_of(call))
+
+
+def fresh_inputs(call: Arguments) -> list[Any]:
+    try:
+        return build_inputs(call)
+    except (RuntimeError, ValueError, NotImplementedError, AssertionError) as error:
+        raise Unusable("the inputs cannot be built") from error
+
+
+def run_real(function: Program, args: list[Any], case: Case, keep_data: bool = True) -> tuple[Outcome, dict[str, Any]]:
+    torch.default_generator.manual_seed(0)
+    try:
+        out = function(*args)
+    except Exception as error:
+        return Outcome(describe(error, case)), {}
+    return outcome_of(args, out, keep_data), out
+
+
+def _fixed_metadata(args: list[Any]) -> list[Any]:
+    return [(geometry(arg), arg.requires_grad) for arg in args if isinstance(arg, torch.Tensor)]
+
+
+class Eager:
+    """Runs one case's program on real tensors, once for each input that any path asks about.
+
+    `announce` hears the stage, the input and the earlier calls of each run before it starts. Without
+    `probing`, paths try the case's own probes and no others.
+    """
+
+    def __init__(self, case: Case, announce: Announce = lambda *run: None, probing: bool = True) -> None:
+        self.case, self.announce, self.probing = case, announce, probing
+        self.program = build_program(case)
+        self._inputs: dict[Arguments, list[Any]] = {}
+        self._runs: dict[tuple[Arguments, bool], tuple[Outcome, dict[str, Any]]] = {}
+
+    def untouched_inputs(self, call: Arguments) -> list[Any]:
+        """Arguments for guards and sources to look at. Nothing runs on them."""
+        if call not in self._inputs:
+            self._inputs[call] = fresh_inputs(call)
+        return self._inputs[call]
+
+    def run(self, call: Arguments, backward: bool = False) -> tuple[Outcome, dict[str, Any]]:
+        key = (call, backward and needs_gradients(call))
+        if key not in self._runs:
+            args = fresh_inputs(call)
+            before = _fixed_metadata(args)
+            mutated: list[bool] = []
+            program = watch_mutation(self.program, mutated)
+            self.announce("eager", call, ())
+            outcome, out = run_real(with_gradients(program) if key[1] else program, args, self.case)
+            outcome.mutated = mutated
+            if _fixed_metadata(args) != before:
+                raise Unusable("the program changes the metadata of an input")
+            if any(_is_malformed_jagged(leaf) for leaf in tree_leaves(out)):
+                raise Unusable("offsets do not fit the values of a jagged tensor")
+            self._runs[key] = outcome, out
+        return self._runs[key]
+
+    def outcome(self, call: Arguments, backward: bool = False) -> Outcome:
+        return self.run(call, backward)[0]
+
+    def has_backward(self, call: Arguments) -> bool:
+        return needs_gradients(call) and not self.outcome(call, backward=True).failure
+
+    def sample(self, stage: str, call: Arguments, function: Program, earlier: tuple[Arguments, ...] = (), keep_data: bool = True) -> Sample:
+        """Run `function` where eager runs the program, forward and, if eager can, backward."""
+        backward = keep_data and self.has_backward(call)
+        real = self.outcome(call, backward)
+        self.announce(stage, call, earlier)
+        got, _ = run_real(with_gradients(function) if backward else function, fresh_inputs(call), self.case, keep_data)
+        sample = Sample(stage, call, real, got, earlier)
+        if any(not same_data(real.data[at], got.data[at]) for at in real.data.keys() & got.data.keys()):
+            wider = (replace(s, dtype=_WIDER.get(s.dtype, s.dtype)) if isinstance(s, Input) else s for s in call)
+            sample.precise = self.outcome(tuple(wider), backward)
+        return sample
+
+
+def same_data(a: torch.Tensor, b: torch.Tensor) -> bool:
+    return a.dtype == b.dtype and a.shape == b.shape and (torch.equal(a, b) or close(a, b))
+
+
+def _is_malformed_jagged(value: Any) -> bool:
+    if not isinstance(value, torch.Tensor) or not value.is_nested:
+        return False
+    nested: Any = value
+    offsets = nested.offsets().tolist()
+    return offsets != sorted(offsets) or offsets[0] != 0 or offsets[-1] != nested.values().size(nested._ragged_idx - 1)

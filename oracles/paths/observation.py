@@ -1,0 +1,127 @@
+"""What paths hand to oracles: plain data, and for each fact the expression that reads it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from shapefuzz.oracles.paths.failure import Failure
+from shapefuzz.oracles.paths.readers import inner_tensors
+from shapefuzz.strategies.case import Arguments, Case
+
+TENSOR_FACTS = {
+    "type": "type({}).__name__",
+    "dtype": "{}.dtype",
+    "size": "tuple({}.size())",
+    "stride": "{}.stride()",
+    "storage_offset": "{}.storage_offset()",
+    "device": "{}.device.type",
+    "requires_grad": "{}.requires_grad",
+    "is_conj": "{}.is_conj()",
+    "is_neg": "{}.is_neg()",
+}
+_read_facts = eval(f"lambda t: {{{', '.join(f'{k!r}: {v}'.format('t') for k, v in TENSOR_FACTS.items())}}}")
+
+
+class Unknown:
+    """Stands for a symbolic value that nothing in the real run pins down."""
+
+
+@dataclass
+class Outcome:
+    """One run. Keys are addresses: expressions over `args` and `out`, such as `out['v1'][0]`.
+
+    `storage` is the first address with the same storage. `data` is kept for real tensors only.
+    """
+
+    failure: Failure | None = None
+    facts: dict[str, dict[str, Any]] = field(default_factory=dict)
+    data: dict[str, torch.Tensor] = field(default_factory=dict)
+    mutated: list[bool] = field(default_factory=list)
+
+
+@dataclass
+class Sample:
+    """Eager and a variant at one input.
+
+    The stage is `trace` (what the trace says of this input), `replay` (its graph ran), or `call` (a compiled
+    function ran, after the `earlier` calls). `precise` is eager in float64, where values differ.
+    """
+
+    stage: str
+    call: Arguments
+    real: Outcome
+    got: Outcome
+    earlier: tuple[Arguments, ...] = ()
+    precise: Outcome | None = None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The value of `expression` after a trace or a call. `subject` is the address that it is about."""
+
+    aspect: str
+    expression: str
+    value: Any
+    subject: str = ""
+
+
+@dataclass
+class Observation:
+    """One variant on one case. `control` is the same run with the cache off, or with plain tensors."""
+
+    case: Case
+    variant: str
+    samples: list[Sample] = field(default_factory=list)
+    readings: list[Reading] = field(default_factory=list)
+    inconclusive: str | None = None
+    control: Observation | None = None
+    probes: int = 0
+    symbolic_steps: frozenset[str] = frozenset()
+    has_unbacked: bool = False
+    guards: list[str] = field(default_factory=list)
+
+    def read(self, aspect: str) -> list[Reading]:
+        return [reading for reading in self.readings if reading.aspect == aspect]
+
+
+def addressed(address: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """Every tensor and number inside `value`, inner tensors of subclasses included."""
+    if isinstance(value, dict | tuple | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from addressed(f"{address}[{key!r}]", item)
+    elif isinstance(value, torch.Tensor):
+        yield address, value
+        for name, inner in inner_tensors(value).items():
+            # A jagged tensor's cached lengths come and go.
+            if not name.endswith("_seqlen_tensor"):
+                yield from addressed(f"{address}.{name}", inner)
+    elif isinstance(value, int | float | torch.SymInt | torch.SymFloat | torch.SymBool):
+        yield address, value
+
+
+def name_at(address: str) -> str | None:
+    return address.split("'")[1] if address.startswith("out") else None
+
+
+def outcome_of(args: list[Any], out: dict[str, Any], keep_data: bool) -> Outcome:
+    outcome = Outcome()
+    storages: dict[int, str] = {}
+    for address, value in (*addressed("args", args), *addressed("out", out)):
+        if not isinstance(value, torch.Tensor):
+            outcome.facts[address] = {"value": value}
+            continue
+        facts = outcome.facts[address] = _read_facts(value)
+        if value.is_nested:
+            # The ragged size is a token that differs from one tensor to the next.
+            facts.update(size=tuple(n if type(n) is int else "ragged" for n in facts["size"]), stride=Unknown)
+        if type(value).__name__ in ("FakeTensor", "Parameter"):
+            facts["type"] = "Tensor"
+        if not inner_tensors(value):
+            facts["storage"] = storages.setdefault(value.untyped_storage()._cdata, address)
+            if keep_data:
+                outcome.data[address] = value.detach().as_subclass(torch.Tensor)
+    return outcome

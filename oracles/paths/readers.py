@@ -1,0 +1,201 @@
+"""Reading facts off tensors and traces. Torch only: reproducers inline these definitions."""
+
+import functools
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch._guards import detect_fake_mode
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
+from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP, statically_known_true
+from torch.utils._python_dispatch import TorchDispatchMode, is_traceable_wrapper_subclass
+from torch.utils._pytree import tree_leaves
+from torch.utils._sympy.printers import PythonPrinter
+
+from shapefuzz.oracles.paths.traced import Program, Trace
+
+SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+
+
+def attempt(run: Callable[[], object]) -> str:
+    try:
+        run()
+    except Exception as error:
+        traceback.print_exc()
+        return f"raises {type(error).__name__}"
+    return "returns"
+
+
+def read_source(source: Any, args: list[Any]) -> Any:
+    name = source.name() if callable(source.name) else source.name
+    return eval(name, {"L": {f"t{i}": arg for i, arg in enumerate(args)}})
+
+
+def symbol_values(trace: Trace, args: list[Any]) -> dict[str, Any]:
+    values = {}
+    for symbol, sources in trace.mode.shape_env.var_to_sources.items():
+        for source in [source for source in sources if not source.is_ephemeral()][:1]:
+            values[symbol.name] = read_source(source, args)
+    return values
+
+
+def numbers_in(tree: Any) -> list[Any]:
+    return [n for leaf in tree_leaves(tree) for n in (leaf.shape if torch.is_tensor(leaf) else [leaf])]
+
+
+def unbacked_values(trace: Trace, args: list[Any], out: dict[str, Any]) -> dict[str, Any]:
+    """The value that each data-dependent symbol has in a real run."""
+    pairs = zip(numbers_in([list(trace.args), trace.out]), numbers_in([args, out]), strict=False)
+    found = [(str(n.node._expr), real) for n, real in pairs if isinstance(n, SYMBOLIC) and n.node._expr.is_Symbol]
+    return {name: real for name, real in reversed(found) if name.startswith(("u", "zuf"))}
+
+
+@functools.lru_cache(4096)
+def as_python(expr: Any) -> Any:
+    return compile(PythonPrinter().doprint(expr), "<expression>", "eval")
+
+
+def concrete(value: Any, symbols: dict[str, Any]) -> Any:
+    if isinstance(value, tuple):
+        return tuple(concrete(item, symbols) for item in value)
+    return eval(as_python(value.node.expr), SYMPY_INTERP, symbols) if isinstance(value, SYMBOLIC) else value
+
+
+def guard_code(trace: Trace) -> str:
+    return trace.mode.shape_env.produce_guards_expression(trace.args, ignore_static=False) or "True"
+
+
+def accepts(trace: Trace, guards: Any, args: list[Any]) -> bool:
+    try:
+        return bool(trace.mode.shape_env.evaluate_guards_expression(guards, args))
+    except (ArithmeticError, ValueError):  # Guards run in order, and a later one may rule this input out.
+        return False
+
+
+def wrong_sources(trace: Trace, args: list[Any]) -> list[str]:
+    """The backed symbols in use that have no Source, or one that does not give their value."""
+    env = trace.mode.shape_env
+    hints = env.backed_var_to_val if hasattr(env, "backed_var_to_val") else env.var_to_val
+    used = {s for n in numbers_in([trace.args, trace.out]) if isinstance(n, SYMBOLIC) for s in n.node.expr.free_symbols}
+    wrong = []
+    for symbol in sorted(used & hints.keys(), key=str):
+        found = [read_source(s, args) for s in env.var_to_sources.get(symbol, []) if not s.is_ephemeral()]
+        if set(found) != {hints[symbol]}:
+            wrong.append(f"{symbol} is {hints[symbol]}, its sources give {found}")
+    return wrong
+
+
+def same_storage(a: torch.Tensor, b: torch.Tensor) -> bool:
+    return bool(a.untyped_storage()._cdata == b.untyped_storage()._cdata)
+
+
+def geometry(tensor: torch.Tensor) -> dict[str, Any]:
+    sizes = {f"size({dim})": size for dim, size in enumerate(tensor.size())}
+    strides = {f"stride({dim})": stride for dim, stride in enumerate(tensor.stride())}
+    return {**sizes, **strides, "storage_offset()": tensor.storage_offset()}
+
+
+def input_nodes(args: list[Any], tensor: torch.Tensor) -> list[str]:
+    """The sizes of the tensor that are the very SymNode of an input's size."""
+    nodes = [n.node for n in numbers_in(args) if isinstance(n, SYMBOLIC)]
+    sizes = {f"size({dim})": size for dim, size in enumerate(tensor.shape) if isinstance(size, SYMBOLIC)}
+    return [name for name, size in sizes.items() if any(size.node is node for node in nodes)]
+
+
+def foreign_nodes(trace: Trace) -> int:
+    return sum(isinstance(n, SYMBOLIC) and n.node.shape_env is not trace.mode.shape_env for n in numbers_in(trace.out))
+
+
+def expressions(tensor: torch.Tensor) -> tuple[Any, ...]:
+    """Sizes, strides, offset and storage bytes, as sympy holds them."""
+    numbers = [*tensor.shape, *tensor.stride(), tensor.storage_offset(), tensor.untyped_storage().nbytes()]
+    return tuple(n.node.expr if isinstance(n, SYMBOLIC) else n for n in numbers)
+
+
+def value_range(number: Any) -> tuple[float, float]:
+    if not isinstance(number, SYMBOLIC):
+        return number, number
+    if isinstance(number, torch.SymBool):
+        return int(statically_known_true(number)), int(not statically_known_true(torch.sym_not(number)))
+    bounds = number.node.shape_env.bound_sympy(number.node.expr)
+    return float(bounds.lower), float(bounds.upper)
+
+
+def watch_pauses(program: Program) -> list[str]:
+    """A list that collects the graph nodes made while the program has tracing paused."""
+    pause = program.__globals__["disable_proxy_modes_tracing"]
+    leaked: list[str] = []
+
+    @contextmanager
+    def watched() -> Iterator[None]:
+        mode = get_proxy_mode()
+        before = len(mode.tracer.graph.nodes) if mode else 0
+        with pause():
+            yield
+        leaked.extend(str(node) for node in (list(mode.tracer.graph.nodes)[before:] if mode else []))
+
+    program.__globals__["disable_proxy_modes_tracing"] = watched
+    return leaked
+
+
+def watch_mutation(program: Program, mutated: list[bool]) -> Program:
+    """The program, noting in `mutated` which arguments its last run wrote to."""
+
+    def watched(*args: Any) -> dict[str, Any]:
+        before = [getattr(arg, "_version", 0) for arg in args]
+        out = program(*args)
+        mutated[:] = [getattr(arg, "_version", 0) != version for arg, version in zip(args, before, strict=True)]
+        return out
+
+    return watched
+
+
+def round_trips(tensor: Any) -> bool:
+    names, context = tensor.__tensor_flatten__()
+    inners = {name: getattr(tensor, name) for name in names}
+    again = type(tensor).__tensor_unflatten__(inners, context, tensor.size(), tensor.stride())
+    return (type(again), again.dtype, str(geometry(again))) == (type(tensor), tensor.dtype, str(geometry(tensor)))
+
+
+def queries_reaching_python(tensor: torch.Tensor) -> tuple[str, ...]:
+    seen: list[str] = []
+
+    class Spy(TorchDispatchMode):
+        def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            if args and args[0] is tensor:
+                seen.append(func._opname.removeprefix("sym_"))
+            return func(*args, **(kwargs or {}))
+
+    with Spy():
+        _ = tensor.size(), tensor.stride(), tensor.device, tensor.layout
+    return tuple(query for query in ("size", "stride", "device", "layout") if query in seen)
+
+
+def compilations() -> int:
+    return int(torch._dynamo.utils.counters["stats"]["unique_graphs"])
+
+
+def recording(backend: str, environments: list[Any]) -> Callable[..., Any]:
+    """The backend, noting the ShapeEnv of each graph that it is given."""
+
+    def compile_graph(graph: torch.fx.GraphModule, example_inputs: list[Any]) -> Any:
+        environments.append(detect_fake_mode().shape_env)  # type: ignore[union-attr]
+        return torch._dynamo.lookup_backend(backend)(graph, example_inputs)
+
+    return compile_graph
+
+
+def inner_tensors(tensor: Any) -> dict[str, torch.Tensor]:
+    names = tensor.__tensor_flatten__()[0] if is_traceable_wrapper_subclass(tensor) else []
+    return {name: getattr(tensor, name) for name in names if torch.is_tensor(getattr(tensor, name))}
+
+
+def close(a: Any, b: Any) -> bool:
+    """Equal within torch.testing's default tolerances."""
+    try:
+        torch.testing.assert_close(a, b, equal_nan=True)
+    except AssertionError:
+        return False
+    return True

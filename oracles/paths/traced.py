@@ -1,0 +1,148 @@
+"""The variants of the fake, cached and proxy paths. Torch only: reproducers inline these definitions."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch._dispatch.python import enable_python_dispatcher
+from torch._dynamo.source import LocalSource
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, StatelessSymbolicContext
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
+
+Program = Callable[..., dict[str, Any]]
+Dims = list[list[str]]
+# `mode`, `args` and `out`; and `graph` where there is one to replay.
+Trace = SimpleNamespace
+
+
+def fake_mode(cache: bool) -> FakeTensorMode:
+    FakeTensorMode.cache_clear()
+    mode = FakeTensorMode(shape_env=ShapeEnv())
+    mode.cache_enabled = cache
+    return mode
+
+
+def static_fakes(mode: FakeTensorMode, args: list[Any]) -> list[Any]:
+    return [mode.from_tensor(arg, static_shapes=True) if torch.is_tensor(arg) else arg for arg in args]
+
+
+def symbolic_fakes(mode: Any, args: list[Any], dims: Dims) -> list[Any]:
+    def convert(arg: Any, source: Any, kinds: list[str]) -> Any:
+        if isinstance(arg, int):
+            return mode.shape_env.create_unspecified_symint_and_symbol(arg, source, DimDynamic.DYNAMIC)
+        if is_traceable_wrapper_subclass(arg):
+            return mode.from_tensor(arg, source=source, static_shapes=set(kinds) <= {"static"})
+        members = DimDynamic.__members__
+        sizes = [members.get(kind.upper()) or members["SIZE_LIKE_UNBACKED"] for kind in kinds]
+        return mode.from_tensor(arg, source=source, symbolic_context=StatelessSymbolicContext(sizes))
+
+    return [convert(arg, LocalSource(f"t{i}"), dims[i]) for i, arg in enumerate(args)]
+
+
+def run_static(program: Program, mode: FakeTensorMode, fakes: list[Any]) -> Trace:
+    with mode:
+        return SimpleNamespace(mode=mode, args=fakes, out=program(*fakes))
+
+
+def run_symbolic(program: Program, mode: FakeTensorMode, fakes: list[Any]) -> Trace:
+    with mode, enable_python_dispatcher():
+        return SimpleNamespace(mode=mode, args=fakes, out=program(*fakes))
+
+
+def warm_up(program: Program, mode: Any, fakes: list[Any]) -> None:
+    with mode, enable_python_dispatcher(), mode.shape_env.ignore_fresh_unbacked_symbols():
+        program(*fakes)
+    for fake in filter(torch.is_tensor, fakes):
+        # Memoised data-dependent results would hand the next run symbols that it never bound.
+        fake.item_memo = fake.nonzero_memo = fake.unique_memo = fake.unique_consecutive_memo = None
+
+
+def run_make_fx(program: Program, mode: Any, args: list[Any], **options: Any) -> Trace:
+    trace = SimpleNamespace(mode=mode)
+
+    def recorded(*args: Any) -> dict[str, Any]:
+        trace.args, trace.out = args, program(*args)
+        return dict(trace.out)
+
+    with mode or torch.enable_grad():
+        trace.graph = make_fx(recorded, **options)(*args)
+    return trace
+
+
+def fake_static(program: Program, args: list[Any]) -> Trace:
+    mode = fake_mode(cache=False)
+    return run_static(program, mode, static_fakes(mode, args))
+
+
+def fake_symbolic(program: Program, args: list[Any], dims: Dims) -> Trace:
+    mode = fake_mode(cache=False)
+    return run_symbolic(program, mode, symbolic_fakes(mode, args, dims))
+
+
+def fake_cuda(program: Program, args: list[Any], dims: Dims, cache: bool = False) -> Trace:
+    mode = fake_mode(cache)
+    fakes = symbolic_fakes(mode, args, dims)
+    for fake in filter(torch.is_tensor, fakes):
+        fake.fake_device = torch.device("cuda:0")
+    warm_up(program, mode, fakes)
+    return run_symbolic(program, mode, fakes)
+
+
+def cached_static(program: Program, args: list[Any]) -> Trace:
+    mode = fake_mode(cache=True)
+    fakes = static_fakes(mode, args)
+    run_static(program, mode, fakes)
+    return run_static(program, mode, fakes)
+
+
+def cached_cold(program: Program, args: list[Any], dims: Dims) -> Trace:
+    mode = fake_mode(cache=True)
+    return run_symbolic(program, mode, symbolic_fakes(mode, args, dims))
+
+
+def cached_warm(program: Program, args: list[Any], dims: Dims) -> Trace:
+    mode = fake_mode(cache=True)
+    fakes = symbolic_fakes(mode, args, dims)
+    warm_up(program, mode, fakes)
+    return run_symbolic(program, mode, fakes)
+
+
+def cached_twin(program: Program, args: list[Any], twin: Program, twin_args: list[Any]) -> Trace:
+    mode = fake_mode(cache=True)
+    with suppress(Exception):  # A twin need not be valid; what it cached until then stays.
+        run_static(twin, mode, static_fakes(mode, twin_args))
+    return run_static(program, mode, static_fakes(mode, args))
+
+
+def cached_cuda(program: Program, args: list[Any], dims: Dims) -> Trace:
+    return fake_cuda(program, args, dims, cache=True)
+
+
+def proxy_real(program: Program, args: list[Any]) -> Trace:
+    return run_make_fx(program, None, args, tracing_mode="real")
+
+
+def proxy_fake(program: Program, args: list[Any]) -> Trace:
+    mode = fake_mode(cache=True)
+    return run_make_fx(program, mode, static_fakes(mode, args), tracing_mode="fake")
+
+
+def proxy_symbolic(program: Program, args: list[Any], dims: Dims) -> Trace:
+    mode = fake_mode(cache=True)
+    return run_make_fx(program, mode, symbolic_fakes(mode, args, dims), tracing_mode="symbolic")
+
+
+def proxy_warm(program: Program, args: list[Any], dims: Dims) -> Trace:
+    mode = fake_mode(cache=True)
+    fakes = symbolic_fakes(mode, args, dims)
+    warm_up(program, mode, fakes)
+    return run_make_fx(program, mode, fakes, tracing_mode="symbolic")
+
+
+def proxy_pre_dispatch(program: Program, args: list[Any], dims: Dims) -> Trace:
+    mode = fake_mode(cache=True)
+    return run_make_fx(program, mode, symbolic_fakes(mode, args, dims), tracing_mode="symbolic", pre_dispatch=True)

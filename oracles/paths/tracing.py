@@ -1,0 +1,206 @@
+"""Observing the fake, cached and proxy paths: trace once, then probe the trace at many inputs."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from types import CodeType
+from typing import Any
+
+import torch
+from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
+
+from shapefuzz.oracles.paths import readers, variants
+from shapefuzz.oracles.paths.eager import Eager, Unusable
+from shapefuzz.oracles.paths.edges import probes_for
+from shapefuzz.oracles.paths.failure import describe
+from shapefuzz.oracles.paths.observation import (
+    Observation,
+    Outcome,
+    Reading,
+    Sample,
+    Unknown,
+    addressed,
+    outcome_of,
+)
+from shapefuzz.oracles.paths.traced import Trace
+from shapefuzz.strategies.case import Arguments, Case, Input, path_of
+from shapefuzz.strategies.lift import build_program
+from shapefuzz.strategies.probes import with_size
+from shapefuzz.strategies.syntax import is_arithmetic
+
+REPLAYS = 6
+
+
+@lru_cache(4096)
+def _compiled(expression: str) -> CodeType:
+    return compile(expression, "<reading>", "eval")
+
+
+def observe_trace(case: Case, variant: str, eager: Eager) -> Observation:
+    observation = Observation(case, variant)
+    wrapped = set(case.families) - {"parameter"}
+    if wrapped and (path_of(variant) == "proxy" or variant in variants.WITHOUT_REAL_RUN):
+        raise Unusable("subclasses are traced through the compile path")
+    real = eager.outcome(case.inputs)
+    program = build_program(case)
+    leaked = readers.watch_pauses(program)
+    mutated: list[bool] = []
+    run = variants.start(variant, case, readers.watch_mutation(program, mutated), case.inputs)
+    eager.announce("trace", case.inputs, ())
+    try:
+        trace = run()
+    except Exception as error:
+        observation.samples.append(Sample("trace", case.inputs, real, Outcome(describe(error, case))))
+        return observation
+    prober = _Prober(observation, trace, eager)
+    observation.readings += [Reading("paused nodes", "leaked", leaked), *prober.readings()]
+    prober.visit(case.inputs)
+    observation.samples[0].got.mutated = mutated
+    if trace.mode and not wrapped and not real.failure:
+        prober.probe()
+        if variant == "fake.symbolic":
+            observation.readings += _needless_pins(case, trace)
+    return observation
+
+
+class _Prober:
+    def __init__(self, observation: Observation, trace: Trace, eager: Eager) -> None:
+        self.observation, self.trace, self.eager, self.case = observation, trace, eager, observation.case
+        self.env = trace.mode.shape_env if trace.mode else None
+        self.symbolic = outcome_of(list(trace.args), trace.out, keep_data=False)
+        self.replays = REPLAYS if hasattr(trace, "graph") else 0
+        self.values = dict(addressed("out", trace.out))
+        observation.has_unbacked = bool(self.env) and any(map(self.env.is_unbacked_symint, self.env.var_to_range))
+        named = {**trace.out, **{spec.name: arg for spec, arg in zip(self.case.inputs, trace.args, strict=True)}}
+        observation.symbolic_steps = frozenset(name for name, value in named.items() if _has_symbols(value))
+
+    def readings(self) -> Iterator[Reading]:
+        if not self.env:
+            return
+        trace, inputs = self.trace, self.eager.untouched_inputs(self.case.inputs)
+        scope = {**vars(readers), "trace": trace, "args": trace.args, "out": trace.out, "inputs": lambda: inputs}
+        wanted = [("foreign nodes", "foreign_nodes(trace)", ""), ("sources", "wrong_sources(trace, inputs())", "")]
+        if any(isinstance(spec, Input) for spec in self.case.inputs):
+            wanted.append(("fake mode", "detect_fake_mode(args) is trace.mode", ""))
+        for address, value in (*addressed("args", list(trace.args)), *self.values.items()):
+            if readers.inner_tensors(value):
+                wanted.append(("round trip", f"round_trips({address})", address))
+                wanted.append(("python queries", f"queries_reaching_python({address})", address))
+            elif address.startswith("args"):
+                continue
+            elif not isinstance(value, torch.Tensor):
+                wanted.append(("range", f"value_range({address})", address))
+            elif path_of(self.observation.variant) != "proxy":
+                wanted.append(("input nodes", f"input_nodes(args, {address})", address))
+                wanted.append(("expressions", f"expressions({address})", address))
+            if self.observation.has_unbacked and isinstance(value, torch.Tensor):
+                wanted.append(("size ranges", f"[value_range(size) for size in {address}.shape]", address))
+        for aspect, expression, subject in wanted:
+            try:
+                yield Reading(aspect, expression, eval(_compiled(expression), scope), subject)
+            except Exception as error:
+                yield Reading("unreadable", expression, describe(error, self.case), subject)
+
+    def probe(self) -> None:
+        trace, observation = self.trace, self.observation
+        inputs = self.eager.untouched_inputs(self.case.inputs)
+        try:
+            guards = compile(readers.guard_code(trace), "<guards>", "eval")
+            accepted = readers.accepts(trace, guards, inputs)
+        except Exception as error:
+            observation.readings.append(Reading("unreadable", _ACCEPTS, describe(error, self.case)))
+            return
+        observation.readings.append(Reading("accepts example", _ACCEPTS, accepted))
+        if observation.variant in variants.WITHOUT_REAL_RUN:
+            return
+        further = probes_for(self.case, trace, inputs, observation.has_unbacked) if self.eager.probing else None
+        for call in further or self.case.probes:
+            try:
+                if readers.accepts(trace, guards, self.eager.untouched_inputs(call)):
+                    self.visit(call)
+            except Unusable:
+                continue
+            observation.probes += 1
+
+    def visit(self, call: Arguments) -> None:
+        real, out = self.eager.run(call)
+        symbols: dict[str, Any] = {}
+        if self.env:
+            inputs = self.eager.untouched_inputs(call)
+            symbols = readers.symbol_values(self.trace, inputs)
+            if self.observation.has_unbacked:
+                symbols |= readers.unbacked_values(self.trace, inputs, out)
+                # Only a run-time assert can reject an input on its data, and these paths insert none.
+                if call != self.case.inputs and real.failure:
+                    return
+                if not real.failure and not self._assumptions_hold(symbols):
+                    if call == self.case.inputs:
+                        raise Unusable("the data breaks an assumption that the trace checks at run time")
+                    return
+        facts = {at: {k: _evaluate(v, symbols) for k, v in row.items()} for at, row in self.symbolic.facts.items()}
+        self.observation.samples.append(Sample("trace", call, real, Outcome(facts=facts)))
+        if self.replays and not real.failure:
+            self.replays -= 1
+            self.observation.samples.append(self.eager.sample("replay", call, self.trace.graph))
+
+    def _assumptions_hold(self, symbols: dict[str, Any]) -> bool:
+        assert self.env
+        checks = [check.expr for checks in self.env.deferred_runtime_asserts.values() for check in checks]
+        try:
+            return all(eval(readers.as_python(check), SYMPY_INTERP, symbols) for check in checks)
+        except (NameError, ArithmeticError):
+            return False
+
+
+_ACCEPTS = "accepts(trace, guard_code(trace), inputs())"
+
+
+def _evaluate(value: Any, symbols: dict[str, Any]) -> Any:
+    try:
+        return readers.concrete(value, symbols)
+    except (NameError, ArithmeticError):
+        return Unknown
+
+
+def _has_symbols(value: Any) -> bool:
+    return any(isinstance(n, readers.SYMBOLIC) and n.node.expr.free_symbols for n in readers.numbers_in(value))
+
+
+def _pinned(call: Arguments, trace: Trace) -> list[tuple[int, int]]:
+    return [
+        (position, dim)
+        for position, spec in enumerate(call)
+        if isinstance(spec, Input)
+        for dim, kind in enumerate(spec.dims)
+        if kind != "static" and spec.sizes[dim] > 1 and not _has_symbols(trace.args[position].size(dim))
+    ]
+
+
+def _needless_pins(case: Case, trace: Trace) -> Iterator[Reading]:
+    """Dims pinned to a constant, though eager has the same structure at other sizes, where they are pinned too."""
+    pinned = _pinned(case.inputs, trace)
+    if not pinned or any(is_arithmetic(step.code) or "torch.cond" in step.code for step in case.steps):
+        return
+    position, dim = pinned[0]
+    spec = case.inputs[position]
+    assert isinstance(spec, Input)
+    size = spec.sizes[dim]
+    whole = Eager(replace(case, outputs=tuple(step.name for step in case.steps)))
+    others = [with_size(case.inputs, size, other) for other in (size + 1, size + 12, 3 * size + 12)]
+    try:
+        outcomes = [whole.outcome(call) for call in (case.inputs, *others)]
+        if any(outcome.failure or outcome.facts.keys() != outcomes[0].facts.keys() for outcome in outcomes):
+            return
+    except Unusable:
+        return
+    for count in range(1, len(case.steps) + 1):
+        prefix = replace(case, steps=case.steps[:count], outputs=())
+        try:
+            again = variants.start("fake.symbolic", prefix, build_program(prefix), others[1])()
+        except Exception as error:
+            describe(error, prefix)
+            return
+        if (position, dim) in _pinned(others[1], again):
+            expression = f"str(args[{position}].size({dim})).isdigit()"
+            yield Reading("pinned", expression, True, f"out['{case.steps[count - 1].name}']")
+            return

@@ -1,0 +1,28 @@
+"""subclass: flattening round-trips, inner tensors are right, and size queries follow the dispatch policy."""
+
+from collections.abc import Iterator
+
+from shapefuzz.oracles.compare import SHAPE, crashes, differences, from_difference, from_reading, is_inner, real_samples
+from shapefuzz.oracles.finding import Finding, Severity
+from shapefuzz.oracles.paths.observation import Observation
+from shapefuzz.strategies import generated_class
+from shapefuzz.strategies.case import Input
+
+
+def check(observation: Observation) -> Iterator[Finding]:
+    yield from crashes("subclass", observation)
+    for reading in observation.read("round trip"):
+        if not reading.value:
+            yield from_reading("subclass", observation, reading, True, Severity.WRONG)
+    asked = {
+        f"args[{position}]": generated_class.queries_in_python(dict(spec.wrappers[-1].traits))
+        for position, spec in enumerate(observation.case.inputs)
+        if isinstance(spec, Input) and spec.wrappers and spec.wrappers[-1].family == "generated"
+    }
+    for reading in observation.read("python queries"):
+        if asked.get(reading.subject, reading.value) != reading.value:
+            yield from_reading("subclass", observation, reading, asked[reading.subject], Severity.WRONG)
+    for sample in real_samples(observation, "trace", "call"):
+        for difference in differences(sample.real, sample.got, ("type", *SHAPE)):
+            if is_inner(difference.address):
+                yield from_difference("subclass", observation, sample, difference)

@@ -1,0 +1,53 @@
+"""What a reduced case needs in order to fail. Traits tell two bugs in one op apart."""
+
+from collections.abc import Callable
+
+from shapefuzz.oracles.finding import Finding
+from shapefuzz.strategies.case import Case, Input, tensors_of
+from shapefuzz.strategies.layout import contiguous
+from shapefuzz.strategies.subclasses import FAMILIES
+from shapefuzz.strategies.syntax import is_arithmetic, mutates, operators_in
+
+_OF_INPUTS: dict[str, Callable[[Input], object]] = {
+    "empty": lambda spec: 0 in spec.sizes,
+    "0-d": lambda spec: not spec.sizes,
+    "size 1": lambda spec: 1 in spec.sizes,
+    "non-contiguous": lambda spec: spec.strides != contiguous(spec.sizes),
+    "expanded": lambda spec: 0 in spec.strides,
+    "offset": lambda spec: spec.offset,
+    "view": lambda spec: spec.view,
+    "dynamic": lambda spec: set(spec.dims) - {"static"},
+    "unbacked": lambda spec: "unbacked" in spec.dims,
+    "gradient": lambda spec: spec.requires_grad,
+    "overlap": lambda spec: spec.alias_of,
+    "duplicate": lambda spec: spec.same_as,
+    "complex": lambda spec: "complex" in spec.dtype,
+    "half": lambda spec: spec.dtype.endswith("float16"),
+}
+_DEFINING = {"empty", "unbacked", "gradient", "overlap", "duplicate", "paused", "autocast", "history"}
+
+
+def traits_of(case: Case, finding: Finding) -> tuple[str, ...]:
+    specs = [spec for call in case.calls for spec in tensors_of(call)]
+    traits = {name for name, test in _OF_INPUTS.items() if any(map(test, specs))}
+    traits |= {*case.families, *(step.region for step in case.steps if step.region)}
+    if any(mutates(step.code) for step in case.steps):
+        traits.add("mutation")
+    if len({spec.dtype for spec in specs}) > 1:
+        traits.add("mixed dtypes")
+    if case.history:
+        traits.add("history")
+    if finding.op(case) == "arithmetic":
+        traits.update(f"uses {name}" for s in case.steps if is_arithmetic(s.code) for name in operators_in(s.code))
+    return tuple(sorted(traits))
+
+
+# Almost any expression can be written with or without these.
+_INCIDENTAL = {f"uses {name}" for name in ("+", "-", "*", "neg", "==", "!=", "<", "<=", ">", ">=", "if", "_check")}
+
+
+def defining(traits: tuple[str, ...]) -> tuple[str, ...]:
+    """The traits that point to code of their own in torch. They are part of a finding's identity."""
+    return tuple(
+        t for t in traits if t in _DEFINING or t in FAMILIES or (t.startswith("uses ") and t not in _INCIDENTAL)
+    )

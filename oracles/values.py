@@ -1,0 +1,65 @@
+"""values: replayed graphs and compiled calls give eager's values and gradients."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import torch
+
+from shapefuzz.oracles.compare import SHAPE, Difference, differences, from_difference, real_samples
+from shapefuzz.oracles.finding import Finding
+from shapefuzz.oracles.paths.eager import same_data
+from shapefuzz.oracles.paths.observation import Observation, Sample, name_at
+from shapefuzz.strategies.case import Case
+from shapefuzz.strategies.op_table import ARBITRARY_VALUES
+from shapefuzz.strategies.syntax import mutates, names_in, op_name
+
+
+def _arbitrary(case: Case) -> set[str | None]:
+    """The names that have no single right value. None stands for the inputs."""
+    everything: set[str | None] = {None, "gradients", *(step.name for step in case.steps)}
+    # The fake process group moves no data.
+    if "dtensor" in case.families:
+        return everything
+    tainted: set[str | None] = set()
+    for step in case.steps:
+        if op_name(step.code) in ARBITRARY_VALUES or names_in(step.code) & tainted:
+            if any(mutates(other.code) for other in case.steps):
+                return everything
+            tainted |= {step.name, "gradients"}
+    return tainted
+
+
+def _within_rounding(real: torch.Tensor, got: torch.Tensor, precise: torch.Tensor | None) -> bool:
+    """Whether `got` is about as near to the float64 result as eager is."""
+    if precise is None or precise.shape != real.shape or precise.dtype == real.dtype:
+        return False
+    finite = real.isfinite() & precise.isfinite()
+    if not finite.any():
+        return True
+    errors = [(side.to(precise.dtype) - precise)[finite].abs().max() for side in (real, got)]
+    return bool(errors[1] <= 4 * errors[0] + 4 * torch.finfo(real.dtype).eps * precise[finite].abs().max())
+
+
+def value_findings(oracle: str, observation: Observation, sample: Sample) -> Iterator[Finding]:
+    if sample.precise is None:
+        return
+    arbitrary = _arbitrary(observation.case)
+    for address, real in sample.real.data.items():
+        got = sample.got.data.get(address)
+        if got is None or name_at(address) in arbitrary or (got.shape, got.dtype) != (real.shape, real.dtype):
+            continue
+        if not same_data(real, got) and not _within_rounding(real, got, sample.precise.data.get(address)):
+            shown = (str(side.flatten()[:12].tolist()) for side in (real, got))
+            difference = Difference(address, "values", f"{address}.detach()", *shown)
+            finding = from_difference(oracle, observation, sample, difference)
+            yield replace(finding, comparison=replace(finding.comparison, holds="close(expected, actual)"))
+
+
+def check(observation: Observation) -> Iterator[Finding]:
+    for sample in real_samples(observation, "replay", "call"):
+        if sample.stage == "replay":
+            for difference in differences(sample.real, sample.got, (*SHAPE, "value")):
+                yield from_difference("values", observation, sample, difference)
+        # A wrong value after earlier calls is a graph that its guards let through.
+        if not sample.earlier:
+            yield from value_findings("values", observation, sample)

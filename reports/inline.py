@@ -1,0 +1,56 @@
+"""Gathers, from the torch-only modules, the imports and definitions that a script uses."""
+
+import ast
+import inspect
+from functools import cache
+
+from shapefuzz.oracles.paths import compiled, readers, traced
+from shapefuzz.strategies import runtime
+
+
+class _WithoutAnnotations(ast.NodeTransformer):
+    def visit_arg(self, node: ast.arg) -> ast.arg:
+        return ast.arg(node.arg)
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        node.returns = None
+        return self.generic_visit(node)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST | None:
+        return node.value and ast.copy_location(ast.Assign([node.target], node.value), node)
+
+
+@cache
+def _library() -> dict[str, ast.stmt]:
+    """Each top-level name, with the statement that binds it."""
+    library: dict[str, ast.stmt] = {}
+    for module in (runtime, traced, compiled, readers):
+        for node in _WithoutAnnotations().visit(ast.parse(inspect.getsource(module))).body:
+            match node:
+                case ast.FunctionDef(name=name) | ast.Assign(targets=[ast.Name(id=name)]):
+                    library[name] = node
+                case ast.Import(names=aliases):
+                    library.update({alias.asname or alias.name: ast.Import([alias]) for alias in aliases})
+                case ast.ImportFrom(module=str(source), names=aliases) if not source.startswith("shapefuzz"):
+                    library.update({alias.name: ast.ImportFrom(source, [alias], 0) for alias in aliases})
+    return library
+
+
+def names_used(tree: ast.AST) -> set[str]:
+    loaded = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    return loaded - {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
+
+
+def support_for(script: str) -> tuple[list[str], list[str]]:
+    """The import lines and the definitions that `script` needs."""
+    library = _library()
+    needed, waiting = {"torch"}, names_used(ast.parse(script))
+    while waiting:
+        name = waiting.pop()
+        if name in library and name not in needed:
+            needed.add(name)
+            waiting |= names_used(library[name])
+    statements = [node for name, node in library.items() if name in needed]
+    imports = [ast.unparse(node) for node in statements if isinstance(node, ast.Import | ast.ImportFrom)]
+    definitions = [ast.unparse(node) for node in statements if not isinstance(node, ast.Import | ast.ImportFrom)]
+    return sorted(imports, key=lambda line: (line.startswith("from"), line)), definitions

@@ -1,0 +1,110 @@
+"""A Report: one reduced finding as it is stored and shown."""
+
+import hashlib
+import re
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+from shapefuzz.oracles.finding import Finding, Severity
+from shapefuzz.oracles.traits import defining, traits_of
+from shapefuzz.reports.reproducer import DEATHS
+from shapefuzz.strategies.case import Case
+from shapefuzz.strategies.codec import to_json
+from shapefuzz.strategies.lift import inputs_source, program_lines
+from shapefuzz.strategies.syntax import op_name
+
+
+@dataclass(frozen=True)
+class Report:
+    """`state` is `confirmed` once the script has failed as stated in a fresh process, and else `flaky`.
+
+    `known` is the key of a catalogue entry. `paths` says what each path made of the reduced case.
+    `line` counts from 1 and is that of the diverging step in `program`.
+    """
+
+    id: str
+    title: str
+    oracle: str
+    path: str
+    variant: str
+    severity: Severity
+    aspect: str
+    op: str
+    cause: str
+    gist: str
+    traits: tuple[str, ...]
+    expected: str
+    actual: str
+    detail: str
+    program: str
+    line: int
+    inputs: str
+    ops: tuple[str, ...]
+    steps: int
+    case: dict[str, Any]
+    guards: tuple[str, ...] = ()
+    paths: tuple[tuple[str, str], ...] = ()
+    script: str = ""
+    state: str = "flaky"
+    known: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Report":
+        values = {f.name: tuple(data[f.name]) if isinstance(data[f.name], list) else data[f.name] for f in fields(cls)}
+        return cls(**{**values, "severity": Severity(data["severity"]), "paths": tuple(map(tuple, data["paths"]))})
+
+
+def blamed_op(case: Case, finding: Finding) -> str:
+    """In a reduced case, a failure that belongs to no one step is put down to the last."""
+    return finding.op(case) or op_name(case.steps[-1].code)
+
+
+def _title(finding: Finding, op: str, traits: tuple[str, ...]) -> str:
+    where = "eager itself" if finding.path == "real" else finding.variant
+    if finding.aspect in DEATHS:
+        what = f"{finding.aspect} in {where}"
+    elif finding.severity == Severity.LENIENT:
+        what = f"{where} accepts what eager rejects ({finding.gist})"
+    elif finding.cause:
+        what = f"{where} raises {finding.cause}"
+    elif finding.severity == Severity.SPECIALISES:
+        what = f"{where} {'pins a dynamic dim' if finding.aspect == 'pinned' else 'recompiles'} needlessly"
+    else:
+        what = f"{'different' if finding.severity == Severity.COSMETIC else 'wrong'} {finding.aspect} in {where}"
+    return f"{op}: {what}" + (f" [{', '.join(traits)}]" if traits else "")
+
+
+def report_of(case: Case, finding: Finding) -> Report:
+    op, traits = blamed_op(case, finding), traits_of(case, finding)
+    # Error texts change between releases, so they are no part of the identity; eager's reason to refuse is.
+    reason = finding.gist if finding.severity == Severity.LENIENT else finding.cause
+    identity = (finding.oracle, finding.path, finding.aspect, str(finding.severity), op, reason, *defining(traits))
+    digest = hashlib.sha256("|".join(identity).encode()).hexdigest()[:8]
+    lines = program_lines(case)
+    step = finding.step or case.steps[-1].name
+    names = ["inputs", *(f"inputs{number}" for number in range(1, len(case.calls)))]
+    return Report(
+        id=f"{finding.oracle}-{re.sub(r'[^A-Za-z0-9_]', '', op) or 'op'}-{digest}",
+        title=_title(finding, op, traits),
+        oracle=finding.oracle,
+        path=finding.path,
+        variant=finding.variant,
+        severity=finding.severity,
+        aspect=finding.aspect,
+        op=op,
+        cause=finding.cause,
+        gist=finding.gist,
+        traits=traits,
+        expected=finding.expected,
+        actual=finding.actual,
+        detail=finding.detail,
+        program="\n".join(text for text, _ in lines),
+        line=next((number for number, (_, name) in enumerate(lines, start=1) if name == step), len(lines)),
+        inputs="\n".join(inputs_source(call, name) for call, name in zip(case.calls, names, strict=True)),
+        ops=tuple(dict.fromkeys(op_name(step.code) for step in case.steps)),
+        steps=len(case.steps),
+        case=to_json(case),
+    )

@@ -1,0 +1,146 @@
+"""The script that shows a finding with torch alone: exit 1 while the bug is there, 0 once it is fixed."""
+
+import ast
+from collections.abc import Sequence
+from pathlib import Path
+from textwrap import indent
+
+from shapefuzz.oracles.finding import Finding, Side
+from shapefuzz.oracles.paths.variants import function_of, parameters_of
+from shapefuzz.reports.inline import names_used, support_for
+from shapefuzz.strategies.case import Arguments, Case, path_of
+from shapefuzz.strategies.lift import EXTERNALS, class_sources, dims_of, inputs_source, program_source
+
+DEATHS = ("segfault", "abort", "hang", "out of memory", "exit")
+PLUGIN_MARK = "  # plugin"
+
+
+class _Script:
+    """Collects the programs and inputs that the lines of a script come to need."""
+
+    def __init__(self) -> None:
+        self.programs: dict[str, str] = {}
+        self.calls: dict[Arguments, str] = {}
+
+    def program(self, case: Case) -> str:
+        return self.programs.setdefault(program_source(case), f"program{len(self.programs) or ''}")
+
+    def inputs(self, call: Arguments) -> str:
+        return self.calls.setdefault(call, f"inputs{len(self.calls) or ''}") + "()"
+
+    def definitions(self) -> list[str]:
+        programs = [source.replace("program", name, 1) for source, name in self.programs.items()]
+        return [*programs, *(inputs_source(call, name) for call, name in self.calls.items())]
+
+    def start(self, case: Case, variant: str, program: str, backend: str) -> str:
+        arguments = {
+            "program": lambda: program,
+            "args": lambda: self.inputs(case.inputs),
+            "dims": lambda: repr(dims_of(case.inputs)),
+            "backend": lambda: backend,
+            "twin": lambda: self.program(case.twin or case),
+            "twin_args": lambda: self.inputs((case.twin or case).inputs),
+        }
+        return f"{function_of(variant).__name__}({', '.join(arguments[name]() for name in parameters_of(variant))})"
+
+    def run(self, case: Case, side: Side) -> list[str]:
+        """Lines that leave `args` and `out` as the side's reading expects them."""
+        lines, program, backend = [], self.program(case), repr(case.backend)
+        watched = names_used(ast.parse(side.reading))
+        if "leaked" in watched:
+            lines.append(f"leaked = watch_pauses({program})")
+        if "mutated" in watched:
+            lines, program = [*lines, "mutated = []"], f"watch_mutation({program}, mutated)"
+        if "environments" in watched:
+            lines, backend = [*lines, "environments = []"], f"recording({backend}, environments)"
+        if side.stage == "eager":
+            function = program
+        elif side.stage == "call":
+            if "compilations" in watched:
+                lines += ["torch._dynamo.reset()", "torch._dynamo.utils.counters.clear()"]
+            # The control of a subclass finding has plain tensors from its first call on.
+            first = case.with_calls([(*side.earlier, side.call)[0]]) if path_of(side.variant) == "compile" else case
+            lines.append(f"compiled = {self.start(first, side.variant, program, backend)}")
+            function = "compiled"
+        else:
+            lines.append(f"trace = {self.start(case, side.variant, program, backend)}")
+            if side.call != case.inputs:
+                lines.append(f"if not accepts(trace, guard_code(trace), {self.inputs(side.call)}):")
+                lines.append("    sys.exit(0)  # The guards reject this input, so the trace claims nothing about it.")
+            if side.stage == "trace":
+                return [*lines, "args, out = trace.args, trace.out"] if watched & {"args", "out"} else lines
+            function = "trace.graph"
+        function = f"with_gradients({function})" if side.backward else function
+        lines += [f"{function}(*{self.inputs(call)})" for call in side.earlier]
+        if not watched & {"args", "out"}:
+            return [*lines, f"{function}(*{self.inputs(side.call)})"]
+        return [*lines, f"args = {self.inputs(side.call)}", f"out = {function}(*args)"]
+
+    def function(self, name: str, case: Case, side: Side) -> str:
+        lines, reading = self.run(case, side), side.reading
+        if side.evaluate:
+            inputs = self.inputs(side.call)
+            symbols = f"symbol_values(trace, {inputs})"
+            if side.evaluate == "unbacked":
+                symbols += f" | unbacked_values(trace, {inputs}, {self.program(case)}(*{inputs}))"
+            reading = f"concrete({reading}, {symbols})"
+        return f"def {name}():\n" + indent("\n".join([*lines, *([f"return {reading}"] * (reading != "None"))]), "    ")
+
+
+def _plugin_lines(plugins: Sequence[str], script: str) -> list[str]:
+    used = sorted(names_used(ast.parse(script)) & EXTERNALS.keys())
+    lines = []
+    for plugin in plugins:
+        module = plugin
+        if plugin.endswith(".py"):
+            lines.append(f"sys.path.append({str(Path(plugin).parent)!r})")
+            module = Path(plugin).stem
+        lines.append(f"plugin = importlib.import_module({module!r})")
+        lines += [f"{name} = getattr(plugin, {name!r}, globals().get({name!r}))" for name in used]
+    return [line + PLUGIN_MARK for line in lines]
+
+
+def without_plugins(script: str) -> str:
+    return "\n".join(line for line in script.split("\n") if not line.endswith(PLUGIN_MARK))
+
+
+def reproducer(case: Case, finding: Finding, title: str, plugins: Sequence[str] = (), time_limit: float = 60) -> str:
+    script, comparison = _Script(), finding.comparison
+    script.program(case)
+    script.inputs(case.inputs)
+    functions, main = [], []
+    for number, earlier in enumerate(case.history, start=1):
+        for variant in earlier.variants:
+            stage = "call" if path_of(variant) in ("compile", "export") else "trace"
+            name = f"earlier_{number}_{function_of(variant).__name__}"
+            functions.append(script.function(name, earlier, Side(stage, variant, earlier.inputs)))
+            main.append(f"attempt({name})")
+    take = "attempt({})" if comparison.attempt else "{}()"
+    expected = comparison.expected
+    if isinstance(expected, Side):
+        functions.append(script.function("reference", case, expected))
+        expected = take.format("reference")
+    functions.append(script.function("under_test", case, comparison.actual))
+    if finding.aspect in DEATHS:
+        main += [
+            f"print('expected: returns; actual, while the bug is there: {finding.aspect}', file=sys.stderr)",
+            "faulthandler.enable()",
+            f"faulthandler.dump_traceback_later({time_limit:g}, exit=True)",
+            "attempt(under_test)",
+        ]
+    else:
+        main += [
+            f"expected, actual = {expected}, {take.format('under_test')}",
+            f"if not ({comparison.holds}):".replace("not (expected == actual)", "expected != actual"),
+            f"    sys.exit(f'{finding.aspect}: expected {{expected}}, actual {{actual}}')",
+        ]
+    own = [*script.definitions(), *functions]
+    classes = class_sources(tuple(script.calls))
+    text = "\n".join([*classes, *own, *main])
+    imports, helpers = support_for(text)
+    standard = ["import faulthandler"] * (finding.aspect in DEATHS) + ["import importlib"] * bool(plugins) + ["import sys"]
+    header = "\n".join([f"# {' '.join(title.split())}", *standard, *imports, *_plugin_lines(plugins, text)])
+    support = [*classes, *helpers]
+    if support:
+        support[0] = "# What follows is support: it builds inputs and sets up the tracing.\n" + support[0]
+    return "\n\n\n".join([header, *own, *support, "\n".join(main)]) + "\n"

@@ -1,0 +1,109 @@
+"""What a campaign has to tell, and the events through which it tells it. Every report is a Listener."""
+
+import shlex
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from shapefuzz.oracles.finding import Severity
+from shapefuzz.reports.report import Report
+
+# A finding's standing. Only the first two can fail a run.
+STATUSES = ("new", "came back", "known", "accepted", "flaky", "fixed")
+
+
+@dataclass(frozen=True)
+class Entry:
+    report: Report
+    status: str
+    first_seen: str = ""
+    last_seen: str = ""
+
+    def fails(self, threshold: Severity) -> bool:
+        return self.status in STATUSES[:2] and self.report.severity.rank <= threshold.rank
+
+
+@dataclass(frozen=True)
+class Moment:
+    cpu_seconds: float
+    cases: int
+    findings: int
+    covered: int
+
+
+@dataclass
+class Results:
+    """`counts` is keyed by tuples such as `("path", "fake", "ran")`; `under` and `table` read it."""
+
+    folder: Path
+    torch: str
+    seed: int | None = None
+    fail_on: Severity = Severity.CRASH
+    plugins: tuple[str, ...] = ()
+    counts: Counter[tuple[str, ...]] = field(default_factory=Counter)
+    entries: list[Entry] = field(default_factory=list)
+    timeline: list[Moment] = field(default_factory=list)
+    harness_errors: list[str] = field(default_factory=list)
+    waiting: int = 0
+    stale_baseline: list[str] = field(default_factory=list)
+
+    def total(self, *key: str) -> int:
+        return self.counts[key]
+
+    def under(self, *prefix: str) -> dict[str, int]:
+        """The counts one level below `prefix`, largest first."""
+        depth = len(prefix)
+        rows = {key[-1]: n for key, n in self.counts.items() if len(key) == depth + 1 and key[:depth] == prefix}
+        return dict(sorted(rows.items(), key=lambda row: (-row[1], row[0])))
+
+    def table(self, name: str) -> dict[str, dict[str, int]]:
+        rows: dict[str, dict[str, int]] = {}
+        for key, count in sorted(self.counts.items(), key=lambda item: (item[0][:2], -item[1], item[0])):
+            if key[0] == name and len(key) == 3:
+                rows.setdefault(key[1], {})[key[2]] = count
+        return rows
+
+    @property
+    def failing(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.fails(self.fail_on)]
+
+    @property
+    def exit_status(self) -> int:
+        return 2 if self.harness_errors else 1 if self.failing else 0
+
+    def replay_command(self, report: Report) -> str:
+        plugins = [word for plugin in self.plugins for word in ("--plugin", plugin)]
+        return shlex.join(["shapefuzz", "replay", str(self.folder / "findings" / report.id / "case.json"), *plugins])
+
+    def headline(self) -> str:
+        standing = Counter(entry.status for entry in self.entries)
+        findings = ", ".join(f"{standing[status]} {status}" for status in STATUSES if standing[status]) or "none"
+        return (
+            f"torch {self.torch}: {self.total('cases'):,} cases, {self.total('probes'):,} probes, "
+            f"{len(self.harness_errors)} harness errors. Findings: {findings}."
+        )
+
+
+@dataclass(frozen=True)
+class Progress:
+    seconds: float
+    fraction: float
+    cases: int
+    findings: int
+
+
+@dataclass(frozen=True)
+class Found:
+    """Sent once the finding is safely in the store."""
+
+    entry: Entry
+
+
+@dataclass(frozen=True)
+class Finished:
+    results: Results
+
+
+Event = Progress | Found | Finished
+Listener = Callable[[Event], None]

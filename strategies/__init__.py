@@ -1,0 +1,23 @@
+"""Hypothesis strategies for tensors and programs, and the Case that they make."""
+
+from shapefuzz.strategies.case import Case, Input, Scalar, Step
+from shapefuzz.strategies.codec import load_case, save_case
+from shapefuzz.strategies.lift import build_inputs, build_program, program_source
+from shapefuzz.strategies.public import arithmetic_cases, cases, inputs, subclass_cases, tensors
+
+__all__ = [
+    "Case",
+    "Input",
+    "Scalar",
+    "Step",
+    "arithmetic_cases",
+    "build_inputs",
+    "build_program",
+    "cases",
+    "inputs",
+    "load_case",
+    "program_source",
+    "save_case",
+    "subclass_cases",
+    "tensors",
+]

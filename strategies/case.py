@@ -1,0 +1,125 @@
+"""The Case: frozen data that says what to run, on which inputs, through which variants."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+DTYPES = (
+    "float32", "float64", "float16", "bfloat16", "int64", "int32", "int16", "int8", "uint8", "bool",
+    "complex64", "complex128",
+)  # fmt: skip
+DIM_KINDS = ("static", "duck", "dynamic", "unbacked")
+VIEWS = ("strided", "unflatten", "slice", "transpose", "select")
+
+# Lowest path first; within a path, the simplest variant first.
+VARIANTS = {
+    "fake": ("fake.static", "fake.symbolic"),
+    "cached": ("cached.static", "cached.cold", "cached.warm", "cached.twin", "cached.cuda"),
+    "proxy": ("proxy.real", "proxy.fake", "proxy.symbolic", "proxy.warm", "proxy.pre_dispatch"),
+    "compile": (
+        "compile.static", "compile.dynamic", "compile.marked", "compile.automatic", "compile.globals",
+        "compile.closure", "compile.attribute", "compile.in_fake_mode",
+    ),
+    "export": ("export.no_cache", "export.nonstrict", "export.strict", "export.ranged"),
+}  # fmt: skip
+PATHS = ("real", *VARIANTS)
+ALL_VARIANTS = tuple(name for names in VARIANTS.values() for name in names)
+
+# A prime number of distinct values, so that no small shape lines up with the cycle.
+RAMP = (1, -2, 3, 0, 5, -6, 7, 4, -1, 2, 6)
+
+
+def path_of(variant: str) -> str:
+    return variant.partition(".")[0]
+
+
+@dataclass(frozen=True)
+class Wrapper:
+    """One tensor subclass around an input: a registered family and a value for each of its traits."""
+
+    family: str
+    traits: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True)
+class Input:
+    """A tensor argument. Its storage holds `values`, repeated."""
+
+    name: str
+    sizes: tuple[int, ...]
+    strides: tuple[int, ...]
+    dims: tuple[str, ...]
+    offset: int = 0
+    dtype: str = "float32"
+    values: tuple[float, ...] = RAMP
+    requires_grad: bool = False
+    view: str | None = None
+    alias_of: str | None = None
+    same_as: str | None = None
+    wrappers: tuple[Wrapper, ...] = ()
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """A Python int argument, traced symbolically."""
+
+    name: str
+    value: int
+
+
+Argument = Input | Scalar
+Arguments = tuple[Argument, ...]
+
+
+@dataclass(frozen=True)
+class Step:
+    """`name = code`, inside `region` if there is one. `grammar` says what code may be."""
+
+    name: str
+    code: str
+    region: str | None = None
+
+    def __str__(self) -> str:
+        return f"{f'with {self.region}: ' if self.region else ''}{self.name} = {self.code}"
+
+
+@dataclass(frozen=True)
+class Case:
+    """A program and its inputs.
+
+    `probes` are further calls of the same program. `twin` warms the cache for `cached.twin`. `history`
+    holds cases that have to run first in the same process.
+    """
+
+    inputs: Arguments
+    steps: tuple[Step, ...]
+    outputs: tuple[str, ...]
+    variants: tuple[str, ...] = ("fake.symbolic", "cached.warm", "proxy.symbolic")
+    backend: str = "aot_eager"
+    probes: tuple[Arguments, ...] = ()
+    twin: Case | None = None
+    history: tuple[Case, ...] = ()
+
+    @property
+    def calls(self) -> tuple[Arguments, ...]:
+        return (self.inputs, *self.probes)
+
+    @property
+    def families(self) -> tuple[str, ...]:
+        return tuple(sorted({w.family for spec in tensors_of(self.inputs) for w in spec.wrappers}))
+
+    def with_calls(self, calls: list[Arguments]) -> Case:
+        return replace(self, inputs=calls[0], probes=tuple(calls[1:]))
+
+
+def tensors_of(arguments: Arguments) -> Iterator[Input]:
+    return (spec for spec in arguments if isinstance(spec, Input))
+
+
+def substitute(arguments: Arguments, changed: Argument) -> Arguments:
+    return tuple(changed if spec.name == changed.name else spec for spec in arguments)
+
+
+def unwrapped(arguments: Arguments) -> Arguments:
+    return tuple(replace(spec, wrappers=()) if isinstance(spec, Input) else spec for spec in arguments)

@@ -1,0 +1,263 @@
+"""The kinds of case, and how one of each is drawn."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from random import Random
+
+import torch
+
+from shapefuzz.strategies.arithmetic import add_arithmetic, size_atom
+from shapefuzz.strategies.calls import near_twin, with_later_calls
+from shapefuzz.strategies.case import PATHS, VIEWS, Case, Input, path_of
+from shapefuzz.strategies.chance import chance, weighted
+from shapefuzz.strategies.draft import DTYPE_WEIGHTS, Draft, Style, Unfit, draw_sizes
+from shapefuzz.strategies.operands import Operands
+from shapefuzz.strategies.ops import Op, select_ops
+from shapefuzz.strategies.subclasses import FAMILIES, draw_wrapper
+
+Weights = dict[str, int]
+
+# Groups of the op table, and the steps that are no single op: arithmetic, paused and autocast.
+CORE = {
+    "view": 16, "copy": 7, "index": 10, "join": 9, "pointwise": 9, "reduce": 8, "matmul": 5, "window": 5,
+    "norm": 4, "scatter": 8, "factory": 5, "mutate": 6, "arithmetic": 7, "paused": 4, "plugin": 20,
+}  # fmt: skip
+COMPILED = {**CORE, "paused": 0, "autocast": 3, "higher_order": 5, "vmap_index": 2}
+WRAPPED = {"view": 10, "index": 10, "join": 8, "pointwise": 14, "reduce": 6, "matmul": 5, "copy": 3, "norm": 3}
+FAMILY_STEPS = {"dtensor": {"dtensor": 10}, "jagged": {"jagged": 8, "norm": 10}, "parameter": {"mutate": 20}}
+
+CORE_VARIANTS = (
+    {"cached.warm": 9, "cached.static": 4, "cached.twin": 3, "cached.cold": 2, "cached.cuda": 1},
+    {"proxy.symbolic": 8, "proxy.warm": 5, "proxy.pre_dispatch": 4, "proxy.fake": 1, "proxy.real": 1},
+)
+COMPILE_VARIANTS = {"compile.dynamic": 8, "compile.marked": 8, "compile.automatic": 3, "compile.static": 2}
+OTHER_COMPILE_VARIANTS = {"compile.globals": 1, "compile.closure": 1, "compile.attribute": 1, "compile.in_fake_mode": 1}
+EXPORT_VARIANTS = {"export.nonstrict": 5, "export.strict": 2, "export.ranged": 3}
+ANY_COMPILED = {**COMPILE_VARIANTS, **OTHER_COMPILE_VARIANTS, **EXPORT_VARIANTS}
+DIM_STYLES = {("dynamic",): 55, ("duck",): 18, ("dynamic", "dynamic", "duck", "static"): 23, ("static",): 4}
+
+
+@dataclass(frozen=True)
+class Kind:
+    """`share` is the kind's part of a campaign's time, and `batch` the cases in one job.
+
+    One variant is drawn from each table of `variants`. `calls` weighs the changes between compiled calls.
+    """
+
+    share: int
+    batch: int
+    steps: Weights
+    lengths: tuple[int, ...]
+    variants: tuple[Weights, ...]
+    calls: Weights = field(default_factory=dict)
+
+    @property
+    def compiles(self) -> bool:
+        return bool(self.calls)
+
+
+KINDS = {
+    "tensor": Kind(38, 12, CORE, (1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 10, 14, 20), CORE_VARIANTS),
+    "arithmetic": Kind(7, 80, {"arithmetic": 1}, (1, 2, 3, 4), ({"fake.symbolic": 9, "proxy.symbolic": 1},)),
+    "unbacked": Kind(
+        8, 6, {**WRAPPED, "unbacked": 60, "arithmetic": 6}, (1, 2, 3, 4),
+        ({"proxy.symbolic": 4, "cached.warm": 2, "compile.marked": 3, "compile.dynamic": 2, "export.nonstrict": 2},),
+        {"data": 3, "grow": 1},
+    ),
+    "compiled": Kind(11, 3, COMPILED, (1, 2, 3, 4, 5), (ANY_COMPILED,), {"grow": 3, "neighbour": 5, "share": 1}),
+    "aliasing": Kind(
+        6, 4, {"view": 3, "index": 2, "pointwise": 4, "mutate": 1}, (2, 3),
+        ({"compile.static": 3, "compile.dynamic": 2, "compile.automatic": 1},), {"share": 1},
+    ),
+    "subclass": Kind(
+        30, 4, {**WRAPPED, "mutate": 2, "plugin": 10}, (1, 1, 2, 2, 3),
+        ({**COMPILE_VARIANTS, "cached.warm": 4, "export.nonstrict": 1},), {"grow": 6, "neighbour": 1, "share": 1},
+    ),
+}  # fmt: skip
+FAMILY_WEIGHTS = {"generated": 7, "dtensor": 9, "two_tensor": 3, "jagged": 3, "function": 1, "parameter": 1}
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a campaign may draw from. `families=None` means all of them."""
+
+    paths: tuple[str, ...] = PATHS
+    ops: tuple[str, ...] = ()
+    families: tuple[str, ...] | None = None
+    backend: str | None = None
+
+    @property
+    def family_weights(self) -> Weights:
+        names = FAMILIES if self.families is None else self.families
+        compiled = "compile" in self.paths
+        return {name: FAMILY_WEIGHTS.get(name, 9) for name in names if compiled or not FAMILIES[name].only_compiled}
+
+    def variant_tables(self, kind: Kind) -> list[Weights]:
+        """The kind's variants on the chosen paths. Where only `fake` is chosen, it stands in for `cached`."""
+        tables = [{v: w for v, w in table.items() if path_of(v) in self.paths} for table in kind.variants]
+        if "fake" in self.paths and "cached" not in self.paths and any("cached.warm" in t for t in kind.variants):
+            tables.append({"fake.symbolic": 3, "fake.static": 1})
+        return [table for table in tables if table]
+
+    def kinds(self) -> list[str]:
+        groups = {op.group for op in select_ops(self.ops)}
+        return [
+            name
+            for name, kind in KINDS.items()
+            if self.variant_tables(kind)
+            and (not self.ops or any(kind.steps.get(group) for group in groups))
+            and (name != "subclass" or self.family_weights)
+        ]
+
+
+def _dresser(rng: Random, family: str) -> Callable[[Random, Input], Input]:
+    wrappers = (draw_wrapper(rng, family),)
+    inner = (draw_wrapper(rng, family),) if family == "generated" and chance(rng, 15) else ()
+    inner = tuple(wrapper for wrapper in inner if wrapper not in wrappers)
+    views = chance(rng, 30) and family in ("generated", "two_tensor", "dtensor")
+
+    def dress(rng: Random, spec: Input) -> Input:
+        if family == "jagged" and (spec.name != "x0" or len(spec.sizes) < 2):
+            return spec
+        if family == "dtensor":
+            # All operands share the mesh; placements vary.
+            own = draw_wrapper(rng, family)
+            placed = replace(own, traits=wrappers[0].traits[:2] + own.traits[2:]) if chance(rng, 40) else wrappers[0]
+            spec = replace(spec, wrappers=(placed,))
+        else:
+            spec = replace(spec, wrappers=inner + wrappers)
+        return replace(spec, view=rng.choice(VIEWS[1:]) if views else None)
+
+    return dress
+
+
+def _draw_style(rng: Random, kind: str, family: str | None) -> Style:
+    dims = weighted(rng, DIM_STYLES)
+    if chance(rng, {"unbacked": 25, "subclass": 5}.get(kind, 0)):
+        dims = ("dynamic", "dynamic", "unbacked")
+    gradients = chance(rng, {"tensor": 8, "compiled": 35, "subclass": 55}.get(kind, 0))
+    style = Style(dims, empty=kind in ("tensor", "compiled") and chance(rng, 11), gradients=gradients)
+    if family:
+        plain = family in ("dtensor", "jagged") or chance(rng, 70)
+        style = replace(style, plain_layouts=plain, max_rank=3)
+        # Half of the jagged cases build the jagged tensor inside the program.
+        return style if family == "jagged" and chance(rng, 50) else replace(style, dress=_dresser(rng, family))
+    return replace(style, plain_layouts=kind == "arithmetic" or (kind == "aliasing" and chance(rng, 80)))
+
+
+class _Writer:
+    """Adds steps to a draft."""
+
+    def __init__(self, draft: Draft, ops: list[Op], weights: Weights, only_ops: bool) -> None:
+        self.draft, self.rng = draft, draft.rng
+        self.groups: dict[str, list[Op]] = {}
+        for op in ops:
+            self.groups.setdefault(op.group, []).append(op)
+        composite = () if only_ops else ("arithmetic", "paused", "autocast")
+        self.weights = {name: w for name, w in weights.items() if w and (name in self.groups or name in composite)}
+
+    def add_op(self, *groups: str, sloppy: bool = False) -> None:
+        choices = [op for group in groups for op in self.groups.get(group, [])]
+        if not choices:
+            raise Unfit
+        op = self.rng.choice(choices)
+        self.draft.add_step(Operands(self.draft, op.template, sloppy).fill(), op.region)
+
+    def add(self, sloppy: bool = False) -> None:
+        group = weighted(self.rng, self.weights)
+        if group == "arithmetic":
+            add_arithmetic(self.draft, max_depth=3 if len(self.weights) == 1 else 2)
+        elif group == "paused":
+            self._add_paused()
+        elif group == "autocast":
+            self._inside("autocast", lambda: self.add_op("matmul", "window", "norm"))
+        else:
+            self.add_op(group, sloppy=sloppy)
+
+    def _inside(self, region: str, draw: Callable[[], None]) -> None:
+        self.draft.region = region
+        try:
+            draw()
+        finally:
+            self.draft.region = None
+
+    def _add_paused(self) -> None:
+        """Compute a size while tracing is paused, by arithmetic or by an op, and use it afterwards."""
+        by_op = chance(self.rng, 55)
+        draft = self.draft
+        self._inside("paused", lambda: self.add_op("view", "index", "join") if by_op else add_arithmetic(draft, 2))
+        last = draft.values[-1]
+        if isinstance(last.real, torch.Tensor) and last.real.dim():
+            size = f"{last.code}.size({self.rng.randrange(last.real.dim())})"
+        else:
+            size = last.code if type(last.real) is int else size_atom(draft)
+        if not draft.tensors or not 0 <= draft.evaluate(size) <= 500:
+            raise Unfit
+        draft.add_step(f"{self.rng.choice(draft.tensors).code}.new_zeros([{size}])")
+
+    def insist(self, draw: Callable[[], object], keep_invalid: bool = False) -> bool:
+        return any(self.draft.attempt(draw, keep_invalid) for _ in range(12))
+
+
+def _add_first_inputs(writer: _Writer, kind: str, family: str | None) -> None:
+    draft, rng = writer.draft, writer.rng
+    if kind == "arithmetic":
+        draft.add_input([rng.randint(2, 24) for _ in range(rng.randint(1, 2))], "float32")
+    else:
+        sizes = draw_sizes(rng, draft.style, rng.randint(2, 3) if family in ("dtensor", "jagged") else None)
+        dtype = "float32" if kind == "aliasing" or draft.style.gradients else weighted(rng, DTYPE_WEIGHTS)
+        first = draft.add_input(sizes, dtype)
+    if kind == "aliasing":
+        second = draft.add_input(sizes if chance(rng, 75) else draw_sizes(rng, draft.style), dtype)
+        if "mutate" in writer.groups:
+            draft.values[:] = rng.sample([first, second], 2)
+            written, read = draft.values
+            draft.add_step(f"{written.code}.add_(10)")
+            draft.values[:] = [written, read]
+    elif family == "jagged" and not first.real.is_nested and "jagged" in writer.groups:
+        draft.add_step(Operands(draft, writer.groups["jagged"][0].template).fill())
+    elif chance(rng, 50 if kind == "arithmetic" else 15):
+        draft.add_scalar(rng.randint(-9, 12) if kind == "arithmetic" else rng.randint(-2, 6))
+
+
+def draw_case(
+    rng: Random,
+    kind_name: str,
+    scope: Scope | None = None,
+    announce: Callable[[Case], None] | None = None,
+    length: int | None = None,
+) -> Case:
+    scope, kind = scope or Scope(), KINDS[kind_name]
+    family = weighted(rng, scope.family_weights) if kind_name == "subclass" else None
+    if kind_name == "aliasing" and "parameter" in scope.family_weights and chance(rng, 15):
+        family = "parameter"
+    draft = Draft(rng, _draw_style(rng, kind_name, family), announce)
+    weights = {**kind.steps, **FAMILY_STEPS.get(family or "", {})}
+    writer = _Writer(draft, select_ops(scope.ops), weights, only_ops=bool(scope.ops))
+    length = length or rng.choice(kind.lengths)
+    with warnings.catch_warnings(action="ignore"), torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        if not writer.insist(lambda: _add_first_inputs(writer, kind_name, family)):
+            draft.style = Style()
+            draft.add_input([2, 3], "float32")
+        invalid = kind_name == "tensor" and chance(rng, 5)
+        while len(draft.steps) < length - invalid and writer.insist(writer.add):
+            pass
+        if invalid:
+            writer.insist(lambda: writer.add(sloppy=True), keep_invalid=True)
+    del draft.steps[max(length, 20) :]
+    return _surround(rng, draft.finish(), kind, scope, family)
+
+
+def _surround(rng: Random, case: Case, kind: Kind, scope: Scope, family: str | None) -> Case:
+    tables = scope.variant_tables(kind)
+    if family and FAMILIES[family].only_compiled:
+        tables = [COMPILE_VARIANTS]
+    case = replace(case, variants=tuple(weighted(rng, table) for table in tables))
+    if "cached.twin" in case.variants:
+        case = replace(case, twin=near_twin(rng, case))
+    if path_of(case.variants[0]) in ("compile", "export"):
+        backend = scope.backend or weighted(rng, {"aot_eager": 6, "eager": 1})
+        case = with_later_calls(rng, replace(case, backend=backend), kind.calls)
+    return case

@@ -1,0 +1,54 @@
+"""The op registry. An op is a line of Python with `{placeholders}`, which `operands` fills in."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from shapefuzz.strategies.errors import require_known, unknown
+from shapefuzz.strategies.op_table import GROUP_REGIONS, TABLE
+from shapefuzz.strategies.operands import FILLERS, PLACEHOLDER
+from shapefuzz.strategies.lift import EXTERNALS
+from shapefuzz.strategies.syntax import op_name
+
+_CALLEE = re.compile(r"([A-Za-z_][\w.]*)\(")
+
+
+@dataclass(frozen=True)
+class Op:
+    name: str
+    template: str
+    group: str
+    region: str | None
+
+
+OPS: list[Op] = []
+CALLEES: set[str] = set()
+
+
+def register_op(template: str, *, names: Mapping[str, object] | None = None, group: str = "plugin") -> None:
+    """Add an op to campaigns, as in `register_op("torch.ops.mylib.scale({x}, {number})")`.
+
+    `names` holds the plugin's own module-level functions that the template calls.
+    """
+    for placeholder, _ in PLACEHOLDER.findall(template):
+        require_known("placeholder", placeholder, FILLERS)
+    skeleton = PLACEHOLDER.sub("x0", template)
+    OPS.append(Op(op_name(skeleton), template, group, GROUP_REGIONS.get(group)))
+    CALLEES.update(callee.removeprefix("x0.") for callee in _CALLEE.findall(skeleton))
+    EXTERNALS.update(names or {})
+
+
+def select_ops(globs: Iterable[str] = ()) -> list[Op]:
+    """The ops whose names match any glob; all of them if there is none."""
+    globs = list(globs)
+    names = {op.name for op in OPS}
+    for glob in globs:
+        if not any(fnmatchcase(name, glob) for name in names):
+            raise unknown("op", glob, names)
+    return [op for op in OPS if not globs or any(fnmatchcase(op.name, glob) for glob in globs)]
+
+
+for _group, _templates in TABLE.items():
+    for _template in _templates.strip().splitlines():
+        register_op(_template.strip(), group=_group)
