@@ -4,7 +4,10 @@ from collections import defaultdict
 
 from shapefuzz.jobs import Sighting
 from shapefuzz.oracles.finding import Severity
+from shapefuzz.oracles.traits import defining
+from shapefuzz.program_edits import PLAINEST_OPS
 from shapefuzz.reports.catalogue import catalogue
+from shapefuzz.reports.report import Report
 from shapefuzz.store import Bucket, Store, size_of
 
 # Lowest cost first. The rest are added to these, so a flood of one severity cannot starve the next.
@@ -13,7 +16,17 @@ _SEVERITY_COST = {
 }  # fmt: skip
 _AGAIN_COST = 4.0
 _LOOKS_KNOWN_COST = 1.5
+_LOOKS_FOUND_COST = 7.0
 _GROUP_COST = {"novel": 0.3, "repeat": 1.0}
+
+
+def _explains(report: Report, sighting: Sighting) -> bool:
+    symptom = sighting.symptom
+    alike = (report.aspect, report.severity, report.cause) == (symptom.aspect, symptom.severity, symptom.cause)
+    # Blame moves a finding to a lower path, and from a probe to an example.
+    alike &= report.oracle == symptom.oracle or symptom.oracle in ("guards", "values")
+    alike &= report.severity != Severity.LENIENT or report.gist == symptom.gist
+    return alike and report.op in (symptom.op, *PLAINEST_OPS) and set(defining(report.traits)) <= set(sighting.traits)
 
 
 class Backlog:
@@ -24,7 +37,21 @@ class Backlog:
         self.group_costs: dict[str, float] = defaultdict(float)
         self.taken: set[str] = set()
         self.changed: set[str] = set()
-        self._looks_known: dict[str, bool] = {}
+        self.found: list[Report] = []
+        self._resemblance: dict[str, float] = {}
+
+    def note_found(self, report: Report) -> None:
+        self.found.append(report)
+        self._resemblance.clear()
+
+    def _resembles(self, sighting: Sighting) -> float:
+        """The cost of looking like a bug that this run has, or that the catalogue has."""
+        symptom, traits = sighting.symptom, set(sighting.traits)
+        keys = {report.known for report in self.found}
+        bugs = [bug for bug in self.known if bug.fits(symptom) and set(bug.match.get("needs", [])) <= traits]
+        if any(bug.key in keys for bug in bugs) or any(_explains(report, sighting) for report in self.found):
+            return _LOOKS_FOUND_COST
+        return _LOOKS_KNOWN_COST if bugs else 0
 
     def add(self, sighting: Sighting) -> None:
         bucket = self.buckets.setdefault(sighting.bucket, Bucket())
@@ -37,10 +64,10 @@ class Backlog:
         bucket = self.buckets[key]
         assert bucket.sighting
         symptom = bucket.sighting.symptom
-        if key not in self._looks_known:
-            self._looks_known[key] = any(bug.fits(symptom) for bug in self.known)
+        if key not in self._resemblance:
+            self._resemblance[key] = self._resembles(bucket.sighting)
         cost = _SEVERITY_COST[symptom.severity] + _AGAIN_COST * bucket.triaged
-        return cost + self.group_costs[bucket.sighting.group] + _LOOKS_KNOWN_COST * self._looks_known[key], key
+        return cost + self.group_costs[bucket.sighting.group] + self._resemblance[key], key
 
     def take(self, again: bool) -> Sighting | None:
         """With `again`, a bucket is due once more whenever it has grown eightfold: it may hide a second bug."""

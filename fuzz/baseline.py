@@ -8,25 +8,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from shapefuzz.oracles.finding import Severity
 from shapefuzz.reports.files import write_atomically
 from shapefuzz.reports.report import Report
+from shapefuzz.reports.text import printable
 from shapefuzz.strategies.errors import UsageError, require_known
 
 FORMAT = 1
 _HEADER = f"""\
 # Findings that this project accepts. Delete an entry to be told of it again. Only `id` is required;
-# the rest lets a run notice that the entry no longer fails.
+# `case` lets a run notice that the entry no longer fails.
 format = {FORMAT}
 """
-_KEYS = ("id", "title", "oracle", "severity", "case", "note")
+_KEYS = ("id", "title", "case", "note")
 
 
 @dataclass(frozen=True)
 class Accepted:
     id: str
-    oracle: str | None = None
-    severity: Severity | None = None
     case: dict[str, Any] | None = None
 
 
@@ -47,16 +45,15 @@ def _entry(data: Any) -> Accepted:
         raise UsageError("each [[finding]] needs an id, and holds only strings")
     for key in data:
         require_known("key", key, _KEYS)
-    if not {"oracle", "severity", "case"} <= data.keys():
+    if "case" not in data:
         return Accepted(data["id"].strip())
-    require_known("severity", data["severity"], map(str, Severity))
     try:
         case = json.loads(data["case"])
     except (ValueError, RecursionError):
         case = None
     if not isinstance(case, dict):
         raise UsageError(f"the case of {data['id']} is not a JSON object")
-    return Accepted(data["id"].strip(), data["oracle"], Severity(data["severity"]), case)
+    return Accepted(data["id"].strip(), case)
 
 
 def read_baseline(path: Path) -> dict[str, Accepted]:
@@ -81,8 +78,7 @@ def extend_baseline(path: Path, reports: Iterable[Report]) -> int:
     text = _text(path).rstrip("\n") + "\n" if path.exists() else _HEADER
     added = sorted((report for report in reports if report.id not in present), key=lambda report: report.id)
     for report in added:
-        values = (report.id, report.title, report.oracle, str(report.severity))
-        rows = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in zip(_KEYS, values, strict=False)]
+        rows = [f"id = {json.dumps(report.id)}", f"title = {json.dumps(printable(report.title), ensure_ascii=False)}"]
         text += "\n".join(["\n[[finding]]", *rows, f"case = '''{json.dumps(report.case)}'''\n"])
     write_atomically(path, text)
     return len(added)

@@ -45,6 +45,8 @@ class Campaign:
         self.worth_triage: Callable[[Sighting], bool] = lambda sighting: True
         self.stopped = False
         self.own_cpu = 0.0
+        for identifier in self._confirmed():
+            self.backlog.note_found(self.findings[identifier].report)
         self._queue_rechecks()
 
     def stop(self, *_: object) -> None:
@@ -63,11 +65,9 @@ class Campaign:
         entries = [entry_of(stored, self.settings.use_catalogue, self.baseline) for stored in self.findings.values()]
         entries.sort(key=lambda entry: not entry.fails(self.settings.fail_on))
         reports = [entry.report for entry in entries if entry.report.state == "confirmed"]
-        rows = {r.id: (r.id, r.oracle, r.severity, r.case) for r in reports}
-        for accepted in self.baseline.values():
-            if accepted.oracle and accepted.severity and accepted.case:
-                rows.setdefault(accepted.id, (accepted.id, accepted.oracle, accepted.severity, accepted.case))
-        queue = tuple(rows.values())
+        cases = {report.id: report.case for report in reports}
+        cases |= {entry.id: entry.case for entry in self.baseline.values() if entry.case and entry.id not in cases}
+        queue = tuple(cases.items())
         for start in range(0, len(queue), _RECHECKS_PER_JOB):
             self.schedule.rechecks.append(RecheckJob(self.settings, queue[start : start + _RECHECKS_PER_JOB]))
 
@@ -145,6 +145,8 @@ class Campaign:
         stored = Stored(report, before.first_seen if before else now(), now(), self.torch)
         if before and not novel:
             stored = replace(before, last_seen=now())
+        if novel and report.state == "confirmed":
+            self.backlog.note_found(report)
         self._put(stored)
         self._save()
         if novel and (not before or report.state == "confirmed"):
@@ -158,8 +160,8 @@ class Campaign:
         self.totals.update(self.unsaved)
         self.unsaved = Counter()
         self.backlog.save()
-        settings, covered = self.settings, sum(key[0] == "op by path" for key in self.totals)
-        self.store.add_moment(Moment(self.totals["cpu ms",] / 1000, self.totals["cases",], len(self.findings), covered))
+        self.store.add_moment(Moment.of(self.totals, len(self.findings)))
+        settings = self.settings
         notes = {
             "torch": self.torch, "seed": settings.seed, "plugins": settings.plugins, "fail_on": settings.fail_on,
             "use_catalogue": settings.use_catalogue, "accepted": sorted(self.baseline),

@@ -1,7 +1,8 @@
 """Judging a case in a process of its own, where a segfault or a hang is a finding like any other."""
 
 import gc
-from collections.abc import Callable, Collection
+import importlib
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -33,6 +34,24 @@ class Examined:
         reasons = {o.variant: o.inconclusive for o in verdict.observations if o.inconclusive}
         guards = tuple(guard for observation in verdict.observations for guard in observation.guards)
         return cls(tuple(verdict.findings), tuple(verdict.first_findings()), reasons, guards)
+
+
+@dataclass(frozen=True)
+class Replayed:
+    """`status` is FAILS, FIXED, or ERROR where a variant reached no verdict."""
+
+    status: str
+    reason: str
+    case: Case
+    finding: Finding | None = None
+
+
+def _counts_as(finding: Finding, stated: Mapping[str, str] | None) -> bool:
+    if not stated:
+        return finding.severity != Severity.COSMETIC
+    # One bug can be silent on one release and raise on another.
+    serious = {Severity.CRASH if finding.cause else finding.severity, stated.get("severity")} <= {"wrong", "crash"}
+    return serious or (finding.oracle, finding.severity) == (stated.get("oracle"), stated.get("severity"))
 
 
 def death(how: str, side: Side) -> Finding:
@@ -71,6 +90,18 @@ class Examiner:
                     raise HarnessFailure(text)
         raise HarnessFailure("a child process ended without a verdict")
 
+    def replay(self, case: Case, stated: Mapping[str, str] | None = None) -> Replayed:
+        """Whether the case still fails as `stated`: the `finding` of its file, if that has one."""
+        examined = self(case)
+        found = [finding for finding in (*examined.first, *examined.findings) if _counts_as(finding, stated)]
+        if found:
+            f = next((f for f in found if stated and f.oracle == stated.get("oracle")), found[0])
+            reason = f"{f.severity} on {f.variant} ({f.oracle}), {f.aspect}: expected {f.expected}, actual {f.actual}"
+            return Replayed("FAILS", reason, case, f)
+        for variant, why in examined.inconclusive.items():
+            return Replayed("ERROR", f"inconclusive on {variant}: {why}", case)
+        return Replayed("FIXED", f"agrees with eager on {', '.join(case.variants)}", case)
+
 
 def is_compiled(case: Case) -> bool:
     return any(path_of(variant) in ("compile", "export") for variant in case.variants)
@@ -78,7 +109,7 @@ def is_compiled(case: Case) -> bool:
 
 _WARM_UP = {
     "format": 1,
-    "inputs": [{"name": "x0", "sizes": [2, 3], "requires_grad": True}],
+    "inputs": [{"name": "x0", "sizes": [2, 3]}],
     "steps": ["v0 = x0.t().reshape(-1)[1:].mul(x0.size(0) // 2).sum()"],
 }
 
@@ -88,7 +119,10 @@ def warm_up(compiled: bool) -> None:
     """Pay torch's lazy imports once, so that forks do not each pay them."""
     # A fork of a process that has run a parallel op hangs.
     torch.set_num_threads(1)
+    # No gradients: on CUDA builds, autograd refuses to run in a fork of a process that has used it.
     case = from_json(_WARM_UP)
     judge(replace(case, variants=("compile.dynamic", "export.nonstrict")) if compiled else case, probing=False)
+    if compiled:
+        importlib.import_module("torch._inductor.lowering")  # The first backward would.
     gc.collect()
     gc.freeze()

@@ -15,6 +15,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+import torch
+
 Send = Callable[[object], None]
 _PR_SET_PDEATHSIG = 1
 _DEATHS = {signal.SIGSEGV: "segfault", signal.SIGBUS: "segfault", signal.SIGKILL: "out of memory"}
@@ -56,6 +58,8 @@ def _confine(limits: Limits, parent: int) -> None:
         os._exit(1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    # torch remakes its thread pool after a fork, and aborts if autograd's threads race to do that.
+    torch.set_num_threads(1)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(OSError, ValueError):  # No /proc, or a lower cap is in force already.
         pages = int(Path("/proc/self/statm").read_text().split()[0])

@@ -9,41 +9,53 @@ from typing import Any
 import torch
 
 from shapefuzz.examine import Examiner
-from shapefuzz.isolation import Died, HarnessError, Send
+from shapefuzz.isolation import Died, HarnessError, Limits, Send
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.oracles.judge import judge, undisturbed
+from shapefuzz.oracles.traits import defining, traits_of
 from shapefuzz.plugins import load_plugins
+from shapefuzz.program_edits import only_what_feeds
 from shapefuzz.reports.catalogue import known_bug
 from shapefuzz.reports.report import Report, report_of
 from shapefuzz.reports.reproducer import DEATHS, reproducer
 from shapefuzz.settings import Settings
-from shapefuzz.strategies.case import Case, path_of
+from shapefuzz.strategies.case import ALL_VARIANTS, Case, path_of
 from shapefuzz.strategies.codec import from_json, pretty, to_json
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.kinds import KINDS, draw_case
-from shapefuzz.strategies.syntax import op_name
+from shapefuzz.strategies.syntax import mutates, op_name
 from shapefuzz.tally import Counts, tally
 from shapefuzz.triage import Reduction, Symptom, fails_as_stated, run_script
 
 
 @dataclass(frozen=True)
 class Sighting:
-    """An unreduced finding. Cases travel as JSON; `earlier` ran before it in the same process."""
+    """An unreduced finding. Cases travel as JSON; `earlier` ran before it in the same process.
+
+    `traits` are those of the steps that feed the finding, so they include what its reduced form will have.
+    """
 
     symptom: Symptom
-    families: tuple[str, ...]
+    traits: tuple[str, ...]
     case: dict[str, Any]
     earlier: tuple[dict[str, Any], ...] = ()
 
     @property
     def bucket(self) -> str:
         """Sightings that share this are probably one bug."""
-        return "|".join(map(str, (*astuple(self.symptom), *self.families)))
+        return "|".join(map(str, (*astuple(self.symptom), *defining(self.traits))))
 
     @property
     def group(self) -> str:
-        """Buckets that differ only in the op. They may be one bug too."""
-        return replace(self, symptom=replace(self.symptom, op="")).bucket
+        """Buckets that differ only in the op or in traits. They may be one bug too."""
+        return replace(self, symptom=replace(self.symptom, op=""), traits=()).bucket
+
+    @classmethod
+    def of(cls, case: Case, finding: Finding, earlier: list[dict[str, Any]]) -> "Sighting":
+        mutation = any(mutates(step.code) for step in case.steps)
+        feeding = only_what_feeds(case, finding.step) if finding.step and not mutation else case
+        alone = replace(case, variants=(finding.variant,)) if finding.variant in ALL_VARIANTS else case
+        return cls(Symptom.of(case, finding), traits_of(feeding, finding), to_json(alone), tuple(earlier[-30:]))
 
 
 @dataclass(frozen=True)
@@ -104,11 +116,9 @@ class FuzzJob:
             except Exception:
                 send(HarnessError(f"{pretty(to_json(case)) if case else ''}\n{traceback.format_exc()}".strip()))
                 continue
-            data = to_json(case)
-            symptoms = [Symptom.of(case, finding) for finding in verdict.first_findings()]
-            sightings = tuple(Sighting(symptom, case.families, data, tuple(earlier[-30:])) for symptom in symptoms)
+            sightings = tuple(Sighting.of(case, finding, earlier) for finding in verdict.first_findings())
             send(Ran(_digest(case), tally(self.kind, verdict), sightings))
-            earlier.append(data)
+            earlier.append(to_json(case))
 
 
 def ran_until_death(died: Died, case: Case, earlier: list[Case]) -> Ran:
@@ -146,7 +156,8 @@ class TriageJob:
         # A fork for each try costs more than most tries do, so it is kept for when state or death is in play.
         careful = self.isolated or symptom.aspect in DEATHS or bool(candidate.history)
         examiner = forking if careful else replace(forking, limits=None)
-        send(Triaged(finish(Reduction(candidate, finding, examiner), self.settings, self.confirmed)))
+        reduction = Reduction(candidate, finding, examiner)
+        send(Triaged(finish(reduction, self.settings.limits, self.settings.use_catalogue, self.confirmed)))
 
 
 def unrepeatable(case: Case, symptom: Symptom) -> Report:
@@ -161,16 +172,17 @@ def unrepeatable(case: Case, symptom: Symptom) -> Report:
     return replace(report, id=f"flaky-{report.id}")
 
 
-def finish(reduction: Reduction, settings: Settings, confirmed: frozenset[str] = frozenset()) -> Report:
+def finish(reduction: Reduction, limits: Limits, use_catalogue: bool, confirmed: frozenset[str] = frozenset()) -> Report:
     """Reduce, look the finding up in the catalogue, write its script, and run that."""
     reduction.run()
-    report = reduction.report()
-    if settings.use_catalogue and (bug := known_bug(report, torch.__version__)):
+    report = report_of(reduction.case, reduction.finding)
+    if use_catalogue and (bug := known_bug(report, torch.__version__)):
         report = replace(report, id=bug.key, known=bug.key)
-    seconds = settings.limits.seconds
-    report = replace(report, script=reproducer(reduction.case, reduction.finding, report.title, settings.plugins, seconds))
     if report.id in confirmed:
         return report
+    seconds = limits.seconds
+    script = reproducer(reduction.case, reduction.finding, report.title, reduction.examine.plugins, seconds)
+    report = replace(reduction.explained(report), script=script)
     status, errors = run_script(report.script, seconds + 60, reduction.examine.beat)
     if fails_as_stated(report, status, errors):
         return replace(report, state="confirmed")
@@ -180,28 +192,27 @@ def finish(reduction: Reduction, settings: Settings, confirmed: frozenset[str] =
 
 @dataclass(frozen=True)
 class RecheckJob:
-    """Whether stored or accepted findings still fail: for each, its id, its oracle, its severity and its case."""
+    """Whether stored or accepted findings still fail. `cases` holds the id and the case of each."""
 
     settings: Settings
-    findings: tuple[tuple[str, str, Severity, dict[str, Any]], ...]
+    cases: tuple[tuple[str, dict[str, Any]], ...]
     isolated: bool = False
 
     @property
     def compiles(self) -> bool:
-        return any(v.startswith(("compile", "export")) for *_, case in self.findings for v in case.get("variants", ()))
+        return any(word in str(case.get("variants")) for _, case in self.cases for word in ("compile", "export"))
 
     def __call__(self, send: Send) -> None:
         load_plugins(self.settings.plugins)
         examine = Examiner(limits=self.settings.limits, beat=lambda: send("alive"))
-        for identifier, oracle, severity, data in self.findings:
+        for identifier, data in self.cases:
             try:
                 case = from_json(data)
             except UsageError:  # It needs a plugin that this run does not have.
                 continue
-            examined = examine(case, probing=False)
-            fails = any(f.oracle == oracle and f.severity == severity for f in examined.findings)
-            if fails or not examined.inconclusive:
-                send(Rechecked(identifier, fails))
+            status = examine.replay(case, data.get("finding")).status
+            if status != "ERROR":
+                send(Rechecked(identifier, status == "FAILS"))
 
 
 Job = FuzzJob | TriageJob | RecheckJob

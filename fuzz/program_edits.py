@@ -1,6 +1,7 @@
 """Edits that make the program of a case simpler."""
 
 import ast
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -17,6 +18,7 @@ from shapefuzz.strategies.syntax import (
     mutates,
     names_in,
     op_name,
+    operators_in,
     parse,
     renamed,
     rewrite,
@@ -53,6 +55,15 @@ def only_what_feeds(case: Case, name: str) -> Case:
     needed = ancestors(case.steps, [name])
     outputs = (name,) if name in case.outputs else ()
     return with_steps(replace(case, outputs=outputs), (step for step in case.steps if step.name in needed))
+
+
+def arithmetic_parts(case: Case, name: str | None) -> Iterator[Case]:
+    """The case ending in each arithmetic expression inside the step, innermost first."""
+    for step in (step for step in case.steps if step.name == name):
+        for node in list(ast.walk(parse(step.code)))[:0:-1] if not step.region and "lambda" not in step.code else ():
+            whole = isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare | ast.Call)
+            if whole and is_arithmetic(code := ast.unparse(node)) and operators_in(code):
+                yield only_what_feeds(_with_code(replace(case, outputs=(step.name,)), step, code), step.name)
 
 
 def renumbered(case: Case) -> Case:
@@ -172,16 +183,22 @@ def drop_settings(case: Case) -> Iterator[Case]:
 
 def _simpler(node: ast.expr, values: dict[str, Any]) -> Iterator[ast.expr]:
     code = ast.unparse(node)
-    if isinstance(node, ast.Constant | ast.Slice | ast.Lambda) or code.removeprefix("-").isdigit():
+    if isinstance(node, ast.List | ast.Tuple):
+        for dropped in node.elts if len(node.elts) > 1 else ():
+            yield type(node)([item for item in node.elts if item is not dropped], ast.Load())
+    elif isinstance(node, ast.Constant | ast.Slice | ast.Lambda) or code.removeprefix("-").isdigit():
         if code.removeprefix("-").isdigit() and abs(int(code)) > 2:
             yield parse("2" if int(code) > 0 else "-2")
-        return
-    if is_arithmetic(code) or type(values.get(code)) in (int, bool, float):
+    elif is_arithmetic(code) or type(values.get(code)) in (int, bool, float):
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.RShift | ast.LShift | ast.Pow):
+            # Shifts and powers are divisions and products to sympy, so let the finding say that.
+            operator = ast.FloorDiv() if isinstance(node.op, ast.RShift) else ast.Mult()
+            yield from (ast.BinOp(node.left, operator, right) for right in (node.right, ast.Constant(2), node.left))
         operands = node.args if isinstance(node, ast.Call) else ast.iter_child_nodes(node)
         if op_name(code) not in SIZE_QUERIES:
             yield from (child for child in operands if isinstance(child, ast.expr))
         try:
-            value = eval(code, {"torch": torch}, values)
+            value = eval(code, {"torch": torch, "math": math}, values)
         except Exception:  # A name is out of reach here, or eager refuses; there is then no literal to try.
             value = None
         if type(value) in (int, bool, float):
@@ -191,9 +208,6 @@ def _simpler(node: ast.expr, values: dict[str, Any]) -> Iterator[ast.expr]:
             yield ast.Call(node.func, node.args, [other for other in node.keywords if other is not keyword])
         if node.args and not node.keywords:
             yield ast.Call(node.func, node.args[:-1], [])
-    elif isinstance(node, ast.List | ast.Tuple) and len(node.elts) > 1:
-        for dropped in node.elts:
-            yield type(node)([item for item in node.elts if item is not dropped], ast.Load())
 
 
 def simplify_expressions(case: Case) -> Iterator[Case]:

@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import sqlite3
+import uuid
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -27,7 +28,7 @@ _APPLICATION_ID = 0x7366757A
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE cases (digest INTEGER PRIMARY KEY);
-CREATE TABLE counts (key TEXT PRIMARY KEY, n INTEGER NOT NULL);
+CREATE TABLE counts (run TEXT, key TEXT, n INTEGER NOT NULL, PRIMARY KEY (run, key));
 CREATE TABLE buckets (
     bucket TEXT, torch TEXT, seen INTEGER NOT NULL, triaged INTEGER NOT NULL, sighting TEXT,
     PRIMARY KEY (bucket, torch)
@@ -76,7 +77,7 @@ def size_of(sighting: Sighting) -> tuple[int, str]:
 def _sighting(text: str) -> Sighting:
     data = json.loads(text)
     symptom = Symptom(**{**data["symptom"], "severity": Severity(data["symptom"]["severity"])})
-    return Sighting(symptom, tuple(data["families"]), data["case"], tuple(data["earlier"]))
+    return Sighting(symptom, tuple(data["traits"]), data["case"], tuple(data["earlier"]))
 
 
 class Store:
@@ -84,6 +85,7 @@ class Store:
 
     def __init__(self, folder: Path, connection: sqlite3.Connection) -> None:
         self.folder, self.sql = folder, connection
+        self.run = uuid.uuid4().hex
 
     def commit(self) -> None:
         self.sql.commit()
@@ -96,11 +98,19 @@ class Store:
         return [digest for (digest,) in self.sql.execute("SELECT digest FROM cases")]
 
     def add_counts(self, counts: Counts) -> None:
-        rows = [(json.dumps(key), n) for key, n in counts.items()]
-        self.sql.executemany("INSERT INTO counts VALUES (?, ?) ON CONFLICT DO UPDATE SET n = n + excluded.n", rows)
+        rows = [(self.run, json.dumps(key), n) for key, n in counts.items()]
+        self.sql.executemany("INSERT INTO counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET n = n + excluded.n", rows)
+
+    def absorb_counts(self, other: "Store") -> None:
+        """Counts are kept per run, so a run that both stores hold is counted once."""
+        statement = "INSERT INTO counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET n = max(n, excluded.n)"
+        self.sql.executemany(statement, other.sql.execute("SELECT run, key, n FROM counts"))
 
     def counts(self) -> Counts:
-        return Counter({tuple(json.loads(key)): n for key, n in self.sql.execute("SELECT key, n FROM counts")})
+        rows = self.sql.execute("SELECT key, sum(n) FROM counts GROUP BY key")
+        counts = Counter({tuple(json.loads(key)): n for key, n in rows})
+        counts["cases",] = self.sql.execute("SELECT count(*) FROM cases").fetchone()[0]
+        return counts
 
     def put_bucket(self, key: str, torch: str, bucket: Bucket) -> None:
         sighting = bucket.sighting and json.dumps(asdict(bucket.sighting))

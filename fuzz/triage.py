@@ -13,9 +13,9 @@ from shapefuzz.oracles.finding import Finding, Severity
 from shapefuzz.oracles.judge import undisturbed
 from shapefuzz.oracles.paths.guard_origins import traced_guards
 from shapefuzz.oracles.paths.variants import is_symbolic
-from shapefuzz.program_edits import PLAINEST_OPS, only_what_feeds, renumbered
+from shapefuzz.program_edits import PLAINEST_OPS, arithmetic_parts, only_what_feeds, renumbered
 from shapefuzz.reducer import EDITS, Edit, minimise
-from shapefuzz.reports.report import Report, report_of
+from shapefuzz.reports.report import Report
 from shapefuzz.reports.reproducer import DEATHS
 from shapefuzz.strategies.case import ALL_VARIANTS, Case, path_of
 
@@ -81,7 +81,7 @@ class Reduction:
             for _ in range(3):
                 budget = 12 if self.finding.aspect == "hang" else 70 if is_compiled(self.case) else 250
                 minimise(self.case, self.adopt, budget, self.edits)
-                if not (self._blame_lowest_path() or self._blame_first_step()):
+                if not (self._blame_lowest_path() or self._blame_first_step() or self._blame_part()):
                     break
             self._tidy()
 
@@ -124,6 +124,15 @@ class Reduction:
             for variant in (*variants, *self.case.variants)
         )
 
+    def _blame_part(self) -> bool:
+        """Arithmetic inside the diverging step that is wrong by itself is the cause."""
+        if self.finding.aspect in DEATHS or "fake" not in self.examine.paths:
+            return False
+        return any(
+            self.adopt(replace(part, variants=("fake.symbolic",)), lambda other: other.severity == Severity.WRONG)
+            for part in arithmetic_parts(self.case, self.finding.step)
+        )
+
     def _tidy(self) -> None:
         case, side = self.case, self.finding.comparison.actual
         if not side.earlier:
@@ -132,10 +141,9 @@ class Reduction:
             case = renumbered(case if is_compiled(case) else replace(case, backend=Case.backend))
         self.adopt(case)
 
-    def report(self) -> Report:
+    def explained(self, report: Report) -> Report:
         """With the guards, if they matter, and what each lower path makes of the case."""
         case, finding = self.case, self.finding
-        report = report_of(case, finding)
         if finding.aspect in DEATHS:
             return report
         guards: Sequence[str] = ()

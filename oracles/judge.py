@@ -151,4 +151,7 @@ def judge(
             for name, oracle in ORACLES.items():
                 if observation.samples and (not oracles or name in oracles):
                     verdict.findings += oracle(observation)
+            # A refusal that the control does not share is a finding, and so a verdict.
+            if any(f.variant == observation.variant and f.severity == Severity.SPECIALISES for f in verdict.findings):
+                observation.inconclusive = None
     return verdict

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from shapefuzz.oracles.compare import SHAPE, crashes, differences, from_difference, from_reading, is_inner, real_samples
 from shapefuzz.oracles.finding import Finding, Severity
-from shapefuzz.oracles.paths.observation import Observation
+from shapefuzz.oracles.paths.observation import Observation, name_at
 from shapefuzz.strategies import generated_class
-from shapefuzz.strategies.case import Input
+from shapefuzz.strategies.case import Input, tensors_of
 
 
 def check(observation: Observation) -> Iterator[Finding]:
@@ -14,6 +14,8 @@ def check(observation: Observation) -> Iterator[Finding]:
     for reading in observation.read("round trip"):
         if not reading.value:
             yield from_reading("subclass", observation, reading, True, Severity.WRONG)
+    for reading in observation.read("size expression"):
+        yield from_reading("subclass", observation, reading, [], Severity.COSMETIC)
     asked = {
         f"args[{position}]": generated_class.queries_in_python(dict(spec.wrappers[-1].traits))
         for position, spec in enumerate(observation.case.inputs)
@@ -22,7 +24,9 @@ def check(observation: Observation) -> Iterator[Finding]:
     for reading in observation.read("python queries"):
         if asked.get(reading.subject, reading.value) != reading.value:
             yield from_reading("subclass", observation, reading, asked[reading.subject], Severity.WRONG)
-    for sample in real_samples(observation, "trace", "call"):
+    # How a padded or packed class stores a result depends on the ops used, which a compiler may change.
+    traits = {value for spec in tensors_of(observation.case.inputs) for w in spec.wrappers for _, value in w.traits}
+    for sample in real_samples(observation, "trace", *(() if traits & {"padded", "packed"} else ("call",))):
         for difference in differences(sample.real, sample.got, ("type", *SHAPE)):
-            if is_inner(difference.address):
+            if is_inner(difference.address) and name_at(difference.address) != "gradients":
                 yield from_difference("subclass", observation, sample, difference)

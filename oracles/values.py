@@ -9,8 +9,8 @@ from shapefuzz.oracles.compare import SHAPE, Difference, differences, from_diffe
 from shapefuzz.oracles.finding import Finding
 from shapefuzz.oracles.paths.eager import same_data
 from shapefuzz.oracles.paths.observation import Observation, Sample, name_at
-from shapefuzz.strategies.case import Case
-from shapefuzz.strategies.op_table import ARBITRARY_VALUES
+from shapefuzz.strategies.case import Case, tensors_of
+from shapefuzz.strategies.op_table import ARBITRARY_VALUES, OVERLAPPING_VIEWS
 from shapefuzz.strategies.syntax import mutates, names_in, op_name
 
 
@@ -19,6 +19,11 @@ def _arbitrary(case: Case) -> set[str | None]:
     everything: set[str | None] = {None, "gradients", *(step.name for step in case.steps)}
     # The fake process group moves no data.
     if "dtensor" in case.families:
+        return everything
+    # What a write to memory that overlaps itself leaves there is undefined.
+    expands = any(0 in spec.strides for call in case.calls for spec in tensors_of(call))
+    expands |= any(op_name(step.code) in OVERLAPPING_VIEWS for step in case.steps)
+    if expands and any(mutates(step.code) for step in case.steps):
         return everything
     tainted: set[str | None] = set()
     for step in case.steps:

@@ -3,9 +3,15 @@
 import os
 from pathlib import Path
 
-from shapefuzz.reports.results import Entry, Event, Finished, Found, Results
+from shapefuzz.reports.junit import junit_xml
+from shapefuzz.reports.markdown import issue_draft, summary_markdown
+from shapefuzz.reports.page import html_page
+from shapefuzz.reports.report import Report
+from shapefuzz.reports.results import Event, Finished, Found, Results
 from shapefuzz.reports.summary import summary_json
 from shapefuzz.strategies.codec import pretty
+
+_REPORTS = {"summary.json": summary_json, "junit.xml": junit_xml, "summary.md": summary_markdown, "report.html": html_page}
 
 
 def write_atomically(path: Path, text: str) -> None:
@@ -18,19 +24,25 @@ def write_atomically(path: Path, text: str) -> None:
         partial.unlink(missing_ok=True)
 
 
-def write_finding(folder: Path, entry: Entry) -> None:
-    report = entry.report
-    target = folder / "findings" / report.id
-    target.mkdir(parents=True, exist_ok=True)
-    write_atomically(target / "case.json", pretty(report.case) + "\n")
+def write_case(folder: Path, report: Report) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    write_atomically(folder / "case.json", pretty(report.case) + "\n")
     if report.script:
-        write_atomically(target / "repro.py", report.script)
+        write_atomically(folder / "repro.py", report.script)
+
+
+def write_finding(campaign: Path, report: Report) -> None:
+    folder = campaign / "findings" / report.id
+    write_case(folder, report)
+    if report.script:
+        write_atomically(folder / "issue.md", issue_draft(report))
 
 
 def write_reports(results: Results) -> None:
     for entry in results.entries:
-        write_finding(results.folder, entry)
-    write_atomically(results.folder / "summary.json", summary_json(results))
+        write_finding(results.folder, entry.report)
+    for name, render in _REPORTS.items():
+        write_atomically(results.folder / name, render(results))
 
 
 class Files:
@@ -40,6 +52,6 @@ class Files:
     def __call__(self, event: Event) -> None:
         match event:
             case Found(entry):
-                write_finding(self.folder, entry)
+                write_finding(self.folder, entry.report)
             case Finished(results):
                 write_reports(results)

@@ -1,9 +1,12 @@
 """A Report: one reduced finding as it is stored and shown."""
 
 import hashlib
+import platform
 import re
 from dataclasses import asdict, dataclass, fields
 from typing import Any
+
+import torch
 
 from shapefuzz.oracles.finding import Finding, Severity
 from shapefuzz.oracles.traits import defining, traits_of
@@ -42,6 +45,7 @@ class Report:
     ops: tuple[str, ...]
     steps: int
     case: dict[str, Any]
+    environment: str
     guards: tuple[str, ...] = ()
     paths: tuple[tuple[str, str], ...] = ()
     script: str = ""
@@ -106,5 +110,9 @@ def report_of(case: Case, finding: Finding) -> Report:
         inputs="\n".join(inputs_source(call, name) for call, name in zip(case.calls, names, strict=True)),
         ops=tuple(dict.fromkeys(op_name(step.code) for step in case.steps)),
         steps=len(case.steps),
-        case=to_json(case),
+        case={**to_json(case), "finding": {"oracle": finding.oracle, "severity": str(finding.severity)}},
+        environment=(
+            f"PyTorch version: {torch.__version__} ({torch.version.git_version})\n"
+            f"Python version: {platform.python_version()}\nOS: {platform.system()} {platform.machine()}"
+        ),
     )

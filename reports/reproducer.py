@@ -51,8 +51,8 @@ class _Script:
             lines.append(f"leaked = watch_pauses({program})")
         if "mutated" in watched:
             lines, program = [*lines, "mutated = []"], f"watch_mutation({program}, mutated)"
-        if "environments" in watched:
-            lines, backend = [*lines, "environments = []"], f"recording({backend}, environments)"
+        if "graphs" in watched:
+            lines, backend = [*lines, "graphs = []"], f"recording({backend}, graphs)"
         if side.stage == "eager":
             function = program
         elif side.stage == "call":

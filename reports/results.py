@@ -31,6 +31,10 @@ class Moment:
     findings: int
     covered: int
 
+    @classmethod
+    def of(cls, counts: Counter[tuple[str, ...]], findings: int) -> "Moment":
+        return cls(counts["cpu ms",] / 1000, counts["cases",], findings, sum(key[0] == "op by path" for key in counts))
+
 
 @dataclass
 class Results:

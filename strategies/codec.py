@@ -99,11 +99,16 @@ def read_json(path: str | Path) -> Any:
         raise UsageError(f"{path}: truncated or not JSON ({error})") from None
 
 
+def case_data(path: str | Path) -> Any:
+    data = read_json(path)
+    return data["case"] if isinstance(data, dict) and "case" in data else data
+
+
 def load_case(path: str | Path) -> Case:
     """Read a case file, or the case of a catalogue entry. Raises UsageError, a ValueError, if it is bad."""
-    data = read_json(path)
+    data = case_data(path)
     try:
-        return from_json(data["case"] if isinstance(data, dict) and "case" in data else data)
+        return from_json(data)
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
 
@@ -114,7 +119,9 @@ def from_json(data: Any, *, depth: int = 0) -> Case:
         raise UsageError(f"format {version} is newer than format {FORMAT}; upgrade shapefuzz to read it")
     if version < 1:
         raise UsageError(f"there is no format {version}")
-    _only_keys(data, ["format", *(f.name for f in fields(Case))])
+    _only_keys(data, ["format", "finding", *(f.name for f in fields(Case))])
+    for value in _typed(data.get("finding", {}), dict, "finding").values():
+        _typed(value, str, "each value in finding")
     inputs = _arguments(data.get("inputs"))
     defined = {spec.name for spec in inputs}
     steps: list[Step] = []

@@ -24,7 +24,7 @@ _CONSTANTS = {
     for name in (*DTYPES, "contiguous_format", "channels_last", "channels_last_3d", "preserve_format")
 }
 _ATTRIBUTES = ("mT", "real", "shape", "device_mesh")
-_HELPERS = (*SCALAR_FUNCTIONS, "Shard", "Replicate", "Partial", "fake_mesh")
+_HELPERS = (*SCALAR_FUNCTIONS, "Shard", "Replicate", "Partial")
 _CONTAINERS = (ast.List, ast.Tuple, ast.Subscript, ast.Slice, ast.IfExp, ast.BinOp, ast.UnaryOp, ast.Compare)
 
 

@@ -58,7 +58,7 @@ class Kind:
 
 
 KINDS = {
-    "tensor": Kind(38, 12, CORE, (1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 10, 14, 20), CORE_VARIANTS),
+    "tensor": Kind(38, 12, CORE, (1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 7, 8, 12, 20), CORE_VARIANTS),
     "arithmetic": Kind(7, 80, {"arithmetic": 1}, (1, 2, 3, 4), ({"fake.symbolic": 9, "proxy.symbolic": 1},)),
     "unbacked": Kind(
         8, 6, {**WRAPPED, "unbacked": 60, "arithmetic": 6}, (1, 2, 3, 4),
@@ -133,7 +133,8 @@ def _dresser(rng: Random, family: str) -> Callable[[Random, Input], Input]:
 
 
 def _draw_style(rng: Random, kind: str, family: str | None) -> Style:
-    dims = weighted(rng, DIM_STYLES)
+    # Among subclasses, a static dim beside a dynamic one would pin it and hide the class's own doing.
+    dims = weighted(rng, {dims: w for dims, w in DIM_STYLES.items() if kind != "subclass" or len(dims) == 1})
     if chance(rng, {"unbacked": 25, "subclass": 5}.get(kind, 0)):
         dims = ("dynamic", "dynamic", "unbacked")
     gradients = chance(rng, {"tensor": 8, "compiled": 35, "subclass": 55}.get(kind, 0))

@@ -319,3 +319,4 @@ ARBITRARY_VALUES = frozenset({
     "new_empty", "empty_like", "empty_strided", "resize_", "rand_like", "max", "argmin", "median", "kthvalue",
     "topk", "cummax", "index_copy", "index_put", "searchsorted", "bucketize", "as_strided",
 })  # fmt: skip
+OVERLAPPING_VIEWS = frozenset({"expand", "expand_as", "broadcast_to", "broadcast_tensors", "unfold"})

@@ -6,6 +6,7 @@ from random import Random
 
 from shapefuzz.strategies import generated_class
 from shapefuzz.strategies.case import Wrapper
+from shapefuzz.strategies.chance import chance
 
 Traits = Mapping[str, str]
 
@@ -75,4 +76,6 @@ FAMILIES.update(
 
 
 def draw_wrapper(rng: Random, family: str) -> Wrapper:
-    return Wrapper(family, tuple((trait, rng.choice(c)) for trait, c in FAMILIES[family].traits.items()))
+    """Each trait leans to its plainest choice, so that one bug in a trait does not mask most cases."""
+    traits = FAMILIES[family].traits.items()
+    return Wrapper(family, tuple((trait, rng.choice(c) if chance(rng, 60) else c[0]) for trait, c in traits))

@@ -54,8 +54,10 @@ def op_name(code: str) -> str:
 @lru_cache(4096)
 def is_arithmetic(code: str) -> bool:
     node = parse(code)
-    operators = ast.BinOp | ast.UnaryOp | ast.Compare | ast.IfExp
-    return isinstance(node, operators) or is_scalar_call(node) or op_name(code) in SIZE_QUERIES
+    calls = [call for call in ast.walk(node) if isinstance(call, ast.Call)]
+    if not all(is_scalar_call(call) or _name_of(call) in SIZE_QUERIES for call in calls):
+        return False
+    return isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare | ast.IfExp | ast.Call)
 
 
 @lru_cache(4096)

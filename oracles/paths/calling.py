@@ -16,11 +16,11 @@ from shapefuzz.oracles.paths.edges import distinct_probes
 from shapefuzz.oracles.paths.failure import describe
 from shapefuzz.oracles.paths.guard_origins import dynamo_guards, misplaced_guards
 from shapefuzz.oracles.paths.observation import Observation, Outcome, Reading, Sample
-from shapefuzz.oracles.paths.readers import compilations, numbers_in, recording
+from shapefuzz.oracles.paths.readers import compilations, has_symbols, numbers_in, recording, roundabout_sizes
 from shapefuzz.strategies.case import Arguments, Case, Input, tensors_of, unwrapped
 from shapefuzz.strategies.layout import resized
 from shapefuzz.strategies.lift import build_program, dims_of
-from shapefuzz.strategies.probes import neighbours, with_other_data
+from shapefuzz.strategies.probes import neighbours, with_other_data, with_size
 
 _INPUT_REJECTED = re.compile(r"Guard failed|Expected input at|Expected input .* to be")
 _ASSUMPTION_BROKEN = re.compile(r"Runtime assertion failed|Invalid value range")
@@ -35,8 +35,8 @@ def _reset() -> None:
 def observe_compile(case: Case, variant: str, eager: Eager) -> Observation:
     _reset()
     observation = Observation(case, variant)
-    environments: list[Any] = []
-    compiled = variants.start(variant, case, build_program(case), case.inputs, recording(case.backend, environments))()
+    graphs: list[Any] = []
+    compiled = variants.start(variant, case, build_program(case), case.inputs, recording(case.backend, graphs))()
     earlier: tuple[Arguments, ...] = ()
     for call in case.calls:
         try:
@@ -51,18 +51,38 @@ def observe_compile(case: Case, variant: str, eager: Eager) -> Observation:
             break
         earlier += (call,)
     observation.probes = len(observation.samples) - 1
-    for env in environments:
+    for env in (recorded.env for recorded in graphs):
         observation.has_unbacked |= any(map(env.is_unbacked_symint, env.var_to_range))
         observation.guards += dynamo_guards(env)
-    if environments and variant in ("compile.dynamic", "compile.marked"):
-        observation.readings += misplaced_guards(case, environments[0])
-        if any(environments[0].var_to_sources):
-            observation.symbolic_steps = frozenset(s.name for s in tensors_of(case.inputs) if set(s.dims) - {"static"})
+    if graphs and variant in ("compile.dynamic", "compile.marked"):
+        observation.readings += misplaced_guards(case, graphs[0].env)
+        observation.symbolic_steps = _symbolic_names(case, graphs[0].graph)
+        if "dtensor" in case.families:
+            observation.readings += _drifted_sizes(case, eager, graphs[0])
     refused = any(s.got.failure and s.got.failure.kind == "ConstraintViolationError" for s in observation.samples)
     if set(case.families) - {"parameter"} and (refused or compilations() > 1):
         plain = case.with_calls([unwrapped(call) for call in case.calls])
         observation.control = observe_compile(plain, variant, Eager(plain))
     return observation
+
+
+def _symbolic_names(case: Case, graph: torch.fx.Graph) -> frozenset[str]:
+    """Dynamo names nodes after the variables that they come from or go to."""
+    names = {spec.name for spec in case.inputs} | {step.name for step in case.steps}
+    symbolic = (node.name.lower() for node in graph.nodes if has_symbols(node.meta.get("example_value")))
+    return frozenset(names & {name.removeprefix("l_").strip("_") for name in symbolic})
+
+
+def _drifted_sizes(case: Case, eager: Eager, recorded: Any) -> Iterator[Reading]:
+    """Sizes that the trace makes a detour to, where eager at the next size up still gives the input's size."""
+    for _, size in roundabout_sizes(recorded)[:1]:
+        try:
+            here, there = eager.run(case.inputs)[1], eager.run(with_size(case.inputs, size, size + 1))[1]
+        except Unusable:
+            return
+        sizes = numbers_in(here), numbers_in(there)
+        if len(sizes[0]) == len(sizes[1]) and all(b == a + 1 for a, b in zip(*sizes, strict=True) if a == size):
+            yield Reading("size expression", "roundabout_sizes(graphs[0])", roundabout_sizes(recorded))
 
 
 def _with_assumptions_declared(sample: Sample) -> Sample:

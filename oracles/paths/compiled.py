@@ -30,7 +30,6 @@ def compile_automatic(program: Program, backend: Any) -> Program:
 def compile_marked(program: Program, dims: Dims, backend: Any) -> Program:
     compiled = whole_graph(program, backend, dynamic=None)
     marks = {
-        "static": torch._dynamo.mark_static,
         "duck": torch._dynamo.maybe_mark_dynamic,
         "dynamic": torch._dynamo.mark_dynamic,
         "unbacked": torch._dynamo.decorators.mark_unbacked,
@@ -39,7 +38,7 @@ def compile_marked(program: Program, dims: Dims, backend: Any) -> Program:
     def call(*args: Any) -> dict[str, Any]:
         for arg, kinds in zip(args, dims, strict=True):
             for dim, kind in enumerate(kinds):
-                if kind != "dynamic" or not isinstance(arg.size(dim), int) or arg.size(dim) > 1:
+                if kind == "unbacked" or (kind != "static" and isinstance(arg.size(dim), int) and arg.size(dim) > 1):
                     marks[kind](arg, dim)  # type: ignore[operator]
         return compiled(*args)
 
@@ -101,10 +100,9 @@ def compile_in_fake_mode(program: Program, backend: Any) -> Program:
 
 def exported(program: Program, args: list[Any], shapes: list[Any], strict: bool = False) -> Program:
     class Module(torch.nn.Module):
-        def forward(self, *args: Any) -> dict[str, Any]:
-            return program(*args)
+        forward = staticmethod(program)
 
-    return torch.export.export(Module(), tuple(args), dynamic_shapes={"args": tuple(shapes)}, strict=strict).module()
+    return torch.export.export(Module(), tuple(args), dynamic_shapes=tuple(shapes), strict=strict).module()
 
 
 def automatic_shapes(args: list[Any], dims: Dims) -> list[Any]:

@@ -14,6 +14,7 @@ from shapefuzz.oracles.paths.readers import close, geometry, watch_mutation
 from shapefuzz.oracles.paths.traced import Program
 from shapefuzz.strategies.case import Arguments, Case, Input, tensors_of
 from shapefuzz.strategies.lift import build_inputs, build_program
+from shapefuzz.strategies.syntax import is_arithmetic
 
 Announce = Callable[[str, Arguments, tuple[Arguments, ...]], None]
 
@@ -58,6 +59,7 @@ class Eager:
     def __init__(self, case: Case, announce: Announce = lambda *run: None, probing: bool = True) -> None:
         self.case, self.announce, self.probing = case, announce, probing
         self.program = build_program(case)
+        self._only_arithmetic = all(is_arithmetic(step.code) for step in case.steps)
         self._inputs: dict[Arguments, list[Any]] = {}
         self._runs: dict[tuple[Arguments, bool], tuple[Outcome, dict[str, Any]]] = {}
 
@@ -70,7 +72,7 @@ class Eager:
     def run(self, call: Arguments, backward: bool = False) -> tuple[Outcome, dict[str, Any]]:
         key = (call, backward and needs_gradients(call))
         if key not in self._runs:
-            args = fresh_inputs(call)
+            args = self.untouched_inputs(call) if self._only_arithmetic else fresh_inputs(call)
             before = _fixed_metadata(args)
             mutated: list[bool] = []
             program = watch_mutation(self.program, mutated)

@@ -37,6 +37,7 @@ _DECLARED_MESSAGES = {
     r"aot_autograd\(\) does not yet handle|Encountered aliased inputs that are mutated": (
         "AOTAutograd refuses this aliasing"
     ),
+    r"refers? to a single memory location": "writes to overlapping memory",
     r"guessed its metadata incorrectly|__coerce_same_metadata_as_tangent__": "tangent differs from the guess",
 }
 # Errors of eager that no path without data, or without this device's kernels, could foresee.
@@ -68,7 +69,7 @@ class Failure:
     @property
     def gist(self) -> str:
         """The start of the message, without what varies from one case to the next."""
-        text = re.sub(r"^.*(?=is not tracked with proxy)| for <.*", "", self.message.partition("\n")[0])
+        text = re.sub(r"^.*(?=is not tracked with proxy)| for <.*|(?<=recursion depth).*", "", self.message.partition("\n")[0])
         text = re.sub(r"\(.*\)|\[.*\]|\{.*\}|<.*>|torch\.\w+|aten\.\S+|\S*\d\S*", "", text)
         return " ".join(re.findall(r"[A-Za-z_']{2,}", text)[:7])
 
@@ -106,6 +107,9 @@ def describe(error: Exception, case: Case) -> Failure:
     lines += map(int, re.findall(rf'{PROGRAM_FILE} \w+>", line (\d+)', str(error)))
     in_torch = [code.co_name for code, _ in frames if code.co_filename.startswith(_TORCH)]
     site = next((name for name in reversed(in_torch) if not _PLUMBING.fullmatch(name)), "")
+    if isinstance(root, RecursionError) and in_torch:
+        # Where the stack runs out depends on how deep it began.
+        site = min(name for name in set(in_torch) if in_torch.count(name) * 2 > max(map(in_torch.count, set(in_torch))))
     # Dynamo words some failures of the fake call as "unsupported"; then the cause decides.
     judged = [link for link in chain if link is root or "when making fake tensor call" not in str(link)]
     declared = [_DECLARED.get(kind.__name__) for link in reversed(judged) for kind in type(link).__mro__]

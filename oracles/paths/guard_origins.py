@@ -58,5 +58,5 @@ def misplaced_guards(case: Case, env: Any) -> Iterator[Reading]:
         symbols |= {old for old, new in env.replacements.items() if new.free_symbols & symbols}
         about = {name for s in symbols for text in _source_names(env, s) for name in re.findall(r"L\['(\w+)'\]", text)}
         if line and step and about and not about & ancestors(case.steps, [step]):
-            expression = f"environments[0].guards[{index}].sloc.maybe_user_loc.partition('  #')[0]"
+            expression = f"graphs[0].env.guards[{index}].sloc.maybe_user_loc.partition('  #')[0]"
             yield Reading("guard location", expression, line[1], f"out['{step}']")

@@ -4,6 +4,7 @@ import functools
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -36,13 +37,19 @@ def read_source(source: Any, args: list[Any]) -> Any:
 def symbol_values(trace: Trace, args: list[Any]) -> dict[str, Any]:
     values = {}
     for symbol, sources in trace.mode.shape_env.var_to_sources.items():
-        for source in [source for source in sources if not source.is_ephemeral()][:1]:
-            values[symbol.name] = read_source(source, args)
+        # Guards speak of the inputs themselves, so a view's base is the last resort.
+        for source in sorted(sources, key=lambda source: "_base" not in str(source)):
+            if not source.is_ephemeral():
+                values[symbol.name] = read_source(source, args)
     return values
 
 
 def numbers_in(tree: Any) -> list[Any]:
     return [n for leaf in tree_leaves(tree) for n in (leaf.shape if torch.is_tensor(leaf) else [leaf])]
+
+
+def has_symbols(tree: Any) -> bool:
+    return any(isinstance(n, SYMBOLIC) and n.node.expr.free_symbols for n in numbers_in(tree))
 
 
 def unbacked_values(trace: Trace, args: list[Any], out: dict[str, Any]) -> dict[str, Any]:
@@ -74,10 +81,14 @@ def accepts(trace: Trace, guards: Any, args: list[Any]) -> bool:
         return False
 
 
+def hints_of(env: Any) -> Any:
+    return env.backed_var_to_val if hasattr(env, "backed_var_to_val") else env.var_to_val
+
+
 def wrong_sources(trace: Trace, args: list[Any]) -> list[str]:
     """The backed symbols in use that have no Source, or one that does not give their value."""
     env = trace.mode.shape_env
-    hints = env.backed_var_to_val if hasattr(env, "backed_var_to_val") else env.var_to_val
+    hints = hints_of(env)
     used = {s for n in numbers_in([trace.args, trace.out]) if isinstance(n, SYMBOLIC) for s in n.node.expr.free_symbols}
     wrong = []
     for symbol in sorted(used & hints.keys(), key=str):
@@ -177,14 +188,22 @@ def compilations() -> int:
     return int(torch._dynamo.utils.counters["stats"]["unique_graphs"])
 
 
-def recording(backend: str, environments: list[Any]) -> Callable[..., Any]:
-    """The backend, noting the ShapeEnv of each graph that it is given."""
+def recording(backend: str, graphs: list[Any]) -> Callable[..., Any]:
+    """The backend, noting each graph that it is given, with its ShapeEnv."""
 
     def compile_graph(graph: torch.fx.GraphModule, example_inputs: list[Any]) -> Any:
-        environments.append(detect_fake_mode().shape_env)  # type: ignore[union-attr]
+        graphs.append(SimpleNamespace(graph=graph.graph, env=detect_fake_mode().shape_env))  # type: ignore[union-attr]
         return torch._dynamo.lookup_backend(backend)(graph, example_inputs)
 
     return compile_graph
+
+
+def roundabout_sizes(recorded: Any) -> list[tuple[str, int]]:
+    """Output sizes that are more than a symbol, yet have just the value of the one symbol in them."""
+    outputs = [node.meta.get("example_value") for node in recorded.graph.output_node().all_input_nodes]
+    sizes = [n.node for n in numbers_in(outputs) if isinstance(n, torch.SymInt) and len(n.node.expr.free_symbols) == 1]
+    hints = hints_of(recorded.env)
+    return [(str(n.expr), n.hint) for n in sizes if not n.expr.is_Symbol and n.hint == hints.get(*n.expr.free_symbols, -1)]
 
 
 def inner_tensors(tensor: Any) -> dict[str, torch.Tensor]:

@@ -10,7 +10,7 @@ import torch
 from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
 
 from shapefuzz.oracles.paths import readers, variants
-from shapefuzz.oracles.paths.eager import Eager, Unusable
+from shapefuzz.oracles.paths.eager import Eager, Unusable, needs_gradients
 from shapefuzz.oracles.paths.edges import probes_for
 from shapefuzz.oracles.paths.failure import describe
 from shapefuzz.oracles.paths.observation import (
@@ -23,7 +23,7 @@ from shapefuzz.oracles.paths.observation import (
     outcome_of,
 )
 from shapefuzz.oracles.paths.traced import Trace
-from shapefuzz.strategies.case import Arguments, Case, Input, path_of
+from shapefuzz.strategies.case import Arguments, Case, Input, path_of, tensors_of
 from shapefuzz.strategies.lift import build_program
 from shapefuzz.strategies.probes import with_size
 from shapefuzz.strategies.syntax import is_arithmetic
@@ -41,6 +41,8 @@ def observe_trace(case: Case, variant: str, eager: Eager) -> Observation:
     wrapped = set(case.families) - {"parameter"}
     if wrapped and (path_of(variant) == "proxy" or variant in variants.WITHOUT_REAL_RUN):
         raise Unusable("subclasses are traced through the compile path")
+    if variant in variants.WITHOUT_REAL_RUN and needs_gradients(case.inputs):
+        raise Unusable("autograd on cuda tensors needs a CUDA build")
     real = eager.outcome(case.inputs)
     program = build_program(case)
     leaked = readers.watch_pauses(program)
@@ -72,7 +74,7 @@ class _Prober:
         self.values = dict(addressed("out", trace.out))
         observation.has_unbacked = bool(self.env) and any(map(self.env.is_unbacked_symint, self.env.var_to_range))
         named = {**trace.out, **{spec.name: arg for spec, arg in zip(self.case.inputs, trace.args, strict=True)}}
-        observation.symbolic_steps = frozenset(name for name, value in named.items() if _has_symbols(value))
+        observation.symbolic_steps = frozenset(name for name, value in named.items() if readers.has_symbols(value))
 
     def readings(self) -> Iterator[Reading]:
         if not self.env:
@@ -81,7 +83,7 @@ class _Prober:
         scope = {**vars(readers), "trace": trace, "args": trace.args, "out": trace.out, "inputs": lambda: inputs}
         wanted = [("foreign nodes", "foreign_nodes(trace)", ""), ("sources", "wrong_sources(trace, inputs())", "")]
         if any(isinstance(spec, Input) for spec in self.case.inputs):
-            wanted.append(("fake mode", "detect_fake_mode(args) is trace.mode", ""))
+            wanted.append(("fake mode", "torch._guards.detect_fake_mode(args) is trace.mode", ""))
         for address, value in (*addressed("args", list(trace.args)), *self.values.items()):
             if readers.inner_tensors(value):
                 wanted.append(("round trip", f"round_trips({address})", address))
@@ -114,13 +116,20 @@ class _Prober:
         if observation.variant in variants.WITHOUT_REAL_RUN:
             return
         further = probes_for(self.case, trace, inputs, observation.has_unbacked) if self.eager.probing else None
-        for call in further or self.case.probes:
+        for call in filter(self._differs_only_in_what_guards_cover, further or self.case.probes):
             try:
                 if readers.accepts(trace, guards, self.eager.untouched_inputs(call)):
                     self.visit(call)
             except Unusable:
                 continue
             observation.probes += 1
+
+    def _differs_only_in_what_guards_cover(self, call: Arguments) -> bool:
+        """Shape guards say nothing of dtypes, aliasing or classes; Dynamo has other guards for those."""
+        return all(
+            replace(spec, sizes=old.sizes, strides=old.strides, offset=old.offset, values=old.values) == old
+            for spec, old in zip(tensors_of(call), tensors_of(self.case.inputs), strict=True)
+        )
 
     def visit(self, call: Arguments) -> None:
         real, out = self.eager.run(call)
@@ -162,17 +171,13 @@ def _evaluate(value: Any, symbols: dict[str, Any]) -> Any:
         return Unknown
 
 
-def _has_symbols(value: Any) -> bool:
-    return any(isinstance(n, readers.SYMBOLIC) and n.node.expr.free_symbols for n in readers.numbers_in(value))
-
-
 def _pinned(call: Arguments, trace: Trace) -> list[tuple[int, int]]:
     return [
         (position, dim)
         for position, spec in enumerate(call)
         if isinstance(spec, Input)
         for dim, kind in enumerate(spec.dims)
-        if kind != "static" and spec.sizes[dim] > 1 and not _has_symbols(trace.args[position].size(dim))
+        if kind != "static" and spec.sizes[dim] > 1 and not readers.has_symbols(trace.args[position].size(dim))
     ]
 
 
