@@ -1,0 +1,45 @@
+"""shapefuzz finds where PyTorch's symbolic-shape stack disagrees with eager PyTorch.
+
+Names load on first use, so that `--help` and the pytest plugin do not import torch.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from shapefuzz.checks.function import check
+    from shapefuzz.checks.op import check_op
+    from shapefuzz.checks.result import NoVerdict, Result
+    from shapefuzz.checks.subclass import check_subclass
+    from shapefuzz.oracles.finding import Severity
+    from shapefuzz.registry import register_oracle, register_subclass
+    from shapefuzz.strategies.ops import register_op
+
+_HOMES = {
+    "NoVerdict": "checks.result",
+    "Result": "checks.result",
+    "Severity": "oracles.finding",
+    "check": "checks.function",
+    "check_op": "checks.op",
+    "check_subclass": "checks.subclass",
+    "register_op": "strategies.ops",
+    "register_oracle": "registry",
+    "register_subclass": "registry",
+}
+__all__ = [
+    "NoVerdict",
+    "Result",
+    "Severity",
+    "check",
+    "check_op",
+    "check_subclass",
+    "register_op",
+    "register_oracle",
+    "register_subclass",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

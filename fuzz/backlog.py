@@ -1,5 +1,6 @@
 """The sightings that await triage, and which one is worth it next."""
 
+import math
 from collections import defaultdict
 
 from shapefuzz.jobs import Sighting
@@ -12,11 +13,12 @@ from shapefuzz.store import Bucket, Store, size_of
 
 # Lowest cost first. The rest are added to these, so a flood of one severity cannot starve the next.
 _SEVERITY_COST = {
-    Severity.WRONG: 0.0, Severity.CRASH: 0.5, Severity.LENIENT: 4.0, Severity.SPECIALISES: 4.0, Severity.COSMETIC: 5.0,
+    Severity.WRONG: 0.0, Severity.CRASH: 0.3, Severity.LENIENT: 4.0, Severity.SPECIALISES: 4.0, Severity.COSMETIC: 5.0,
 }  # fmt: skip
 _AGAIN_COST = 4.0
 _LOOKS_KNOWN_COST = 1.5
 _LOOKS_FOUND_COST = 7.0
+_ORACLE_COST = 0.15
 _GROUP_COST = {"novel": 0.3, "repeat": 1.0}
 
 
@@ -48,7 +50,7 @@ class Backlog:
         """The cost of looking like a bug that this run has, or that the catalogue has."""
         symptom, traits = sighting.symptom, set(sighting.traits)
         keys = {report.known for report in self.found}
-        bugs = [bug for bug in self.known if bug.fits(symptom) and set(bug.match.get("needs", [])) <= traits]
+        bugs = [bug for bug in self.known if bug.patterns_for(symptom, traits)]
         if any(bug.key in keys for bug in bugs) or any(_explains(report, sighting) for report in self.found):
             return _LOOKS_FOUND_COST
         return _LOOKS_KNOWN_COST if bugs else 0
@@ -67,7 +69,9 @@ class Backlog:
         if key not in self._resemblance:
             self._resemblance[key] = self._resembles(bucket.sighting)
         cost = _SEVERITY_COST[symptom.severity] + _AGAIN_COST * bucket.triaged
-        return cost + self.group_costs[bucket.sighting.group] + self._resemblance[key], key
+        cost += self.group_costs[bucket.sighting.group] + self.group_costs[symptom.oracle] + self._resemblance[key]
+        # What is seen often gets in users' way often.
+        return cost - 0.3 * math.log2(min(bucket.seen, 8)), key
 
     def take(self, again: bool) -> Sighting | None:
         """With `again`, a bucket is due once more whenever it has grown eightfold: it may hide a second bug."""
@@ -87,6 +91,7 @@ class Backlog:
         bucket = self.buckets[sighting.bucket]
         bucket.triaged, bucket.sighting = bucket.triaged + 1, None
         self.group_costs[sighting.group] += _GROUP_COST["novel" if novel else "repeat"]
+        self.group_costs[sighting.symptom.oracle] += _ORACLE_COST
         self.taken.discard(sighting.bucket)
         self.changed.add(sighting.bucket)
 

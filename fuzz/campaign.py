@@ -32,7 +32,9 @@ _RECHECKS_PER_JOB = 6
 class Campaign:
     """`worth_triage` and `stop` let the self-test look for one fault and end when it is found."""
 
-    def __init__(self, settings: Settings, store: Store, baseline: dict[str, Accepted], listeners: Sequence[Listener]) -> None:
+    def __init__(
+        self, settings: Settings, store: Store, baseline: dict[str, Accepted], listeners: Sequence[Listener]
+    ) -> None:
         self.settings, self.store, self.baseline, self.listeners = settings, store, baseline, listeners
         self.torch = str(torch.__version__)
         self.findings = store.findings()
@@ -128,7 +130,9 @@ class Campaign:
         self.schedule.seconds[activity(job)] += ended.cpu_seconds
         milliseconds = round(1000 * ended.cpu_seconds)
         self.unsaved["cpu ms",] += milliseconds
-        self.unsaved[("triage cpu ms",) if isinstance(job, TriageJob) else ("kind", activity(job), "cpu_ms")] += milliseconds
+        self.unsaved[("triage cpu ms",) if isinstance(job, TriageJob) else ("kind", activity(job), "cpu_ms")] += (
+            milliseconds
+        )
 
     def _put(self, stored: Stored) -> None:
         self.findings[stored.report.id] = stored

@@ -23,7 +23,7 @@ def cli(context: click.Context) -> None:
 
     Exit status: 0 nothing new, 1 something new, 2 bad usage or a harness error.
     """
-    context.default_map = options.project_defaults(cli.commands)
+    context.default_map = options.project_defaults(dict(cli.commands))
 
 
 def _loaded(plugins: tuple[str, ...]) -> tuple[str, ...]:
@@ -43,7 +43,9 @@ def _loaded(plugins: tuple[str, ...]) -> tuple[str, ...]:
 @click.option("--cases", type=click.IntRange(1), help="Run this many cases instead, then triage all that they show.")
 @click.option("--seed", type=int, help="[default: random]")
 @options.workers
-@click.option("--out", type=PATH, default=options.DEFAULT_OUT, show_default=True, help="The campaign to make or resume.")
+@click.option(
+    "--out", type=PATH, default=options.DEFAULT_OUT, show_default=True, help="The campaign to make or resume."
+)
 @click.option("--paths", type=Names(), help="Paths to compare with eager. [default: all]")
 @click.option("--oracles", type=Names(), help="[default: all]")
 @click.option("--ops", type=Names(), help="Globs of op names. [default: all]")
@@ -58,10 +60,12 @@ def _loaded(plugins: tuple[str, ...]) -> tuple[str, ...]:
 @options.case_time
 @options.case_memory
 @click.pass_context
-def run(context: click.Context, **given: Any) -> int:
+def run(context: click.Context, /, **given: Any) -> int:
     """Fuzz the installed torch."""
     if given["time"] and given["cases"]:
-        typed = [n for n in ("time", "cases") if context.get_parameter_source(n) == click.core.ParameterSource.COMMANDLINE]
+        typed = [
+            n for n in ("time", "cases") if context.get_parameter_source(n) == click.core.ParameterSource.COMMANDLINE
+        ]
         if len(typed) != 1:
             raise click.UsageError("give --time or --cases, not both")
         given["cases" if typed == ["time"] else "time"] = None
@@ -132,6 +136,24 @@ def reduce(case: Path, out: Path | None, plugin: tuple[str, ...], case_time: flo
     from shapefuzz import commands
 
     return commands.reduce(case, out, commands.examiner(_loaded(plugin), case_time, case_memory))
+
+
+@cli.command(context_settings={"ignore_unknown_options": True})
+@click.argument("target", metavar="FILE.py:FUNCTION")
+@click.argument("arguments", metavar="[ARGUMENT]...", nargs=-1)
+@click.option("--seed", type=int, help="[default: random]")
+@click.option("--max-examples", type=click.IntRange(1), help="Variations to try. [default: 30]")
+@click.option("--backend", default="aot_eager", show_default=True)
+@click.option("--fail-on", type=click.Choice(options.SEVERITIES), default="crash", show_default=True)
+def check(target: str, arguments: tuple[str, ...], fail_on: str, **settings: Any) -> int:
+    """Check a function or nn.Module of your own.
+
+    An ARGUMENT is a tensor such as float32[3,4], or a Python literal. With none, the file has to define
+    `example_args`: a tuple, or a function that returns one.
+    """
+    from shapefuzz.checks import command
+
+    return command.check_file(target, arguments, fail_on, settings)
 
 
 @cli.command("list")

@@ -1,20 +1,12 @@
-"""The same jobs on a Dask cluster.
+"""The same jobs on a Dask cluster."""
 
-A Dask worker has threads, and a fork of such a process can deadlock. So each of its threads keeps one
-helper process, which runs this module and forks for each job as the local pool does.
-"""
-
-import os
-import pickle
-import subprocess
-import sys
 import threading
 import time
 from collections.abc import Iterator
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
-from shapefuzz.isolation import die_with_parent
+from shapefuzz.helper import Helper
 from shapefuzz.jobs import Job
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.workers import Worker
@@ -35,26 +27,18 @@ def _releases() -> str:
 def _run_remotely(job: Job, wanted: str) -> list[Any]:
     if _releases() != wanted:
         raise UsageError(f"a Dask worker has {_releases()}, but this run has {wanted}")
-    helper = getattr(_THREAD, "helper", None)
-    if helper is None or helper.poll() is not None:
-        command = [sys.executable, "-m", "shapefuzz.cluster"]
-        helper = _THREAD.helper = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-    assert helper.stdin and helper.stdout
-    pickle.dump(job, helper.stdin)
-    helper.stdin.flush()
-    return list(pickle.load(helper.stdout))
+    # A Dask worker has threads, so it cannot safely fork.
+    if not hasattr(_THREAD, "helper"):
+        _THREAD.helper = Helper()
+    return list(_THREAD.helper.call(_messages_of, job))
 
 
-def _serve() -> None:
-    die_with_parent()
-    answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
-    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-        worker, messages = Worker.start(pickle.load(sys.stdin.buffer)), []
-        while not worker.child.ended:
-            messages += worker.messages(timeout=0.5)
-        pickle.dump(messages, answers)
-        answers.flush()
+def _messages_of(job: Job) -> list[Any]:
+    worker = Worker.start(job)
+    messages: list[Any] = []
+    while not worker.child.ended:
+        messages += worker.messages(timeout=0.5)
+    return messages
 
 
 class DaskPool:
@@ -103,7 +87,3 @@ class DaskPool:
     def close(self) -> Iterator[tuple[Job, Any]]:
         self.client.close()
         return iter(())
-
-
-if __name__ == "__main__":
-    _serve()

@@ -43,11 +43,15 @@ def run_under(python: str, reports: Sequence[Report]) -> tuple[str, list[str]]:
             script.write_text(report.script, encoding="utf-8")
         answer = Path(folder, "answer.json")
         try:
-            done = subprocess.run([python, "-c", _RUNNER, answer, *scripts], capture_output=True, text=True, check=False)
+            done = subprocess.run(
+                [python, "-c", _RUNNER, answer, *scripts], capture_output=True, text=True, check=False
+            )
         except OSError as error:
             raise UsageError(f"--python {python}: {error.strerror}") from None
         if not answer.exists():
-            raise UsageError(f"--python {python}: {''.join(done.stderr.strip().splitlines()[-1:]) or 'it is not Python'}")
+            raise UsageError(
+                f"--python {python}: {''.join(done.stderr.strip().splitlines()[-1:]) or 'it is not Python'}"
+            )
         release, statuses = json.loads(answer.read_text())
     return release, [_outcome(report, status) for report, status in zip(reports, statuses, strict=True)]
 

@@ -68,14 +68,17 @@ class Examiner:
     limits: Limits | None = None
     beat: Callable[[], None] = lambda: None
 
+    def verdict(self, case: Case, probing: bool, announce: Callable[[Side], None] = lambda side: None) -> Verdict:
+        return judge(case, self.oracles, self.paths, announce, probing)
+
     def __call__(self, case: Case, probing: bool = True) -> Examined:
         self.beat()
         if self.limits is None:
-            return Examined.of(judge(case, self.oracles, self.paths, probing=probing))
+            return Examined.of(self.verdict(case, probing))
 
         def work(send: Send) -> None:
             load_plugins(self.plugins)
-            send(Examined.of(judge(case, self.oracles, self.paths, send, probing)))
+            send(Examined.of(self.verdict(case, probing, send)))
 
         side = Side("eager", "real", case.inputs)
         for message in list(run_child(work, self.limits, self.beat)):

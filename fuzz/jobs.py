@@ -172,12 +172,18 @@ def unrepeatable(case: Case, symptom: Symptom) -> Report:
     return replace(report, id=f"flaky-{report.id}")
 
 
-def finish(reduction: Reduction, limits: Limits, use_catalogue: bool, confirmed: frozenset[str] = frozenset()) -> Report:
+def _naming(case: dict[str, Any], known: str) -> dict[str, Any]:
+    return {**case, "finding": {**case["finding"], "known": known}}
+
+
+def finish(
+    reduction: Reduction, limits: Limits, use_catalogue: bool, confirmed: frozenset[str] = frozenset()
+) -> Report:
     """Reduce, look the finding up in the catalogue, write its script, and run that."""
     reduction.run()
     report = report_of(reduction.case, reduction.finding)
     if use_catalogue and (bug := known_bug(report, torch.__version__)):
-        report = replace(report, id=bug.key, known=bug.key)
+        report = replace(report, id=bug.key, known=bug.key, case=_naming(report.case, bug.key))
     if report.id in confirmed:
         return report
     seconds = limits.seconds

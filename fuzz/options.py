@@ -52,7 +52,9 @@ PATH = click.Path(path_type=Path)
 plugin = click.option("--plugin", multiple=True, help="A file or module to import in every process that runs a case.")
 workers = click.option("--workers", type=click.IntRange(1), default=cores, help="Processes to run. [default: cores]")
 baseline = click.option("--baseline", type=PATH, help="A file of findings that this project accepts.")
-case_time = click.option("--case-time", type=Duration(), default="60s", show_default=True, help="After this, a case hangs.")
+case_time = click.option(
+    "--case-time", type=Duration(), default="60s", show_default=True, help="After this, a case hangs."
+)
 case_memory = click.option(
     "--case-memory", type=click.IntRange(64), default=2048, show_default=True, help="Megabytes that a case may take."
 )

@@ -3,10 +3,16 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import torch
+
 from shapefuzz.examine import Examiner, Replayed, is_compiled, warm_up
 from shapefuzz.isolation import Limits, run_child
+from shapefuzz.plugins import load_plugins, located
+from shapefuzz.reports.catalogue import catalogue, is_affected, known_bug
+from shapefuzz.reports.report import report_of
+from shapefuzz.reports.text import describe
 from shapefuzz.store import FILE
-from shapefuzz.strategies.codec import case_data, load_case
+from shapefuzz.strategies.codec import case_data, load_case, read_json
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.limits import broken_limit
 
@@ -33,3 +39,38 @@ def replay_file(path: Path, examiner: Examiner) -> Replayed:
             raise UsageError(f"{path}: {message}")
     warm_up(is_compiled(case))
     return examiner.replay(case, case_data(path).get("finding"))
+
+
+def _expectation(path: Path, replayed: Replayed) -> bool:
+    """Whether this release is known to have the bug: from the file, or else from the catalogue."""
+    version = str(torch.__version__)
+    releases = read_json(path).get("releases")
+    if releases is not None:
+        if not isinstance(releases, dict) or {type(value) for value in releases.values()} != {bool}:
+            raise UsageError(f'{path}: releases must look like {{"2.13.0": true}}')
+        return is_affected(releases, version)
+    bug = catalogue().get(case_data(path).get("finding", {}).get("known"))
+    if bug is None and replayed.finding:
+        bug = known_bug(report_of(replayed.case, replayed.finding), version)
+    return bug is not None and bug.affects(version)
+
+
+def verdict_for_test(path: Path, plugins: list[str]) -> tuple[str, str]:
+    """pass, fail, skip or xfail, and a message. An expected failure that passes is a failure."""
+    try:
+        load_plugins(map(located, plugins))
+        replayed = replay_file(path, Examiner(limits=Limits()))
+        expected = _expectation(path, replayed)
+    except UsageError as error:
+        return "fail", str(error)
+    if replayed.status == "ERROR":
+        return "skip", replayed.reason
+    if replayed.finding is None:
+        return (
+            ("fail", f"[XPASS(strict)] listed as a bug of torch {torch.__version__}, but passes")
+            if expected
+            else ("pass", "")
+        )
+    if expected:
+        return "xfail", f"known bug of torch {torch.__version__}: {replayed.reason}"
+    return "fail", f"{replayed.reason}\n\n{describe(report_of(replayed.case, replayed.finding))}"

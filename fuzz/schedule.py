@@ -43,7 +43,7 @@ class Schedule:
 
     def _triage(self, again: bool) -> TriageJob | None:
         sighting = self.backlog.take(again)
-        return sighting and TriageJob(self.settings, sighting, self.confirmed())
+        return TriageJob(self.settings, sighting, self.confirmed()) if sighting else None
 
     def _by_count(self, running: list[Job]) -> Job | None:
         assert self.settings.cases is not None

@@ -36,7 +36,7 @@ FAULTS = {
     "cache_key_ignores_dtype": Fault("cache"),
     "hit_makes_new_symnode": Fault("identity"),
     "undo_164717": Fault("identity"),
-    "undo_164718": Fault("identity", ("export",)),
+    "undo_164718": Fault("cache", ("export",)),
     "source_names_wrong_dim": Fault("sources"),
     "wrong_fake_mode": Fault("sources"),
     "guards_dropped": Fault("guards"),
@@ -77,10 +77,11 @@ def hunt(name: str, seconds: float, seed: int, workers: int) -> Report | None:
 
         def listen(event: Event) -> None:
             report = event.entry.report if isinstance(event, Found) else None
-            if report and report.oracle == fault.oracle and report.state == "confirmed":
-                if run_script(without_plugins(report.script), settings.limits.seconds)[0] == 0:
-                    caught.append(report)
-                    campaign.stop()
+            if not report or (report.oracle, report.state) != (fault.oracle, "confirmed"):
+                return
+            if run_script(without_plugins(report.script), settings.limits.seconds)[0] == 0:
+                caught.append(report)
+                campaign.stop()
 
         campaign = Campaign(settings, store, {}, [listen])
         campaign.worth_triage = is_planted

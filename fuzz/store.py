@@ -133,7 +133,10 @@ class Store:
 
     def findings(self) -> dict[str, Stored]:
         rows = self.sql.execute("SELECT id, report, first_seen, last_seen, torch, fixed FROM findings ORDER BY id")
-        return {row[0]: Stored(Report.from_json(json.loads(row[1])), *row[2:5], fixed=bool(row[5])) for row in rows}
+        return {
+            key: Stored(Report.from_json(json.loads(report)), first, last, torch, bool(fixed))
+            for key, report, first, last, torch, fixed in rows
+        }
 
     def add_moment(self, moment: Moment) -> None:
         self.sql.execute("INSERT INTO timeline VALUES (:cpu_seconds, :cases, :findings, :covered)", asdict(moment))
@@ -162,7 +165,9 @@ def _locked(folder: Path) -> Iterator[None]:
 
 def _check_format(path: Path, connection: sqlite3.Connection) -> bool:
     """Whether the store has its tables yet."""
-    (application,), (version,) = (connection.execute(f"PRAGMA {p}").fetchone() for p in ("application_id", "user_version"))
+    (application,), (version,) = (
+        connection.execute(f"PRAGMA {p}").fetchone() for p in ("application_id", "user_version")
+    )
     if not application and not connection.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
         return False
     if application != _APPLICATION_ID:

@@ -26,7 +26,9 @@ def tally(kind: str, verdict: Verdict) -> Counts:
             compared |= observation.symbolic_steps
     counts.update(("op", op) for op, operands in ops if operands & compared)
     dynamic = any(isinstance(spec, Scalar) for spec in case.inputs) or any(
-        kind != "static" and size > 1 for s in tensors_of(case.inputs) for size, kind in zip(s.sizes, s.dims, strict=True)
+        kind != "static" and size > 1
+        for s in tensors_of(case.inputs)
+        for size, kind in zip(s.sizes, s.dims, strict=True)
     )
     reasons = [observation.inconclusive for observation in observations if observation.inconclusive]
     facts = {

@@ -11,7 +11,7 @@ from shapefuzz.examine import Examiner, is_compiled
 from shapefuzz.isolation import die_with_parent
 from shapefuzz.oracles.finding import Finding, Severity
 from shapefuzz.oracles.judge import undisturbed
-from shapefuzz.oracles.paths.guard_origins import traced_guards
+from shapefuzz.oracles.paths.guard_origins import traced_expression, traced_guards
 from shapefuzz.oracles.paths.variants import is_symbolic
 from shapefuzz.program_edits import PLAINEST_OPS, arithmetic_parts, only_what_feeds, renumbered
 from shapefuzz.reducer import EDITS, Edit, minimise
@@ -140,6 +140,10 @@ class Reduction:
         if self.edits is EDITS:
             case = renumbered(case if is_compiled(case) else replace(case, backend=Case.backend))
         self.adopt(case)
+        # Several oracles may see the one fault; the first of them names it.
+        mine = (self.finding.step, self.finding.aspect, self.finding.severity, self.finding.variant)
+        rivals = [f for f in self.examine(self.case, False).first if (f.step, f.aspect, f.severity, f.variant) == mine]
+        self.finding = rivals[0] if rivals else self.finding
 
     def explained(self, report: Report) -> Report:
         """With the guards, if they matter, and what each lower path makes of the case."""
@@ -150,9 +154,12 @@ class Reduction:
         if finding.oracle in ("guards", "specialisation") or self.probing:
             if is_compiled(case):
                 guards = self.examine(case, probing=False).guards
-            elif is_symbolic(finding.variant) and not case.families:
+            elif is_symbolic(finding.variant):
                 with undisturbed():
                     guards = traced_guards(case)
+        if finding.aspect in ("size", "stride", "value") and finding.comparison.actual.stage == "trace":
+            with undisturbed():
+                report = replace(report, detail=traced_expression(case, finding.comparison.actual.reading))
         one_per_path = {path_of(v): v for v in self._lower_variants() if path_of(v) != finding.path}
         paths = [(variant, self._outcome_on(variant)) for variant in one_per_path.values()]
         paths = [("real", finding.expected if finding.comparison.attempt else "is the reference"), *paths]

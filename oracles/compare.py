@@ -8,7 +8,16 @@ from typing import Any
 
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.oracles.paths.failure import Failure
-from shapefuzz.oracles.paths.observation import TENSOR_FACTS, Observation, Outcome, Reading, Sample, Unknown, name_at
+from shapefuzz.oracles.paths.observation import (
+    PLUGIN_FACTS,
+    TENSOR_FACTS,
+    Observation,
+    Outcome,
+    Reading,
+    Sample,
+    Unknown,
+    name_at,
+)
 from shapefuzz.oracles.paths.variants import WITHOUT_REAL_RUN, is_symbolic
 from shapefuzz.strategies.syntax import ancestors, mutates
 
@@ -63,9 +72,12 @@ def differences(expected: Outcome, actual: Outcome, aspects: Sequence[str]) -> I
 def _missing_outputs(expected: Outcome, actual: Outcome) -> Iterator[Difference]:
     for address in sorted(expected.facts.keys() ^ actual.facts.keys()):
         if (parent := re.fullmatch(r"(out\['(?!gradients)\w+'\])\[\d+\]", address)) and not is_inner(address):
-            counts = [sum(bool(re.fullmatch(re.escape(parent[1]) + r"\[\d+\]", at)) for at in side.facts) for side in (expected, actual)]
+            counts = [
+                sum(bool(re.fullmatch(re.escape(parent[1]) + r"\[\d+\]", at)) for at in side.facts)
+                for side in (expected, actual)
+            ]
             if all(counts):
-                yield Difference(address, "outputs", f"len({parent[1]})", *counts)
+                yield Difference(address, "outputs", f"len({parent[1]})", counts[0], counts[1])
                 return
 
 
@@ -76,9 +88,13 @@ def _difference(address: str, aspect: str, wanted: dict[str, Any], got: dict[str
     if aspect == "value":
         same = math.isclose(a, b, rel_tol=1e-9, abs_tol=1e-12) or (math.isnan(a) and math.isnan(b))
         return None if same else Difference(address, aspect, address, a, b)
-    difference = Difference(address, aspect, TENSOR_FACTS[aspect].format(address), a, b)
+    difference = Difference(address, aspect, (TENSOR_FACTS | PLUGIN_FACTS)[aspect].format(address), a, b)
     sizes = wanted["size"]
-    if aspect not in ("stride", "storage_offset") or sizes is Unknown or len(sizes) != len(got["stride"] if aspect == "stride" else sizes):
+    if (
+        aspect not in ("stride", "storage_offset")
+        or sizes is Unknown
+        or len(sizes) != len(got["stride"] if aspect == "stride" else sizes)
+    ):
         return difference
     if 0 in sizes:
         return replace(difference, severity=Severity.COSMETIC)
@@ -122,22 +138,26 @@ def step_of(observation: Observation, address: str) -> str | None:
     steps, name = observation.case.steps, name_at(address)
     if name == "gradients":
         return steps[-1].name
-    if address.startswith("args"):
+    if name is None:
         return next((step.name for step in steps if mutates(step.code)), None)
-    return name
+    # A value that a later step resizes or restrides is that step's doing.
+    reshaping = rf"out={name}\)|^{name}\.(transpose|unsqueeze|squeeze|resize)_\("
+    return next((step.name for step in reversed(steps) if re.search(reshaping, step.code)), name)
 
 
 def from_difference(
     oracle: str, observation: Observation, sample: Sample, difference: Difference, expected: Side | None = None
 ) -> Finding:
-    symbolic = difference.aspect in ("size", "stride", "storage_offset", "value")
+    symbolic = difference.aspect in ("size", "stride", "storage_offset", "value", *PLUGIN_FACTS)
     comparison = Comparison(
         expected or eager_side(sample, difference.reading), side_of(observation, sample, difference.reading, symbolic)
     )
     prefix = "gradient " if name_at(difference.address) == "gradients" else ""
     step = step_of(observation, difference.address)
     shown = str(difference.expected), str(difference.actual)
-    return Finding(oracle, observation.variant, difference.severity, prefix + difference.aspect, step, *shown, comparison)
+    return Finding(
+        oracle, observation.variant, difference.severity, prefix + difference.aspect, step, *shown, comparison
+    )
 
 
 def from_reading(oracle: str, observation: Observation, reading: Reading, expected: Any, severity: Severity) -> Finding:
@@ -156,8 +176,9 @@ def from_crash(oracle: str, observation: Observation, actual: Side, failure: Fai
     return Finding(
         oracle, observation.variant, Severity.CRASH, "error", failure.step, "returns", raises,
         Comparison(expected, actual, attempt=True),
-        cause=f"{failure.kind} in {failure.site}" if failure.site else failure.kind,
+        cause=failure.cause,
         gist=failure.gist,
+        deliberate=failure.deliberate,
         detail=f"{failure.kind}: {failure.message}",
     )  # fmt: skip
 
@@ -172,7 +193,9 @@ def crashes(oracle: str, observation: Observation) -> Iterator[Finding]:
         sample, failure = observation.samples[0], reading.value
         owner = owner_of(failure)
         if owner == "errors":
-            owner = "arithmetic" if "value_range" in reading.expression else "subclass" if reading.subject else "sources"
+            owner = (
+                "arithmetic" if "value_range" in reading.expression else "subclass" if reading.subject else "sources"
+            )
         if owner == oracle and not failure.refusal and not sample.real.failure:
             actual = side_of(observation, sample, reading.expression)
             yield from_crash(oracle, observation, actual, replace(failure, step=name_at(reading.subject)), "'returns'")

@@ -50,7 +50,10 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Finding:
-    """`cause` names an exception and the torch function that raised it; `gist` is its message, normalised."""
+    """`cause` names an exception and the torch function that raised it; `gist` is its message, normalised.
+
+    An exception is `deliberate` if code outside torch raised it with `raise`, `assert` or `torch._check`.
+    """
 
     oracle: str
     variant: str
@@ -63,6 +66,7 @@ class Finding:
     cause: str = ""
     gist: str = ""
     detail: str = ""
+    deliberate: bool = False
 
     @property
     def path(self) -> str:

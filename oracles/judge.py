@@ -24,7 +24,7 @@ from shapefuzz.oracles import (
 )
 from shapefuzz.oracles.finding import Finding, Severity, Side
 from shapefuzz.oracles.paths.calling import observe_compile, observe_export
-from shapefuzz.oracles.paths.eager import Eager, Unusable, needs_gradients
+from shapefuzz.oracles.paths.eager import Admits, Eager, Unusable, needs_gradients
 from shapefuzz.oracles.paths.observation import Observation
 from shapefuzz.oracles.paths.tracing import observe_trace
 from shapefuzz.oracles.paths.variants import CACHE_OFF, WITHOUT_REAL_RUN
@@ -119,6 +119,7 @@ def judge(
     paths: Collection[str] = PATHS,
     announce: Callable[[Side], None] = lambda side: None,
     probing: bool = True,
+    admits: Admits = lambda *_: True,
 ) -> Verdict:
     """Run the case in this process. `announce` hears of each run before it starts."""
     for earlier in case.history:
@@ -137,7 +138,7 @@ def judge(
             observed[variant] = _observe(case, variant, eager)
         return observed[variant]
 
-    verdict, eager = Verdict(case), Eager(case, announce_run, probing)
+    verdict, eager = Verdict(case), Eager(case, announce_run, probing, admits)
     with undisturbed():
         for variant in case.variants:
             control = observe(CACHE_OFF[variant]) if path_of(variant) == "cached" else None

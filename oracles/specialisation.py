@@ -18,7 +18,7 @@ def _same_regime(earlier: Arguments, later: Arguments) -> bool:
 
 def check(observation: Observation) -> Iterator[Finding]:
     for reading in observation.read("pinned"):
-        finding = from_reading("specialisation", observation, reading, False, Severity.SPECIALISES)
+        finding = from_reading("specialisation", observation, reading, "a symbol", Severity.SPECIALISES)
         yield replace(finding, detail="A dynamic dim has become a constant, though eager takes other sizes.")
     control = observation.control
     if not control or path_of(observation.variant) != "compile":

@@ -35,6 +35,8 @@ def traits_of(case: Case, finding: Finding) -> tuple[str, ...]:
         traits.add("mutation")
     if len({spec.dtype for spec in specs}) > 1:
         traits.add("mixed dtypes")
+    if finding.comparison.actual.earlier:
+        traits.add("later call")
     if case.history:
         traits.add("history")
     if finding.op(case) == "arithmetic":

@@ -24,8 +24,9 @@ def check(observation: Observation) -> Iterator[Finding]:
             sizes = sample.real.facts.get(reading.subject, {}).get("size", ())
             if any(not low <= size <= high for size, (low, high) in zip(sizes, reading.value, strict=False)):
                 expected = eager_side(sample, f"tuple({reading.subject}.shape)")
+                comparison = Comparison(expected, side_of(observation, sample, reading.expression), _IN_RANGE)
                 yield Finding(
                     "unbacked", observation.variant, Severity.WRONG, "size range", name_at(reading.subject), str(sizes),
-                    str(reading.value), Comparison(expected, side_of(observation, sample, reading.expression), _IN_RANGE),
+                    str(reading.value), comparison,
                     detail="A real size lies outside the range that the trace declares for it.",
                 )  # fmt: skip

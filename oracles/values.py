@@ -51,11 +51,13 @@ def value_findings(oracle: str, observation: Observation, sample: Sample) -> Ite
     arbitrary = _arbitrary(observation.case)
     for address, real in sample.real.data.items():
         got = sample.got.data.get(address)
-        if got is None or name_at(address) in arbitrary or (got.shape, got.dtype) != (real.shape, real.dtype):
+        if address in sample.unsteady or name_at(address) in arbitrary:
+            continue
+        if got is None or (got.shape, got.dtype) != (real.shape, real.dtype):
             continue
         if not same_data(real, got) and not _within_rounding(real, got, sample.precise.data.get(address)):
-            shown = (str(side.flatten()[:12].tolist()) for side in (real, got))
-            difference = Difference(address, "values", f"{address}.detach()", *shown)
+            expected, actual = (str(side.flatten()[:12].tolist()) for side in (real, got))
+            difference = Difference(address, "values", f"{address}.detach()", expected, actual)
             finding = from_difference(oracle, observation, sample, difference)
             yield replace(finding, comparison=replace(finding.comparison, holds="close(expected, actual)"))
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
@@ -19,39 +20,49 @@ def release_of(version: str) -> tuple[int, ...]:
     return tuple(int(number) for number in re.findall(r"\d+", version.partition("+")[0])[:3])
 
 
+def is_affected(releases: dict[str, bool], version: str) -> bool:
+    """An untried release is taken to be like the last one tried before it."""
+    tried = sorted(releases, key=release_of)
+    before = [release for release in tried if release_of(release) <= release_of(version)]
+    return releases[before[-1] if before else tried[0]]
+
+
 @dataclass(frozen=True)
 class KnownBug:
     """`releases` maps each release tried to whether it has the bug.
 
-    In `match`, each field of a Report has a list of globs, one of which must fit. The finding must have every
-    trait in `needs`, and no defining trait beyond those and the ones in `allows`.
+    A finding is this bug if it fits any pattern in `match`. In a pattern, a field of the Report has a list of
+    globs, one of which must fit. The finding must have every trait in `needs`, and no defining trait beyond
+    those and the ones in `allows`.
     """
 
     key: str
     title: str
     url: str | None
     releases: dict[str, bool]
-    match: dict[str, list[str]]
+    match: list[dict[str, list[str]]]
     case: dict[str, Any]
 
     def affects(self, version: str) -> bool:
-        """An untried release is taken to be like the last one tried before it."""
-        tried = sorted(self.releases, key=release_of)
-        before = [release for release in tried if release_of(release) <= release_of(version)]
-        return self.releases[before[-1] if before else tried[0]]
+        return is_affected(self.releases, version)
 
-    def fits(self, subject: object) -> bool:
-        """Whether the fields fit, traits aside. An unreduced sighting has these fields too."""
-        return all(
-            any(fnmatchcase(str(getattr(subject, name)), glob) for glob in self.match[name])
-            for name in _GLOBBED
-            if name in self.match
-        )
+    def patterns_for(self, subject: object, traits: Collection[str]) -> list[dict[str, list[str]]]:
+        """The patterns that fit, spare traits aside. `subject` is a Report, or the symptom of a sighting."""
+        return [
+            pattern
+            for pattern in self.match
+            if set(pattern.get("needs", [])) <= set(traits)
+            and all(
+                any(fnmatchcase(str(getattr(subject, name)), glob) for glob in pattern.get(name, ["*"]))
+                for name in _GLOBBED
+            )
+        ]
 
     def matches(self, report: Report) -> bool:
-        needs = self.match.get("needs", [])
-        permitted = [*needs, *self.match.get("allows", [])]
-        return self.fits(report) and set(needs) <= set(report.traits) and set(defining(report.traits)) <= set(permitted)
+        return any(
+            set(defining(report.traits)) <= {*pattern.get("needs", []), *pattern.get("allows", [])}
+            for pattern in self.patterns_for(report, report.traits)
+        )
 
 
 @cache
@@ -59,7 +70,9 @@ def catalogue() -> dict[str, KnownBug]:
     entries = {}
     for path in sorted(FOLDER.glob("*.json")):
         data = json.loads(path.read_text(encoding="utf-8"))
-        entries[path.stem] = KnownBug(path.stem, data["title"], data["url"], data["releases"], data["match"], data["case"])
+        entries[path.stem] = KnownBug(
+            path.stem, data["title"], data["url"], data["releases"], data["match"], data["case"]
+        )
     return entries
 
 

@@ -11,7 +11,12 @@ from shapefuzz.reports.results import Event, Finished, Found, Results
 from shapefuzz.reports.summary import summary_json
 from shapefuzz.strategies.codec import pretty
 
-_REPORTS = {"summary.json": summary_json, "junit.xml": junit_xml, "summary.md": summary_markdown, "report.html": html_page}
+_REPORTS = {
+    "summary.json": summary_json,
+    "junit.xml": junit_xml,
+    "summary.md": summary_markdown,
+    "report.html": html_page,
+}
 
 
 def write_atomically(path: Path, text: str) -> None:

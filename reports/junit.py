@@ -17,7 +17,9 @@ def junit_xml(results: Results) -> str:
         test = ElementTree.SubElement(suite, "testcase", classname=f"shapefuzz.{report.oracle}", name=report.id)
         if entry.status != "fixed":
             message = printable(f"{entry.status} {report.severity}: {report.title}")
-            outcome = ElementTree.SubElement(test, "failure" if entry.fails(results.fail_on) else "skipped", message=message)
+            outcome = ElementTree.SubElement(
+                test, "failure" if entry.fails(results.fail_on) else "skipped", message=message
+            )
             outcome.text = printable(f"{describe(report)}\n\n{results.replay_command(report)}")
     suite.set("tests", str(len(suite)))
     for attribute, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):

@@ -57,8 +57,11 @@ class Report:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Report":
-        values = {f.name: tuple(data[f.name]) if isinstance(data[f.name], list) else data[f.name] for f in fields(cls)}
-        return cls(**{**values, "severity": Severity(data["severity"]), "paths": tuple(map(tuple, data["paths"]))})
+        values: dict[str, Any] = {
+            f.name: tuple(data[f.name]) if isinstance(data[f.name], list) else data[f.name] for f in fields(cls)
+        }
+        values |= {"severity": Severity(data["severity"]), "paths": tuple(map(tuple, data["paths"]))}
+        return cls(**values)
 
 
 def blamed_op(case: Case, finding: Finding) -> str:
@@ -72,6 +75,8 @@ def _title(finding: Finding, op: str, traits: tuple[str, ...]) -> str:
         what = f"{finding.aspect} in {where}"
     elif finding.severity == Severity.LENIENT:
         what = f"{where} accepts what eager rejects ({finding.gist})"
+    elif finding.aspect.startswith("undeclared"):
+        what = finding.aspect
     elif finding.cause:
         what = f"{where} raises {finding.cause}"
     elif finding.severity == Severity.SPECIALISES:

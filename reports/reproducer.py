@@ -138,7 +138,9 @@ def reproducer(case: Case, finding: Finding, title: str, plugins: Sequence[str] 
     classes = class_sources(tuple(script.calls))
     text = "\n".join([*classes, *own, *main])
     imports, helpers = support_for(text)
-    standard = ["import faulthandler"] * (finding.aspect in DEATHS) + ["import importlib"] * bool(plugins) + ["import sys"]
+    standard = (
+        ["import faulthandler"] * (finding.aspect in DEATHS) + ["import importlib"] * bool(plugins) + ["import sys"]
+    )
     header = "\n".join([f"# {' '.join(title.split())}", *standard, *imports, *_plugin_lines(plugins, text)])
     support = [*classes, *helpers]
     if support:

@@ -72,7 +72,9 @@ class Terminal:
         self.last_line = 0.0
         # No refresh thread: the coordinator forks.
         columns = BarColumn(), TextColumn("{task.description}")
-        self.bar = Bar(*columns, console=self.out, transient=True, auto_refresh=False, redirect_stdout=False, redirect_stderr=False)
+        self.bar = Bar(
+            *columns, console=self.out, transient=True, auto_refresh=False, redirect_stdout=False, redirect_stderr=False
+        )
         self.task = self.bar.add_task("starting", total=1)
 
     def __call__(self, event: Event) -> None:

@@ -70,4 +70,4 @@ def with_later_calls(rng: Random, case: Case, weights: dict[str, int]) -> Case:
                 calls.append(rng.choice([*probes.with_other_data(case.inputs)] or calls))
             case "share":
                 calls.insert(0 if chance(rng, 30) else len(calls), shared(rng, case.inputs))
-    return case.with_calls([call for call in dict.fromkeys(calls) if call == case.inputs or probes.is_modest(call)])
+    return case.with_calls([call for call in dict.fromkeys(calls) if probes.is_modest(call, case.inputs)])

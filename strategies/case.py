@@ -34,6 +34,12 @@ def path_of(variant: str) -> str:
     return variant.partition(".")[0]
 
 
+class Given(tuple[float, ...]):
+    """The first values of a user's own tensor. All of them are in the lifter's external `name`."""
+
+    name: str
+
+
 @dataclass(frozen=True)
 class Wrapper:
     """One tensor subclass around an input: a registered family and a value for each of its traits."""

@@ -20,8 +20,7 @@ MAX_EXPONENT = 64
 NAME = re.compile(r"[a-z][0-9]{1,4}")
 _STRING = re.compile(r"[\w ,.>-]{0,40}")
 _CONSTANTS = {
-    f"torch.{name}"
-    for name in (*DTYPES, "contiguous_format", "channels_last", "channels_last_3d", "preserve_format")
+    f"torch.{name}" for name in (*DTYPES, "contiguous_format", "channels_last", "channels_last_3d", "preserve_format")
 }
 _ATTRIBUTES = ("mT", "real", "shape", "device_mesh")
 _HELPERS = (*SCALAR_FUNCTIONS, "Shard", "Replicate", "Partial")
@@ -37,10 +36,11 @@ def read_step(text: str, defined: Set[str]) -> Step:
         raise UsageError(f"a step nests deeper than the limit of {MAX_NESTING}") from None
     except (SyntaxError, ValueError) as error:
         raise UsageError(f"step {text[:60]!r} does not parse: {error.args[0]}") from None
-    region = None
+    region: str | None = None
     match body:
-        case [ast.With(items=[ast.withitem(context_expr=ast.Name(id=region), optional_vars=None)], body=body)]:
-            require_known("region", region, REGIONS)
+        case [ast.With(items=[ast.withitem(context_expr=ast.Name(id=name), optional_vars=None)], body=inner)]:
+            require_known("region", name, REGIONS)
+            region, body = name, inner
     match body:
         case [ast.Assign(targets=[ast.Name(id=name)], value=value)]:
             require_new_name(name, defined)

@@ -7,16 +7,14 @@ from random import Random
 
 import torch
 
-from shapefuzz.strategies.arithmetic import add_arithmetic, size_atom
 from shapefuzz.strategies.calls import near_twin, with_later_calls
 from shapefuzz.strategies.case import PATHS, VIEWS, Case, Input, path_of
 from shapefuzz.strategies.chance import chance, weighted
-from shapefuzz.strategies.draft import DTYPE_WEIGHTS, Draft, Style, Unfit, draw_sizes
+from shapefuzz.strategies.draft import DTYPE_WEIGHTS, Draft, Style, draw_sizes
 from shapefuzz.strategies.operands import Operands
-from shapefuzz.strategies.ops import Op, select_ops
+from shapefuzz.strategies.ops import select_ops
 from shapefuzz.strategies.subclasses import FAMILIES, draw_wrapper
-
-Weights = dict[str, int]
+from shapefuzz.strategies.writer import Weights, Writer
 
 # Groups of the op table, and the steps that are no single op: arithmetic, paused and autocast.
 CORE = {
@@ -113,8 +111,8 @@ class Scope:
 
 def _dresser(rng: Random, family: str) -> Callable[[Random, Input], Input]:
     wrappers = (draw_wrapper(rng, family),)
-    inner = (draw_wrapper(rng, family),) if family == "generated" and chance(rng, 15) else ()
-    inner = tuple(wrapper for wrapper in inner if wrapper not in wrappers)
+    nested = draw_wrapper(rng, family) if family == "generated" and chance(rng, 15) else wrappers[0]
+    inner = () if nested in wrappers else (nested,)
     views = chance(rng, 30) and family in ("generated", "two_tensor", "dtensor")
 
     def dress(rng: Random, spec: Input) -> Input:
@@ -127,6 +125,9 @@ def _dresser(rng: Random, family: str) -> Callable[[Random, Input], Input]:
             spec = replace(spec, wrappers=(placed,))
         else:
             spec = replace(spec, wrappers=inner + wrappers)
+        if any(("inner_shape", "transposed") in wrapper.traits for wrapper in spec.wrappers):
+            # AOTAutograd makes the inner tensors of a tangent contiguous, which this class cannot represent.
+            spec = replace(spec, requires_grad=False)
         return replace(spec, view=rng.choice(VIEWS[1:]) if views else None)
 
     return dress
@@ -147,61 +148,7 @@ def _draw_style(rng: Random, kind: str, family: str | None) -> Style:
     return replace(style, plain_layouts=kind == "arithmetic" or (kind == "aliasing" and chance(rng, 80)))
 
 
-class _Writer:
-    """Adds steps to a draft."""
-
-    def __init__(self, draft: Draft, ops: list[Op], weights: Weights, only_ops: bool) -> None:
-        self.draft, self.rng = draft, draft.rng
-        self.groups: dict[str, list[Op]] = {}
-        for op in ops:
-            self.groups.setdefault(op.group, []).append(op)
-        composite = () if only_ops else ("arithmetic", "paused", "autocast")
-        self.weights = {name: w for name, w in weights.items() if w and (name in self.groups or name in composite)}
-
-    def add_op(self, *groups: str, sloppy: bool = False) -> None:
-        choices = [op for group in groups for op in self.groups.get(group, [])]
-        if not choices:
-            raise Unfit
-        op = self.rng.choice(choices)
-        self.draft.add_step(Operands(self.draft, op.template, sloppy).fill(), op.region)
-
-    def add(self, sloppy: bool = False) -> None:
-        group = weighted(self.rng, self.weights)
-        if group == "arithmetic":
-            add_arithmetic(self.draft, max_depth=3 if len(self.weights) == 1 else 2)
-        elif group == "paused":
-            self._add_paused()
-        elif group == "autocast":
-            self._inside("autocast", lambda: self.add_op("matmul", "window", "norm"))
-        else:
-            self.add_op(group, sloppy=sloppy)
-
-    def _inside(self, region: str, draw: Callable[[], None]) -> None:
-        self.draft.region = region
-        try:
-            draw()
-        finally:
-            self.draft.region = None
-
-    def _add_paused(self) -> None:
-        """Compute a size while tracing is paused, by arithmetic or by an op, and use it afterwards."""
-        by_op = chance(self.rng, 55)
-        draft = self.draft
-        self._inside("paused", lambda: self.add_op("view", "index", "join") if by_op else add_arithmetic(draft, 2))
-        last = draft.values[-1]
-        if isinstance(last.real, torch.Tensor) and last.real.dim():
-            size = f"{last.code}.size({self.rng.randrange(last.real.dim())})"
-        else:
-            size = last.code if type(last.real) is int else size_atom(draft)
-        if not draft.tensors or not 0 <= draft.evaluate(size) <= 500:
-            raise Unfit
-        draft.add_step(f"{self.rng.choice(draft.tensors).code}.new_zeros([{size}])")
-
-    def insist(self, draw: Callable[[], object], keep_invalid: bool = False) -> bool:
-        return any(self.draft.attempt(draw, keep_invalid) for _ in range(12))
-
-
-def _add_first_inputs(writer: _Writer, kind: str, family: str | None) -> None:
+def _add_first_inputs(writer: Writer, kind: str, family: str | None) -> None:
     draft, rng = writer.draft, writer.rng
     if kind == "arithmetic":
         draft.add_input([rng.randint(2, 24) for _ in range(rng.randint(1, 2))], "float32")
@@ -235,7 +182,7 @@ def draw_case(
         family = "parameter"
     draft = Draft(rng, _draw_style(rng, kind_name, family), announce)
     weights = {**kind.steps, **FAMILY_STEPS.get(family or "", {})}
-    writer = _Writer(draft, select_ops(scope.ops), weights, only_ops=bool(scope.ops))
+    writer = Writer(draft, select_ops(scope.ops), weights, only_ops=bool(scope.ops))
     length = length or rng.choice(kind.lengths)
     with warnings.catch_warnings(action="ignore"), torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)

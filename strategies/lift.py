@@ -1,14 +1,18 @@
 """Case to Python source. The source that runs is the source that a reproducer prints."""
 
+import builtins
+import keyword
 import linecache
+import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import lru_cache
 from types import CodeType
 from typing import Any
 
 from shapefuzz.strategies import runtime
-from shapefuzz.strategies.case import RAMP, Arguments, Case, Input, Scalar, tensors_of
+from shapefuzz.strategies.case import RAMP, Arguments, Case, Given, Input, Scalar, tensors_of
 from shapefuzz.strategies.layout import contiguous, extent, resized
 from shapefuzz.strategies.subclasses import FAMILIES
 
@@ -24,6 +28,22 @@ PROGRAM_FILE = "<program"
 # Objects of plugins and checks that lifted source refers to by name.
 EXTERNALS: dict[str, object] = {}
 _RUNTIME = {name: value for name, value in vars(runtime).items() if not name.startswith("__")}
+
+
+@contextmanager
+def externals(names: Mapping[str, object]) -> Iterator[None]:
+    before = dict(EXTERNALS)
+    EXTERNALS.update(names)
+    try:
+        yield
+    finally:
+        EXTERNALS.clear()
+        EXTERNALS.update(before)
+
+
+def is_free_name(name: str) -> bool:
+    taken = name in _RUNTIME or name in ("program", "inputs") or hasattr(builtins, name) or keyword.iskeyword(name)
+    return name.isidentifier() and not taken and not re.fullmatch(r"[a-z]\d+", name)
 
 
 def program_lines(case: Case, name: str = "program") -> list[tuple[str, str | None]]:
@@ -73,7 +93,8 @@ def tensor_source(spec: Input, call: Arguments = ()) -> str:
         return f"{spec.alias_of}.as_strided({list(spec.sizes)}, {list(spec.strides)}, {spec.offset})"
     count = max([extent(base), *(extent(other) for other in tensors_of(call) if other.alias_of == spec.name)])
     options = "" if spec.dtype == "float32" else f", torch.{spec.dtype}"
-    options += "" if spec.values == RAMP else f", values={list(spec.values)}"
+    if spec.values != RAMP:
+        options += f", values={spec.values.name if isinstance(spec.values, Given) else list(spec.values)}"
     source = f"filled({count}{options})"
     if base.sizes != (count,) or base.strides != (1,) or spec.view == "strided":
         source += f".as_strided({geometry})" + ("" if spec.view == "strided" else ".detach()")

@@ -26,7 +26,7 @@ def broken_limit(case: Case) -> str | None:
         except Exception as error:
             # Any other error is eager's answer to the case, which the oracles will judge.
             if isinstance(error, MemoryError) or "allocate memory" in str(error):
-                return f"a step goes over the limit of {MAX_TENSOR_BYTES} bytes for a tensor or {MAX_INT_BITS} bits for an int"
+                return f"a step exceeds the limit of {MAX_TENSOR_BYTES} bytes a tensor or {MAX_INT_BITS} bits an int"
     return None
 
 

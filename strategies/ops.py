@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from shapefuzz.strategies.errors import require_known, unknown
+from shapefuzz.strategies.lift import EXTERNALS
 from shapefuzz.strategies.op_table import GROUP_REGIONS, TABLE
 from shapefuzz.strategies.operands import FILLERS, PLACEHOLDER
-from shapefuzz.strategies.lift import EXTERNALS
 from shapefuzz.strategies.syntax import op_name
 
 _CALLEE = re.compile(r"([A-Za-z_][\w.]*)\(")

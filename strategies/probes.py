@@ -56,13 +56,17 @@ def with_other_data(call: Arguments) -> Iterator[Arguments]:
             yield substitute(call, replace(spec, values=change(spec.values)))
 
 
-def is_modest(call: Arguments) -> bool:
-    return all(min(s.sizes, default=0) >= 0 and math.prod(s.sizes) <= MAX_PROBE_ELEMENTS for s in tensors_of(call))
+def is_modest(call: Arguments, example: Arguments) -> bool:
+    """No tensor is much larger than it is in the example."""
+    return all(
+        min(spec.sizes, default=0) >= 0 and math.prod(spec.sizes) <= MAX_PROBE_ELEMENTS + 4 * math.prod(old.sizes)
+        for spec, old in zip(tensors_of(call), tensors_of(example), strict=True)
+    )
 
 
 def neighbour(rng: Random, call: Arguments) -> Arguments:
     """One random change: a size and its equals, one size alone, a layout, an offset or an int."""
-    spec = rng.choice(call)
+    spec = rng.choice([s for s in call if isinstance(s, Scalar) or set(s.dims) != {"static"}] or call)
     if isinstance(spec, Scalar):
         return substitute(call, replace(spec, value=rng.randint(-20, 40)))
     kind = rng.choice(("together", "together", "alone", "layout", "offset"))

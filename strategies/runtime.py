@@ -1,7 +1,7 @@
 """What lifted source may use. Torch only: reproducers inline these definitions."""
 
 import functools
-import math  # noqa: F401
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,7 +20,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only  # noqa: F401
 def filled(
     count: int, dtype: torch.dtype = torch.float32, values: Sequence[float] = (1, -2, 3, 0, 5, -6, 7, 4, -1, 2, 6)
 ) -> torch.Tensor:
-    return torch.tensor(values)[torch.arange(count) % len(values)].to(dtype)
+    return torch.as_tensor(values)[torch.arange(count) % len(values)].to(dtype)
 
 
 @functools.cache

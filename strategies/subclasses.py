@@ -16,13 +16,15 @@ class Family:
     """`wrap(source, traits, rank)` gives the source that wraps a tensor; `define` that of a class it needs.
 
     The first choice of each trait is the simplest. A family that is `only_compiled` does not keep its
-    behaviour through FakeTensorMode alone.
+    behaviour through FakeTensorMode alone. `unwrap` is the source of a function that gives a plain tensor
+    back, for classes whose inner tensors do not say everything.
     """
 
     wrap: Callable[[str, Traits, int], str]
     define: Callable[[Traits], str] = lambda traits: ""
     traits: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     only_compiled: bool = False
+    unwrap: str | None = None
 
 
 FAMILIES: dict[str, Family] = {}

@@ -28,7 +28,7 @@ def _name_of(node: ast.expr) -> str:
             return ast.unparse(callee).rpartition(".")[2]
         case ast.Call(func=callee):
             return _name_of(callee)
-        case ast.Attribute(value=ast.Attribute(value=ast.Attribute(attr="ops"), attr=op)):
+        case ast.Attribute(value=ast.Attribute(value=ast.Attribute(value=ast.Attribute(attr="ops")), attr=op)):
             return op
         case ast.Attribute(attr=name) | ast.Name(id=name):
             return name

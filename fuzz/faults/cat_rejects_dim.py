@@ -14,4 +14,4 @@ def dispatch(self: Any, func: Any, types: Any, args: Any = (), kwargs: Any = Non
     return _dispatch(self, func, types, args, kwargs or {})
 
 
-FakeTensorMode.dispatch = dispatch  # type: ignore[method-assign,assignment]
+FakeTensorMode.dispatch = dispatch  # type: ignore[method-assign]

@@ -2,4 +2,4 @@
 
 from torch._dynamo.variables import builder
 
-builder.make_dupe_guard = lambda obj_source, dupe_source: None  # type: ignore[attr-defined]
+builder.make_dupe_guard = lambda obj_source, dupe_source: None

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-_floordiv = torch.SymInt.__floordiv__
+_floordiv: Any = torch.SymInt.__floordiv__
 
 
 def floordiv(self: Any, other: Any) -> Any:

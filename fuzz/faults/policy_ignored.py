@@ -13,4 +13,4 @@ def make(cls: type, *args: Any, **kwargs: Any) -> Any:
     return _make(cls, *args, **kwargs)
 
 
-torch.Tensor._make_wrapper_subclass = staticmethod(make)  # type: ignore[method-assign,assignment]
+torch.Tensor._make_wrapper_subclass = staticmethod(make)  # type: ignore[method-assign]

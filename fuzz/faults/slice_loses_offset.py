@@ -15,4 +15,4 @@ def dispatch(self: Any, func: Any, types: Any, args: Any = (), kwargs: Any = Non
     return out
 
 
-FakeTensorMode.dispatch = dispatch  # type: ignore[method-assign,assignment]
+FakeTensorMode.dispatch = dispatch  # type: ignore[method-assign]

@@ -17,7 +17,7 @@ from shapefuzz.oracles.paths.failure import describe
 from shapefuzz.oracles.paths.guard_origins import dynamo_guards, misplaced_guards
 from shapefuzz.oracles.paths.observation import Observation, Outcome, Reading, Sample
 from shapefuzz.oracles.paths.readers import compilations, has_symbols, numbers_in, recording, roundabout_sizes
-from shapefuzz.strategies.case import Arguments, Case, Input, tensors_of, unwrapped
+from shapefuzz.strategies.case import Arguments, Case, Input, unwrapped
 from shapefuzz.strategies.layout import resized
 from shapefuzz.strategies.lift import build_program, dims_of
 from shapefuzz.strategies.probes import neighbours, with_other_data, with_size

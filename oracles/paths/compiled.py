@@ -39,7 +39,7 @@ def compile_marked(program: Program, dims: Dims, backend: Any) -> Program:
         for arg, kinds in zip(args, dims, strict=True):
             for dim, kind in enumerate(kinds):
                 if kind == "unbacked" or (kind != "static" and isinstance(arg.size(dim), int) and arg.size(dim) > 1):
-                    marks[kind](arg, dim)  # type: ignore[operator]
+                    marks[kind](arg, dim)
         return compiled(*args)
 
     return call
@@ -149,7 +149,7 @@ def with_gradients(function: Program) -> Program:
         out = dict(function(*args))
         results = [t for t in tree_leaves(out) if torch.is_tensor(t) and t.requires_grad]
         if results and wanted:
-            seeds = [t.detach().clone() for t in results]
+            seeds = [t.detach() for t in results]
             out["gradients"] = torch.autograd.grad(results, wanted, seeds, materialize_grads=True)
         return out
 

@@ -1,22 +1,25 @@
 """The real path: eager, which is the truth."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from shapefuzz.oracles.paths.compiled import with_gradients
 from shapefuzz.oracles.paths.failure import describe
-from shapefuzz.oracles.paths.observation import Outcome, Sample, outcome_of
-from shapefuzz.oracles.paths.readers import close, geometry, watch_mutation
+from shapefuzz.oracles.paths.observation import Outcome, Sample, addressed, outcome_of
+from shapefuzz.oracles.paths.readers import close, geometry, inner_tensors, watch_mutation
 from shapefuzz.oracles.paths.traced import Program
 from shapefuzz.strategies.case import Arguments, Case, Input, tensors_of
-from shapefuzz.strategies.lift import build_inputs, build_program
+from shapefuzz.strategies.lift import EXTERNALS, build_inputs, build_program
+from shapefuzz.strategies.subclasses import FAMILIES
 from shapefuzz.strategies.syntax import is_arithmetic
 
 Announce = Callable[[str, Arguments, tuple[Arguments, ...]], None]
+Admits = Callable[[Case, Arguments], bool]
 
 _WIDER = {"float16": "float64", "bfloat16": "float64", "float32": "float64", "complex64": "complex128"}
 
@@ -40,9 +43,34 @@ def run_real(function: Program, args: list[Any], case: Case, keep_data: bool = T
     torch.default_generator.manual_seed(0)
     try:
         out = function(*args)
+        plain = dict(_unwrapped(case, out)) if keep_data else {}
     except Exception as error:
         return Outcome(describe(error, case)), {}
-    return outcome_of(args, out, keep_data), out
+    outcome = outcome_of(args, out, keep_data)
+    outcome.data.update(plain)
+    return outcome, out
+
+
+def _unwrapped(case: Case, out: dict[str, Any]) -> Iterator[tuple[str, torch.Tensor]]:
+    for unwrap in filter(None, (FAMILIES[family].unwrap for family in case.families)):
+        for address, value in addressed("out", out):
+            if inner_tensors(value) and "." not in address:
+                yield f"{unwrap}({address})", eval(unwrap, dict(EXTERNALS))(value).detach()
+
+
+class _Unsettling(TorchDispatchMode):
+    """Fills uninitialised memory with a marker, and notes whether anything random runs."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.random = False
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        out = func(*args, **(kwargs or {}))
+        # Attention is tagged as random for its dropout, which is mostly off.
+        seeded = torch.Tag.nondeterministic_seeded in getattr(func, "tags", ())
+        self.random |= seeded and "attention" not in str(func)
+        return out.fill_(True if out.dtype == torch.bool else 113) if "empty" in str(func) else out
 
 
 def _fixed_metadata(args: list[Any]) -> list[Any]:
@@ -53,11 +81,13 @@ class Eager:
     """Runs one case's program on real tensors, once for each input that any path asks about.
 
     `announce` hears the stage, the input and the earlier calls of each run before it starts. Without
-    `probing`, paths try the case's own probes and no others.
+    `probing`, paths try the case's own probes and no others. Nothing runs on an input that `admits` rejects.
     """
 
-    def __init__(self, case: Case, announce: Announce = lambda *run: None, probing: bool = True) -> None:
-        self.case, self.announce, self.probing = case, announce, probing
+    def __init__(
+        self, case: Case, announce: Announce = lambda *run: None, probing: bool = True, admits: Admits = lambda *_: True
+    ) -> None:
+        self.case, self.announce, self.probing, self.admits = case, announce, probing, admits
         self.program = build_program(case)
         self._only_arithmetic = all(is_arithmetic(step.code) for step in case.steps)
         self._inputs: dict[Arguments, list[Any]] = {}
@@ -72,6 +102,8 @@ class Eager:
     def run(self, call: Arguments, backward: bool = False) -> tuple[Outcome, dict[str, Any]]:
         key = (call, backward and needs_gradients(call))
         if key not in self._runs:
+            if not self.admits(self.case, call):
+                raise Unusable("the input is outside the constraints")
             args = self.untouched_inputs(call) if self._only_arithmetic else fresh_inputs(call)
             before = _fixed_metadata(args)
             mutated: list[bool] = []
@@ -92,7 +124,14 @@ class Eager:
     def has_backward(self, call: Arguments) -> bool:
         return needs_gradients(call) and not self.outcome(call, backward=True).failure
 
-    def sample(self, stage: str, call: Arguments, function: Program, earlier: tuple[Arguments, ...] = (), keep_data: bool = True) -> Sample:
+    def sample(
+        self,
+        stage: str,
+        call: Arguments,
+        function: Program,
+        earlier: tuple[Arguments, ...] = (),
+        keep_data: bool = True,
+    ) -> Sample:
         """Run `function` where eager runs the program, forward and, if eager can, backward."""
         backward = keep_data and self.has_backward(call)
         real = self.outcome(call, backward)
@@ -101,8 +140,26 @@ class Eager:
         sample = Sample(stage, call, real, got, earlier)
         if any(not same_data(real.data[at], got.data[at]) for at in real.data.keys() & got.data.keys()):
             wider = (replace(s, dtype=_WIDER.get(s.dtype, s.dtype)) if isinstance(s, Input) else s for s in call)
-            sample.precise = self.outcome(tuple(wider), backward)
+            sample.unsteady = self._unsteady(call, real, backward)
+            try:
+                sample.precise = self.outcome(tuple(wider), backward)
+            except Unusable:
+                sample.precise = Outcome()
+        if got.failure and not real.failure and needs_gradients(call) and not self.has_backward(call):
+            got.failure = replace(got.failure, refusal="the backward pass fails in eager too")
         return sample
+
+    def _unsteady(self, call: Arguments, real: Outcome, backward: bool) -> frozenset[str]:
+        mode, program = _Unsettling(), with_gradients(self.program) if backward else self.program
+
+        def unsettled(*args: Any) -> dict[str, Any]:
+            with mode:
+                return program(*args)
+
+        again = run_real(unsettled, fresh_inputs(call), self.case)[0].data
+        return frozenset(
+            at for at in real.data if mode.random or (at in again and not same_data(real.data[at], again[at]))
+        )
 
 
 def same_data(a: torch.Tensor, b: torch.Tensor) -> bool:
@@ -114,4 +171,6 @@ def _is_malformed_jagged(value: Any) -> bool:
         return False
     nested: Any = value
     offsets = nested.offsets().tolist()
-    return offsets != sorted(offsets) or offsets[0] != 0 or offsets[-1] != nested.values().size(nested._ragged_idx - 1)
+    return bool(
+        offsets != sorted(offsets) or offsets[0] != 0 or offsets[-1] != nested._values.size(nested._ragged_idx - 1)
+    )

@@ -21,7 +21,7 @@ def distinct_probes(case: Case, candidates: Iterator[Arguments], count: int = PR
     for call in candidates:
         if len(seen) > count + len(case.probes):
             break
-        if call not in seen and is_modest(call):
+        if call not in seen and is_modest(call, case.inputs):
             seen[call] = None
     return list(seen)[1:]
 

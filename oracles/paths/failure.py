@@ -1,5 +1,6 @@
 """Exceptions as plain data: what was raised, at which step, by which torch function, and whether on purpose."""
 
+import dis
 import re
 import traceback
 from dataclasses import dataclass
@@ -38,6 +39,8 @@ _DECLARED_MESSAGES = {
         "AOTAutograd refuses this aliasing"
     ),
     r"refers? to a single memory location": "writes to overlapping memory",
+    r"numpy\(\) is not supported|Cannot access data pointer|unhashable type: non-nested SymInt": "needs real data",
+    r"There was no fake impl registered": "no fake kernel",
     r"guessed its metadata incorrectly|__coerce_same_metadata_as_tangent__": "tangent differs from the guess",
 }
 # Errors of eager that no path without data, or without this device's kernels, could foresee.
@@ -51,6 +54,7 @@ _UNFORESEEABLE = {
 }
 # Frames that only pass an error on.
 _PLUMBING = re.compile(r"_*(check\w*|call__|fn|wrapper|inner|redispatch|\w*raise\w*|error\w*)|<\w+>")
+_FORMS = {r"\*\*": "a power", r"//": "a quotient", r" [-+] ": "a sum", r"\*": "a product"}
 _OUR_MISTAKES = (NameError, ImportError, AttributeError, TypeError, KeyError)
 
 
@@ -65,11 +69,25 @@ class Failure:
     step: str | None
     refusal: str | None
     frames: frozenset[str] = frozenset()
+    deliberate: bool = False
+
+    @property
+    def cause(self) -> str:
+        """The exception and where it comes from. The tracer has a handler for each form of size, so that counts."""
+        where = f"{self.kind} in {self.site}" if self.site else self.kind
+        size, untracked, _ = self.message.partition("is not tracked with proxy")
+        if not untracked:
+            return where
+        size = size.rpartition(" (")[0]
+        function = re.search(r"[A-Za-z_]\w+(?=\()", size)
+        return f"{where} on {function[0] if function else _lookup(_FORMS, size) or 'a symbol'}"
 
     @property
     def gist(self) -> str:
         """The start of the message, without what varies from one case to the next."""
-        text = re.sub(r"^.*(?=is not tracked with proxy)| for <.*|(?<=recursion depth).*", "", self.message.partition("\n")[0])
+        text = re.sub(
+            r"^.*(?=is not tracked with proxy)| for <.*|(?<=recursion depth).*", "", self.message.partition("\n")[0]
+        )
         text = re.sub(r"\(.*\)|\[.*\]|\{.*\}|<.*>|torch\.\w+|aten\.\S+|\S*\d\S*", "", text)
         return " ".join(re.findall(r"[A-Za-z_']{2,}", text)[:7])
 
@@ -95,6 +113,20 @@ def _chain(error: BaseException) -> list[BaseException]:
     return chain
 
 
+def _deliberate(error: BaseException) -> bool:
+    links, link = [], error.__traceback__
+    while link:
+        links.append(link)
+        link = link.tb_next
+    own = [position for position, link in enumerate(links) if not link.tb_frame.f_code.co_filename.startswith(_TORCH)]
+    if not own:
+        return False
+    last, below = links[own[-1]], links[own[-1] + 1 :]
+    if below:
+        return below[0].tb_frame.f_code.co_name.startswith("_check")
+    return dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+
+
 def describe(error: Exception, case: Case) -> Failure:
     """Raises the error again if it is the harness's own."""
     chain = _chain(error)
@@ -105,7 +137,11 @@ def describe(error: Exception, case: Case) -> Failure:
         raise error
     lines = [line for code, line in frames if code.co_filename.startswith(PROGRAM_FILE)]
     lines += map(int, re.findall(rf'{PROGRAM_FILE} \w+>", line (\d+)', str(error)))
-    in_torch = [code.co_name for code, _ in frames if code.co_filename.startswith(_TORCH)]
+    in_torch = [
+        code.co_name
+        for code, _ in frames
+        if code.co_filename.startswith(_TORCH) and "two_tensor" not in code.co_filename
+    ]
     site = next((name for name in reversed(in_torch) if not _PLUMBING.fullmatch(name)), "")
     if isinstance(root, RecursionError) and in_torch:
         # Where the stack runs out depends on how deep it began.
@@ -116,4 +152,6 @@ def describe(error: Exception, case: Case) -> Failure:
     refusal = next(filter(None, declared), None) or _lookup(_DECLARED_MESSAGES, str(root))
     step = step_at(case, lines[0]) if lines else None
     message = str(root).strip()[:600]
-    return Failure(type(error).__name__, type(root).__name__, message, site, step, refusal, frozenset(in_torch))
+    return Failure(
+        type(error).__name__, type(root).__name__, message, site, step, refusal, frozenset(in_torch), _deliberate(root)
+    )

@@ -7,6 +7,7 @@ from typing import Any
 
 from shapefuzz.oracles.paths import variants
 from shapefuzz.oracles.paths.observation import Reading
+from shapefuzz.oracles.paths.readers import SYMBOLIC, numbers_in
 from shapefuzz.strategies.case import Case, tensors_of
 from shapefuzz.strategies.lift import PROGRAM_FILE, build_program, step_at
 from shapefuzz.strategies.syntax import ancestors, mutates
@@ -16,10 +17,12 @@ def _source_names(env: Any, symbol: Any) -> list[str]:
     return [s.name() if callable(s.name) else s.name for s in env.var_to_sources.get(symbol, [])]
 
 
+def _sources(env: Any, symbols: set[Any]) -> str:
+    return ", ".join(f"{s} is {(_source_names(env, s) or ['data-dependent'])[0]}" for s in sorted(symbols, key=str))
+
+
 def _explained(env: Any, expr: Any, origin: str) -> str:
-    symbols = sorted(expr.free_symbols, key=str)
-    sources = ", ".join(f"{s} is {(_source_names(env, s) or ['data-dependent'])[0]}" for s in symbols)
-    return f"{expr}, from {origin}, where {sources}"
+    return f"{expr}, from {origin}, where {_sources(env, expr.free_symbols)}"
 
 
 def _recorded_line(guard: Any) -> tuple[int, str] | None:
@@ -32,19 +35,41 @@ def dynamo_guards(env: Any) -> list[str]:
     return [_explained(env, guard.expr, f"`{line[1]}`" if line else "no line") for guard, line in located]
 
 
+def _trace(case: Case) -> Any:
+    try:
+        return variants.start("fake.symbolic", case, build_program(case), case.inputs)()
+    except Exception:  # The finding is about this very failure, so there is no more to explain.
+        return None
+
+
+def _with_input_names(case: Case, text: str) -> str:
+    return re.sub(r"L\['t(\d+)'\]", lambda found: case.inputs[int(found[1])].name, text)
+
+
 def traced_guards(case: Case) -> list[str]:
     """The guards of the fake path, each traced to its step by running ever longer prefixes."""
     found: dict[Any, str] = {}
     for count, step in enumerate(case.steps, start=1):
-        prefix = replace(case, steps=case.steps[:count], outputs=())
-        try:
-            env = variants.start("fake.symbolic", prefix, build_program(prefix), case.inputs)().mode.shape_env
-        except Exception:  # The finding is about this very failure; the guards so far still explain it.
-            break
-        for guard in env.guards:
-            found.setdefault(guard.expr, _explained(env, guard.expr, f"`{step}`"))
-    names = [spec.name for spec in case.inputs]
-    return [re.sub(r"L\['t(\d+)'\]", lambda m: names[int(m[1])], text) for text in found.values()]
+        if trace := _trace(replace(case, steps=case.steps[:count], outputs=())):
+            env = trace.mode.shape_env
+            for guard in env.guards:
+                found.setdefault(guard.expr, _explained(env, guard.expr, f"`{step}`"))
+    return [_with_input_names(case, text) for text in found.values()]
+
+
+def traced_expression(case: Case, reading: str) -> str:
+    """What the fake path makes of the reading, in symbols; empty if it holds none."""
+    trace = _trace(case)
+    try:
+        value = eval(reading, {"args": trace.args, "out": trace.out}) if trace else ()
+    except LookupError:
+        return ""
+    symbols = {s for n in numbers_in(value) if isinstance(n, SYMBOLIC) for s in n.node.expr.free_symbols}
+    return (
+        _with_input_names(case, f"Traced as {value}, where {_sources(trace.mode.shape_env, symbols)}")
+        if symbols
+        else ""
+    )
 
 
 def misplaced_guards(case: Case, env: Any) -> Iterator[Reading]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ import torch
 from shapefuzz.oracles.paths.failure import Failure
 from shapefuzz.oracles.paths.readers import inner_tensors
 from shapefuzz.strategies.case import Arguments, Case
+from shapefuzz.strategies.lift import EXTERNALS
 
 TENSOR_FACTS = {
     "type": "type({}).__name__",
@@ -23,7 +25,14 @@ TENSOR_FACTS = {
     "is_conj": "{}.is_conj()",
     "is_neg": "{}.is_neg()",
 }
-_read_facts = eval(f"lambda t: {{{', '.join(f'{k!r}: {v}'.format('t') for k, v in TENSOR_FACTS.items())}}}")
+# What plugins' oracles read off each tensor, in the same form.
+PLUGIN_FACTS: dict[str, str] = {}
+
+
+@cache
+def _reader(facts: tuple[tuple[str, str], ...]) -> Callable[[torch.Tensor], dict[str, Any]]:
+    rows = ", ".join(f"{aspect!r}: {reading.format('t')}" for aspect, reading in facts)
+    return eval(f"lambda t: {{{rows}}}", dict(EXTERNALS))  # type: ignore[no-any-return]
 
 
 class Unknown:
@@ -48,7 +57,8 @@ class Sample:
     """Eager and a variant at one input.
 
     The stage is `trace` (what the trace says of this input), `replay` (its graph ran), or `call` (a compiled
-    function ran, after the `earlier` calls). `precise` is eager in float64, where values differ.
+    function ran, after the `earlier` calls). Where values differ, `precise` is eager in float64, and
+    `unsteady` holds the addresses at which eager does not even agree with itself.
     """
 
     stage: str
@@ -57,6 +67,7 @@ class Sample:
     got: Outcome
     earlier: tuple[Arguments, ...] = ()
     precise: Outcome | None = None
+    unsteady: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -104,17 +115,18 @@ def addressed(address: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def name_at(address: str) -> str | None:
-    return address.split("'")[1] if address.startswith("out") else None
+    return address.split("'")[1] if "out[" in address else None
 
 
 def outcome_of(args: list[Any], out: dict[str, Any], keep_data: bool) -> Outcome:
     outcome = Outcome()
+    read_facts = _reader((*TENSOR_FACTS.items(), *PLUGIN_FACTS.items()))
     storages: dict[int, str] = {}
     for address, value in (*addressed("args", args), *addressed("out", out)):
         if not isinstance(value, torch.Tensor):
             outcome.facts[address] = {"value": value}
             continue
-        facts = outcome.facts[address] = _read_facts(value)
+        facts = outcome.facts[address] = read_facts(value)
         if value.is_nested:
             # The ragged size is a token that differs from one tensor to the next.
             facts.update(size=tuple(n if type(n) is int else "ragged" for n in facts["size"]), stride=Unknown)

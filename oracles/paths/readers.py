@@ -60,14 +60,17 @@ def unbacked_values(trace: Trace, args: list[Any], out: dict[str, Any]) -> dict[
 
 
 @functools.lru_cache(4096)
-def as_python(expr: Any) -> Any:
-    return compile(PythonPrinter().doprint(expr), "<expression>", "eval")
+def as_python(expr: Any) -> Callable[[dict[str, Any]], Any]:
+    try:
+        return functools.partial(eval, compile(PythonPrinter().doprint(expr), "<expression>", "eval"), SYMPY_INTERP)
+    except (TypeError, AssertionError, NotImplementedError, SyntaxError):  # Not every expression can be printed.
+        return lambda symbols: eval(str(expr.subs({s: eval(s.name, {}, symbols) for s in expr.free_symbols})), {})
 
 
 def concrete(value: Any, symbols: dict[str, Any]) -> Any:
     if isinstance(value, tuple):
         return tuple(concrete(item, symbols) for item in value)
-    return eval(as_python(value.node.expr), SYMPY_INTERP, symbols) if isinstance(value, SYMBOLIC) else value
+    return as_python(value.node.expr)(symbols) if isinstance(value, SYMBOLIC) else value
 
 
 def guard_code(trace: Trace) -> str:
@@ -111,7 +114,9 @@ def geometry(tensor: torch.Tensor) -> dict[str, Any]:
 def input_nodes(args: list[Any], tensor: torch.Tensor) -> list[str]:
     """The sizes of the tensor that are the very SymNode of an input's size."""
     nodes = [n.node for n in numbers_in(args) if isinstance(n, SYMBOLIC)]
-    sizes = {f"size({dim})": size for dim, size in enumerate(tensor.shape) if isinstance(size, SYMBOLIC)}
+    sizes: dict[str, Any] = {
+        f"size({dim})": size for dim, size in enumerate(tensor.shape) if isinstance(size, SYMBOLIC)
+    }
     return [name for name, size in sizes.items() if any(size.node is node for node in nodes)]
 
 
@@ -179,7 +184,7 @@ def queries_reaching_python(tensor: torch.Tensor) -> tuple[str, ...]:
                 seen.append(func._opname.removeprefix("sym_"))
             return func(*args, **(kwargs or {}))
 
-    with Spy():
+    with Spy():  # type: ignore[no-untyped-call]
         _ = tensor.size(), tensor.stride(), tensor.device, tensor.layout
     return tuple(query for query in ("size", "stride", "device", "layout") if query in seen)
 
@@ -203,7 +208,9 @@ def roundabout_sizes(recorded: Any) -> list[tuple[str, int]]:
     outputs = [node.meta.get("example_value") for node in recorded.graph.output_node().all_input_nodes]
     sizes = [n.node for n in numbers_in(outputs) if isinstance(n, torch.SymInt) and len(n.node.expr.free_symbols) == 1]
     hints = hints_of(recorded.env)
-    return [(str(n.expr), n.hint) for n in sizes if not n.expr.is_Symbol and n.hint == hints.get(*n.expr.free_symbols, -1)]
+    return [
+        (str(n.expr), n.hint) for n in sizes if not n.expr.is_Symbol and n.hint == hints.get(*n.expr.free_symbols, -1)
+    ]
 
 
 def inner_tensors(tensor: Any) -> dict[str, torch.Tensor]:

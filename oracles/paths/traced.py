@@ -21,7 +21,7 @@ Trace = SimpleNamespace
 
 def fake_mode(cache: bool) -> FakeTensorMode:
     FakeTensorMode.cache_clear()
-    mode = FakeTensorMode(shape_env=ShapeEnv())
+    mode = FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True)
     mode.cache_enabled = cache
     return mode
 
@@ -38,7 +38,10 @@ def symbolic_fakes(mode: Any, args: list[Any], dims: Dims) -> list[Any]:
             return mode.from_tensor(arg, source=source, static_shapes=set(kinds) <= {"static"})
         members = DimDynamic.__members__
         sizes = [members.get(kind.upper()) or members["SIZE_LIKE_UNBACKED"] for kind in kinds]
-        return mode.from_tensor(arg, source=source, symbolic_context=StatelessSymbolicContext(sizes))
+        fake = mode.from_tensor(arg, source=source, symbolic_context=StatelessSymbolicContext(sizes))
+        # For a 0-d input torch makes a backed symbol of the value, which only Dynamo knows how to guard.
+        fake.item_memo = None
+        return fake
 
     return [convert(arg, LocalSource(f"t{i}"), dims[i]) for i, arg in enumerate(args)]
 

@@ -7,7 +7,6 @@ from types import CodeType
 from typing import Any
 
 import torch
-from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
 
 from shapefuzz.oracles.paths import readers, variants
 from shapefuzz.oracles.paths.eager import Eager, Unusable, needs_gradients
@@ -22,11 +21,10 @@ from shapefuzz.oracles.paths.observation import (
     addressed,
     outcome_of,
 )
+from shapefuzz.oracles.paths.pins import needless_pins
 from shapefuzz.oracles.paths.traced import Trace
-from shapefuzz.strategies.case import Arguments, Case, Input, path_of, tensors_of
+from shapefuzz.strategies.case import Arguments, Case, path_of, tensors_of
 from shapefuzz.strategies.lift import build_program
-from shapefuzz.strategies.probes import with_size
-from shapefuzz.strategies.syntax import is_arithmetic
 
 REPLAYS = 6
 
@@ -58,17 +56,18 @@ def observe_trace(case: Case, variant: str, eager: Eager) -> Observation:
     observation.readings += [Reading("paused nodes", "leaked", leaked), *prober.readings()]
     prober.visit(case.inputs)
     observation.samples[0].got.mutated = mutated
-    if trace.mode and not wrapped and not real.failure:
-        prober.probe()
+    if trace.mode and not real.failure:
+        if not wrapped:
+            prober.probe()
         if variant == "fake.symbolic":
-            observation.readings += _needless_pins(case, trace)
+            observation.readings += needless_pins(trace, eager)
     return observation
 
 
 class _Prober:
     def __init__(self, observation: Observation, trace: Trace, eager: Eager) -> None:
         self.observation, self.trace, self.eager, self.case = observation, trace, eager, observation.case
-        self.env = trace.mode.shape_env if trace.mode else None
+        self.env: Any = trace.mode.shape_env if trace.mode else None
         self.symbolic = outcome_of(list(trace.args), trace.out, keep_data=False)
         self.replays = REPLAYS if hasattr(trace, "graph") else 0
         self.values = dict(addressed("out", trace.out))
@@ -82,7 +81,8 @@ class _Prober:
         trace, inputs = self.trace, self.eager.untouched_inputs(self.case.inputs)
         scope = {**vars(readers), "trace": trace, "args": trace.args, "out": trace.out, "inputs": lambda: inputs}
         wanted = [("foreign nodes", "foreign_nodes(trace)", ""), ("sources", "wrong_sources(trace, inputs())", "")]
-        if any(isinstance(spec, Input) for spec in self.case.inputs):
+        # Not every release looks inside subclasses for the mode, and finding none is no wrong answer.
+        if any(not spec.wrappers for spec in tensors_of(self.case.inputs)):
             wanted.append(("fake mode", "torch._guards.detect_fake_mode(args) is trace.mode", ""))
         for address, value in (*addressed("args", list(trace.args)), *self.values.items()):
             if readers.inner_tensors(value):
@@ -156,7 +156,7 @@ class _Prober:
         assert self.env
         checks = [check.expr for checks in self.env.deferred_runtime_asserts.values() for check in checks]
         try:
-            return all(eval(readers.as_python(check), SYMPY_INTERP, symbols) for check in checks)
+            return all(readers.as_python(check)(symbols) for check in checks)
         except (NameError, ArithmeticError):
             return False
 
@@ -169,43 +169,3 @@ def _evaluate(value: Any, symbols: dict[str, Any]) -> Any:
         return readers.concrete(value, symbols)
     except (NameError, ArithmeticError):
         return Unknown
-
-
-def _pinned(call: Arguments, trace: Trace) -> list[tuple[int, int]]:
-    return [
-        (position, dim)
-        for position, spec in enumerate(call)
-        if isinstance(spec, Input)
-        for dim, kind in enumerate(spec.dims)
-        if kind != "static" and spec.sizes[dim] > 1 and not readers.has_symbols(trace.args[position].size(dim))
-    ]
-
-
-def _needless_pins(case: Case, trace: Trace) -> Iterator[Reading]:
-    """Dims pinned to a constant, though eager has the same structure at other sizes, where they are pinned too."""
-    pinned = _pinned(case.inputs, trace)
-    if not pinned or any(is_arithmetic(step.code) or "torch.cond" in step.code for step in case.steps):
-        return
-    position, dim = pinned[0]
-    spec = case.inputs[position]
-    assert isinstance(spec, Input)
-    size = spec.sizes[dim]
-    whole = Eager(replace(case, outputs=tuple(step.name for step in case.steps)))
-    others = [with_size(case.inputs, size, other) for other in (size + 1, size + 12, 3 * size + 12)]
-    try:
-        outcomes = [whole.outcome(call) for call in (case.inputs, *others)]
-        if any(outcome.failure or outcome.facts.keys() != outcomes[0].facts.keys() for outcome in outcomes):
-            return
-    except Unusable:
-        return
-    for count in range(1, len(case.steps) + 1):
-        prefix = replace(case, steps=case.steps[:count], outputs=())
-        try:
-            again = variants.start("fake.symbolic", prefix, build_program(prefix), others[1])()
-        except Exception as error:
-            describe(error, prefix)
-            return
-        if (position, dim) in _pinned(others[1], again):
-            expression = f"str(args[{position}].size({dim})).isdigit()"
-            yield Reading("pinned", expression, True, f"out['{case.steps[count - 1].name}']")
-            return

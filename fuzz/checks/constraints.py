@@ -1,0 +1,61 @@
+"""The limits that a user puts on the inputs to try."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+import torch
+
+from shapefuzz.strategies.case import Input
+from shapefuzz.strategies.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """What the example has is always allowed; these bound the changes to it.
+
+    `multiple_of` maps a dim to a divisor of its size; the key None stands for every dim.
+    """
+
+    ranks: frozenset[int] | None = None
+    dtypes: frozenset[str] | None = None
+    multiple_of: tuple[tuple[int | None, int], ...] = ()
+    where: Callable[..., object] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        ranks: Iterable[int] | int | None,
+        dtypes: Iterable[torch.dtype] | torch.dtype | None,
+        multiple_of: int | Mapping[int, int] | None,
+        where: Callable[..., object] | None,
+    ) -> "Constraints":
+        rank_list = [ranks] if isinstance(ranks, int) else ranks and list(ranks)
+        dtype_list = [dtypes] if isinstance(dtypes, torch.dtype) else dtypes and list(dtypes)
+        divisors = (
+            tuple(multiple_of.items())
+            if isinstance(multiple_of, Mapping)
+            else ((None, 1 if multiple_of is None else multiple_of),)
+        )
+        if not all(isinstance(rank, int) and rank >= 0 for rank in rank_list or ()):
+            raise UsageError(f"ranks must be ints from 0 up, as in ranks=[1, 2], not {ranks!r}")
+        if not all(isinstance(dtype, torch.dtype) for dtype in dtype_list or ()):
+            raise UsageError(f"dtypes must be torch dtypes, as in dtypes=[torch.float32], not {dtypes!r}")
+        if not all(isinstance(divisor, int) and divisor > 0 for _, divisor in divisors):
+            raise UsageError(f"multiple_of must be positive, as in 8 or {{-1: 8}}, not {multiple_of!r}")
+        names = None if dtype_list is None else frozenset(str(dtype).removeprefix("torch.") for dtype in dtype_list)
+        return cls(None if rank_list is None else frozenset(rank_list), names, divisors, where)
+
+    @property
+    def step(self) -> int:
+        return max((divisor for _, divisor in self.multiple_of), default=1)
+
+    def allow(self, spec: Input, example: Input) -> bool:
+        rank = len(spec.sizes)
+        sized = all(
+            size % divisor == 0 or (rank == len(example.sizes) and size == example.sizes[dim])
+            for which, divisor in self.multiple_of
+            for dim, size in enumerate(spec.sizes)
+            if which in (None, dim, dim - rank)
+        )
+        ranked = self.ranks is None or rank in {*self.ranks, len(example.sizes)}
+        return sized and ranked and (self.dtypes is None or spec.dtype in {*self.dtypes, example.dtype})

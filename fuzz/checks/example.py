@@ -1,0 +1,115 @@
+"""A user's call as a Case. Tensors are copied, so the arguments themselves are never touched."""
+
+import copy
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+
+from shapefuzz.strategies.case import Argument, Case, Given, Input, Scalar, Step, Wrapper
+from shapefuzz.strategies.draft import dtype_name
+from shapefuzz.strategies.errors import UsageError
+from shapefuzz.strategies.lift import is_free_name
+from shapefuzz.strategies.syntax import renamed
+
+_SHOWN_VALUES = 24
+
+
+@dataclass
+class Example:
+    """`names` holds what the case's source refers to: the target, the data, and other objects."""
+
+    names: dict[str, object] = field(default_factory=dict)
+    inputs: list[Argument] = field(default_factory=list)
+    _tensors: dict[str, torch.Tensor] = field(default_factory=dict)
+
+    def external(self, wanted: str, value: object) -> str:
+        name = wanted if is_free_name(wanted) and not wanted.endswith("_") else "target"
+        while name in self.names:
+            name += "_too"
+        self.names[name] = value
+        return name
+
+    def tensor(self, tensor: torch.Tensor, kind: str = "dynamic") -> Input:
+        if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
+            raise UsageError(f"an argument is a {type(tensor).__name__}; pass plain tensors, or use check_subclass")
+        if tensor.device.type != "cpu" or tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
+            raise UsageError(f"arguments must be dense CPU tensors; one is {tensor.layout} on {tensor.device}")
+        name, plain = f"x{len(self.inputs)}", tensor.detach().resolve_conj().resolve_neg()
+        storage = plain.as_strided([plain.untyped_storage().nbytes() // plain.element_size()], [1], 0)
+        spec = Input(
+            name, tuple(plain.shape), plain.stride(), (kind,) * plain.dim(), int(plain.storage_offset()),
+            dtype_name(plain), self._values(name, storage), tensor.requires_grad,
+            wrappers=(Wrapper("parameter"),) * isinstance(tensor, torch.nn.Parameter),
+        )  # fmt: skip
+        for other_name, other in self._tensors.items():
+            shares = other.untyped_storage()._cdata == plain.untyped_storage()._cdata and other.dtype == plain.dtype
+            if other is tensor or (shares and not (other.requires_grad or tensor.requires_grad)):
+                spec = replace(spec, same_as=other_name) if other is tensor else replace(spec, alias_of=other_name)
+                break
+        self._tensors[name] = tensor
+        self.inputs.append(spec)
+        return spec
+
+    def _values(self, name: str, storage: torch.Tensor) -> tuple[float, ...]:
+        if not storage.numel():
+            return (0,)
+        start = storage[:_SHOWN_VALUES]
+        first = (start.real if start.is_complex() else start).double().nan_to_num(0, 0, 0).tolist()
+        if storage.numel() <= _SHOWN_VALUES and not storage.is_complex() and storage.tolist() == list(map(int, first)):
+            return tuple(map(int, first))
+        given = Given(round(value, 3) for value in first)
+        given.name = self.external(f"{name}_data", storage.clone())
+        return given
+
+    def source(self, value: object) -> str:
+        """Tensors and ints become inputs; the rest are constants of the program."""
+        if isinstance(value, torch.Tensor):
+            return self.tensor(value).name
+        if type(value) is int:
+            self.inputs.append(Scalar(f"n{len(self.inputs)}", value))
+            return self.inputs[-1].name
+        if isinstance(value, list | tuple):
+            items = "".join(f"{self.source(item)}, " for item in value)
+            if hasattr(value, "_fields"):
+                return f"{self.external(type(value).__name__, type(value))}({items})"
+            return f"[{items}]" if isinstance(value, list) else f"({items})"
+        if type(value) is dict:
+            return f"{{{', '.join(f'{self._constant(key)}: {self.source(item)}' for key, item in value.items())}}}"
+        return self._constant(value)
+
+    def _constant(self, value: object) -> str:
+        if (
+            value is None
+            or type(value) in (bool, int, str, torch.dtype)
+            or (type(value) is float and math.isfinite(value))
+        ):
+            return repr(value)
+        return self.external("constant", copy.deepcopy(value))
+
+    def case(self, callee: str, args: Sequence[Any], kwargs: Mapping[str, Any] | None, first: str = "") -> Case:
+        if not isinstance(args, tuple | list):
+            raise UsageError(f"args must be a tuple of arguments, not a {type(args).__name__}; write (x,) for one")
+        parts = [first, *map(self.source, args)]
+        for key, value in (kwargs or {}).items():
+            parts.append(f"{key}={self.source(value)}" if key.isidentifier() else f"**{self.source({key: value})}")
+        code = renamed(f"{callee}({', '.join(filter(None, parts))})", {})
+        return Case(tuple(self.inputs), (Step("v0", code),), ("v0",))
+
+    def call_of(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Case:
+        if not callable(function):
+            raise UsageError(f"there is nothing to call in a {type(function).__name__}")
+        if not isinstance(function, torch.nn.Module):
+            return self.case(self.external(getattr(function, "__name__", ""), function), args, kwargs)
+        # Parameters and buffers are static inputs, so every run starts from the same state.
+        module = copy.deepcopy(function)
+        state = {**dict(module.named_parameters()), **dict(module.named_buffers())}
+        names, specs = list(state), [self.tensor(tensor, "static") for tensor in state.values()]
+
+        def with_state(tensors: list[torch.Tensor], /, *args: Any, **kwargs: Any) -> Any:
+            return torch.func.functional_call(module, dict(zip(names, tensors)), args, kwargs)  # noqa: B905
+
+        first = f"[{', '.join(spec.name for spec in specs)}]"
+        return self.case(self.external(type(module).__name__, with_state), args, kwargs, first)

@@ -1,0 +1,78 @@
+"""Running a one-step example and its variations: the part that `check` and `check_op` share."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import cycle, islice
+
+from shapefuzz import input_edits
+from shapefuzz.checks.result import NoVerdict
+from shapefuzz.checks.session import Session
+from shapefuzz.checks.variations import variations
+from shapefuzz.oracles.judge import undisturbed
+from shapefuzz.oracles.paths.eager import Eager, Unusable
+from shapefuzz.reducer import Edit
+from shapefuzz.strategies.case import RAMP, Case, Given, substitute, tensors_of
+from shapefuzz.strategies.probes import grown, is_modest
+
+ALL_PATHS = ("fake.static", "cached.warm", "proxy.symbolic", "compile.dynamic", "export.nonstrict")
+# Compiling is dear, so most variations stop short of it.
+_TURNS = (
+    ("fake.symbolic",), ("proxy.symbolic",), ("fake.symbolic",), ("cached.warm",), ("fake.symbolic",),
+    ("fake.symbolic", "compile.dynamic"), ("fake.symbolic",), ("proxy.symbolic",),
+)  # fmt: skip
+
+
+def _plain_data(case: Case) -> Iterator[Case]:
+    """Data that the message can show in full."""
+    for spec in tensors_of(case.inputs):
+        if isinstance(spec.values, Given) or len(spec.values) > len(RAMP):
+            for values in (RAMP, (0, 1), (1,), tuple(spec.values[: len(RAMP)])):
+                calls = [
+                    substitute(c, replace(s, values=values))
+                    for c in case.calls
+                    for s in tensors_of(c)
+                    if s.name == spec.name
+                ]
+                yield case.with_calls(calls)
+
+
+INPUT_EDITS: tuple[Edit, ...] = (
+    input_edits.drop_calls,
+    input_edits.simplify_inputs,
+    input_edits.drop_dims,
+    input_edits.shrink_sizes,
+    _plain_data,
+)
+
+
+def eager_refusal(session: Session, case: Case) -> str | None:
+    try:
+        with undisturbed():
+            failure = Eager(case, admits=session.examine.admits).outcome(case.inputs).failure
+    except Unusable as reason:
+        return str(reason)
+    return f"{failure.kind}: {failure.message}" if failure else None
+
+
+def run_example(session: Session, case: Case) -> None:
+    session.run(replace(case, probes=(grown(case.inputs, 1), grown(case.inputs, 12))), ALL_PATHS)
+    if not session.sighted and (refusal := eager_refusal(session, case)):
+        raise NoVerdict(f"eager gives no result for the example: {refusal}")
+
+
+def run_variations(session: Session, example: Case, count: int, step: int, of_op: bool) -> None:
+    seen = {example}
+
+    def usable(case: Case) -> bool:
+        fresh = case not in seen and is_modest(case.inputs, example.inputs)
+        seen.add(case)
+        refusal = eager_refusal(session, case) if fresh else "seen"
+        return refusal is None or (of_op and "alias" in refusal)
+
+    valid = islice(filter(usable, variations(session.rng, example, step, of_op)), count)
+    for case, variants in zip(valid, cycle(_TURNS)):
+        if not of_op and any(spec.alias_of or spec.same_as for spec in tensors_of(case.inputs)):
+            # Aliasing matters to a compiled function, and most when it changes between calls.
+            session.run(example.with_calls([example.inputs, case.inputs]), ("compile.static",))
+            variants = ("compile.static",)
+        session.run(case, variants)

@@ -1,0 +1,149 @@
+"""`check_op`: a custom op's fake kernel and schema against its real kernel."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import hypothesis
+import torch
+from hypothesis.strategies import SearchStrategy
+
+from shapefuzz.checks.constraints import Constraints
+from shapefuzz.checks.example import Example
+from shapefuzz.checks.exploring import ALL_PATHS, INPUT_EDITS, eager_refusal, run_example, run_variations
+from shapefuzz.checks.result import Result
+from shapefuzz.checks.schema import ALIAS_ERROR, undeclared
+from shapefuzz.checks.session import CheckExaminer, Session, example_count
+from shapefuzz.oracles.finding import Finding, Severity
+from shapefuzz.oracles.judge import Verdict
+from shapefuzz.oracles.paths.eager import fresh_inputs
+from shapefuzz.reports.report import Report
+from shapefuzz.strategies.case import Arguments, Case, tensors_of
+from shapefuzz.strategies.errors import UsageError
+from shapefuzz.strategies.lift import externals, namespace
+
+
+def _overload(op: Any) -> Any:
+    op = getattr(op, "_opoverload", op)
+    if isinstance(op, torch._ops.OpOverloadPacket):
+        if len(op.overloads()) != 1:
+            raise UsageError(f"{op} has several overloads; name one, as in torch.ops.{op}.{op.overloads()[0]}")
+        op = getattr(op, op.overloads()[0])
+    if not isinstance(op, torch._ops.OpOverload):
+        raise UsageError(f"{op!r} is not an operator; pass torch.ops.namespace.name, or use check for a function")
+    return op
+
+
+def _ranks_and_dtypes(call: Arguments) -> list[tuple[int, str]]:
+    return [(len(spec.sizes), spec.dtype) for spec in tensors_of(call)]
+
+
+class _Rules:
+    """What counts against an op. `example` is None where the user's own strategy draws the inputs."""
+
+    def __init__(self, op: Any, constraints: Constraints, example: Case | None) -> None:
+        self.op, self.constraints, self.example = op, constraints, example
+        self.callee = f"torch.ops.{op}"
+
+    def admits(self, case: Case, call: Arguments) -> bool:
+        pairs = zip(tensors_of(call), tensors_of((self.example or case).inputs), strict=True)
+        if not all(self.constraints.allow(spec, old) for spec, old in pairs):
+            return False
+        if self.constraints.where is None:
+            return True
+        scope = {**namespace(), "where": self.constraints.where}
+        scope.update(zip((spec.name for spec in call), fresh_inputs(call), strict=True))
+        return bool(eval(case.steps[0].code.replace(self.callee, "where", 1), scope))
+
+    def _outside_domain(self, case: Case, finding: Finding) -> bool:
+        """The fake kernel turns down, on purpose or by another rank or dtype, an input that we made up."""
+        example, call = self.example, finding.comparison.actual.call
+        if example is None or not finding.cause or (call, case.steps) == (example.inputs, example.steps):
+            return False
+        return finding.deliberate or _ranks_and_dtypes(call) != _ranks_and_dtypes(example.inputs)
+
+    def refine(self, verdict: Verdict) -> None:
+        refused = any(self._outside_domain(verdict.case, f) for f in verdict.findings if f.path in ("fake", "proxy"))
+        verdict.findings = [
+            finding
+            for finding in verdict.findings
+            # Fake kernels need not validate, and only the schema says what an op may write to.
+            if finding.severity != Severity.LENIENT and finding.aspect != "mutated"
+            if not (finding.cause and (refused or self._outside_domain(verdict.case, finding)))
+        ]  # fmt: skip
+        for observation in verdict.observations[:1]:
+            verdict.findings[:0] = undeclared(observation, self.op._schema)
+
+
+def _is_torchs(report: Report) -> bool:
+    """Blame has moved each finding to the lowest path, and an op's author writes nothing above `fake`."""
+    if report.aspect.startswith("undeclared"):
+        return False
+    above_fake = report.path in ("cached", "compile", "export") and "gradient" not in report.traits
+    return report.known is not None or report.oracle in ("cache", "identity") or above_fake
+
+
+def _run_strategy(
+    session: Session, rules: _Rules, strategy: SearchStrategy[Any], kwargs: Any, count: int
+) -> dict[str, object]:
+    """Judge what the strategy draws, smallest first. Returns the names that those cases refer to."""
+    drawn: list[Case] = []
+    names: dict[str, object] = {}
+
+    @hypothesis.seed(session.result.seed)
+    @hypothesis.settings(
+        max_examples=count, database=None, deadline=None, phases=[hypothesis.Phase.generate],
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )  # fmt: skip
+    @hypothesis.given(strategy)
+    def draw(args: Any) -> None:
+        drawn.append(Example(names).case(rules.callee, (args,) if torch.is_tensor(args) else args, kwargs))
+
+    draw()
+    with externals(names):
+        refusals = {case: eager_refusal(session, case) for case in drawn}
+        valid = [case for case, refusal in refusals.items() if not refusal or ALIAS_ERROR.search(refusal)]
+        valid.sort(key=lambda case: sum(math.prod(spec.sizes) for spec in tensors_of(case.inputs)))
+        session.reasons.update({} if valid else {"real": f"it rejects every example: {refusals[drawn[0]]}"})
+        for case in valid:
+            session.run(case, ALL_PATHS if case is valid[-1] else ("fake.symbolic",))
+    return names
+
+
+def check_op(
+    op: Any,
+    args: Sequence[Any] | SearchStrategy[Any],
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    raise_exception: bool = True,
+    seed: int | None = None,
+    max_examples: int | None = None,
+    ranks: Iterable[int] | int | None = None,
+    dtypes: Iterable[torch.dtype] | torch.dtype | None = None,
+    multiple_of: int | Mapping[int, int] | None = None,
+    where: Callable[..., object] | None = None,
+    backend: str = "aot_eager",
+) -> Result:
+    """Check an operator from one ordinary example, or from a Hypothesis strategy of argument tuples.
+
+    Sizes, layouts, ranks, dtypes, scalars and contents vary within the constraints; `where` takes the op's
+    arguments. What the real kernel rejects is dropped. Faults of torch go in `Result.upstream`.
+    """
+    __tracebackhide__ = True
+    overload, constraints = _overload(op), Constraints.of(ranks, dtypes, multiple_of, where)
+    count, example = example_count(max_examples, share=0.8), Example()
+    case = None if isinstance(args, SearchStrategy) else example.case(f"torch.ops.{overload}", args, kwargs)
+    rules = _Rules(overload, constraints, case)
+    examiner = CheckExaminer(admits=rules.admits, refine=rules.refine, explore=case is not None)
+    session = Session(f"check_op {overload}", seed, backend, examiner)
+    names = _run_strategy(session, rules, args, kwargs, count) if isinstance(args, SearchStrategy) else example.names
+    with externals(names):
+        if case:
+            run_example(session, case)
+            run_variations(session, case, count, constraints.step, of_op=True)
+        for sighted, finding in session.worst_first():
+            # Once the op is at fault, what goes wrong further up follows from that.
+            if not (session.result.failures and finding.path in ("compile", "export")):
+                report = session.reduced(sighted, finding, INPUT_EDITS if case else ())
+                session.add(report, upstream=_is_torchs(report))
+    return session.conclude(raise_exception)

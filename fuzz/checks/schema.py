@@ -1,0 +1,63 @@
+"""An op's real kernel against its schema: undeclared mutation and aliasing."""
+
+import ast
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from shapefuzz.oracles.compare import eager_side
+from shapefuzz.oracles.finding import Comparison, Finding, Severity
+from shapefuzz.oracles.paths.eager import fresh_inputs
+from shapefuzz.oracles.paths.observation import Observation, Sample
+from shapefuzz.oracles.paths.readers import close
+from shapefuzz.strategies.case import Case, tensors_of
+from shapefuzz.strategies.syntax import names_in, parse
+
+# torch.library.custom_op makes this check itself, on real tensors only.
+ALIAS_ERROR = re.compile(r"must not also be an input|may not alias")
+
+
+def _written(case: Case, schema: Any) -> set[str]:
+    """The inputs that the schema says are written to."""
+    call = parse(case.steps[0].code)
+    assert isinstance(call, ast.Call)
+    passed = dict(zip((argument.name for argument in schema.arguments), call.args, strict=False))
+    passed |= {keyword.arg: keyword.value for keyword in call.keywords}
+    declared = [a.name for a in schema.arguments if a.alias_info and a.alias_info.is_write and a.name in passed]
+    return {name for argument in declared for name in names_in(ast.unparse(passed[argument]))}
+
+
+def _finding(observation: Observation, sample: Sample, aspect: str, reading: str, detail: str) -> Finding:
+    comparison = Comparison("False", eager_side(sample, reading))
+    return Finding(
+        "aliasing", observation.variant, Severity.WRONG, aspect, "v0", "False", "True", comparison, detail=detail
+    )
+
+
+def undeclared(observation: Observation, schema: Any) -> Iterator[Finding]:
+    case = observation.case
+    written = _written(case, schema)
+    may_alias = any(returned.alias_info for returned in schema.returns)
+    for sample in observation.samples:
+        real = sample.real
+        if real.failure:
+            if ALIAS_ERROR.search(real.failure.message):
+                yield _finding(observation, sample, "undeclared aliasing", "None", real.failure.message)
+            continue
+        for address, facts in real.facts.items():
+            first = facts.get("storage", address)
+            if address.startswith("out") and first != address and not may_alias:
+                detail = f"{address} shares storage with {first}, but the schema is {schema}."
+                yield _finding(observation, sample, "undeclared aliasing", f"same_storage({address}, {first})", detail)
+        if any(spec.alias_of or spec.same_as for spec in tensors_of(sample.call)):
+            continue
+        for position, (spec, before) in enumerate(zip(sample.call, fresh_inputs(sample.call), strict=True)):
+            after = real.data.get(f"args[{position}]")
+            if (
+                after is not None
+                and spec.name not in written
+                and not (after.equal(before) or close(after, before.detach()))
+            ):
+                detail = f"The kernel writes to {spec.name}, but the schema is {schema}."
+                reading = f"not close(args[{position}], inputs()[{position}])"
+                yield _finding(observation, sample, "undeclared mutation", reading, detail)

@@ -1,0 +1,117 @@
+"""Variations of a user's example. Some will not be valid; the caller drops what eager rejects."""
+
+import ast
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from random import Random
+
+from shapefuzz.strategies import probes
+from shapefuzz.strategies.calls import shared
+from shapefuzz.strategies.case import Arguments, Case, Input, Scalar, substitute, tensors_of
+from shapefuzz.strategies.chance import chance
+from shapefuzz.strategies.layout import LAYOUTS, contiguous, laid_out, resized, without_dim
+from shapefuzz.strategies.syntax import rewrite
+
+DTYPES = ("float64", "int64", "float16", "float32", "bfloat16", "int32", "bool", "complex64")
+CONTENTS = ((1,), tuple(range(1, 398)), (0,), (-1,))
+
+Change = Callable[[Input], Input]
+
+
+def _varied(call: Arguments) -> list[Input]:
+    """A module's parameters and buffers, which are static, stay as they are."""
+    return [spec for spec in tensors_of(call) if "static" not in spec.dims]
+
+
+def _all_and_each(call: Arguments, change: Change) -> Iterator[Arguments]:
+    varied = _varied(call)
+    yield tuple(change(spec) if isinstance(spec, Input) and spec in varied else spec for spec in call)
+    yield from (substitute(call, change(spec)) for spec in varied)
+
+
+def _with_dtype(dtype: str) -> Change:
+    return lambda spec: replace(spec, dtype=dtype, requires_grad=spec.requires_grad and "float" in dtype)
+
+
+def _with_values(values: tuple[float, ...]) -> Change:
+    return lambda spec: replace(spec, values=values)
+
+
+def _with_layout(rng: Random, layout: str) -> Change:
+    return lambda spec: laid_out(rng, spec, layout)
+
+
+def _reversed_strides(spec: Input) -> Input:
+    return replace(spec, strides=contiguous(spec.sizes[::-1])[::-1])
+
+
+def _with_leading(size: int) -> Change:
+    def change(spec: Input) -> Input:
+        sizes = (size, *spec.sizes)
+        return replace(spec, sizes=sizes, strides=contiguous(sizes), dims=("dynamic", *spec.dims))
+
+    return change
+
+
+def _size_changes(rng: Random, call: Arguments, step: int) -> Iterator[Arguments]:
+    yield from (probes.grown(call, step), probes.in_proportion(call, step), probes.in_proportion(call, 5 * step))
+    for size in probes.free_sizes(call):
+        for new in (size + step, step, 0, 2 * step, 2 * size + step):
+            yield probes.with_size(call, size, new)
+        # Equal sizes may be equal by chance: move some of them.
+        for _ in range(6):
+            changed = call
+            for spec in _varied(call):
+                sizes = [n + step if n == size and chance(rng, 50) else n for n in spec.sizes]
+                changed = substitute(changed, resized(spec, sizes))
+            yield changed
+    for spec in _varied(call):
+        yield from (probes.with_dim(call, spec, dim, 1) for dim in range(len(spec.sizes)))
+
+
+def _other_literal(rng: Random, node: ast.expr) -> ast.expr | None:
+    if isinstance(node, ast.Constant) and type(node.value) is bool and chance(rng, 60):
+        return ast.Constant(not node.value)
+    if isinstance(node, ast.Constant) and type(node.value) is float and chance(rng, 60):
+        return ast.Constant(rng.choice((0.0, 0.5, 1.0, 2.5)))
+    return None
+
+
+def single_changes(rng: Random, case: Case, step: int, of_op: bool) -> list[list[Case]]:
+    """One list for each kind of change. Ranks, dtypes and literals vary for an op; aliasing for a function."""
+    call = case.inputs
+    scalars = [spec for spec in call if isinstance(spec, Scalar)]
+    layouts = [_reversed_strides, *(_with_layout(rng, layout) for layout in list(LAYOUTS)[1:])]
+    kinds = [
+        list(_size_changes(rng, call, step)),
+        [changed for layout in layouts for changed in _all_and_each(call, layout)],
+        [changed for values in CONTENTS for changed in _all_and_each(call, _with_values(values))],
+        [
+            substitute(call, replace(s, value=n))
+            for s in scalars
+            for n in (s.value + 1, -1, 0, 1, 2, 3, -2, 2 * s.value + 3)
+        ],
+    ]
+    if of_op:
+        ranks = (_with_leading(2 * step), lambda spec: without_dim(spec, 0) if spec.sizes else spec)
+        kinds.append([changed for dtype in DTYPES for changed in _all_and_each(call, _with_dtype(dtype))])
+        kinds.append([changed for rank in ranks for changed in _all_and_each(call, rank)])
+    else:
+        kinds.append([shared(rng, call) for _ in range(4)])
+    cases = [[replace(case, inputs=changed) for changed in kind] for kind in kinds]
+    codes = [rewrite(case.steps[0].code, lambda node: _other_literal(rng, node)) for _ in range(6 * of_op)]
+    cases.append([replace(case, steps=(replace(case.steps[0], code=code),)) for code in codes])
+    return [[other for other in dict.fromkeys(kind) if other != case] for kind in cases]
+
+
+def variations(rng: Random, case: Case, step: int, of_op: bool) -> Iterator[Case]:
+    """Every single change, the kinds taking turns; then random combinations."""
+    kinds = single_changes(rng, case, step, of_op)
+    for row in range(max(map(len, kinds))):
+        yield from (kind[row] for kind in kinds if row < len(kind))
+    for _ in range(600):
+        changed = case
+        for _ in range(rng.randint(2, 3)):
+            choices = list(filter(None, single_changes(rng, changed, step, of_op)))
+            changed = rng.choice(rng.choice(choices)) if choices else changed
+        yield changed

@@ -1,0 +1,175 @@
+import shlex
+import subprocess
+import sys
+
+import pytest
+from making import summary
+from plugins import plugin
+
+from shapefuzz.baseline import read_baseline
+from shapefuzz.strategies.errors import UsageError
+
+
+def ids(folder, key="findings"):
+    return sorted(finding["id"] for finding in summary(folder)[key])
+
+
+def test_a_seed_gives_the_same_findings_on_any_number_of_workers(shapefuzz_cli, tmp_path):
+    arguments = [
+        "run",
+        "--cases",
+        "24",
+        "--seed",
+        "1",
+        "--ops",
+        "slice_scatter,narrow",
+        "--paths",
+        "cached",
+        "--oracles",
+        "cache",
+        "--subclasses",
+        "none",
+    ]
+    first = shapefuzz_cli(*arguments, "--out", "a", "--workers", "1")
+    shapefuzz_cli(*arguments, "--out", "b", "--workers", "2")
+    a, b = summary(tmp_path / "a"), summary(tmp_path / "b")
+    assert "scatter-offset-lost-on-hit" in ids(tmp_path / "a")
+    assert (ids(tmp_path / "a"), a["cases"], a["probes"]) == (ids(tmp_path / "b"), b["cases"], b["probes"])
+    for finding in a["findings"]:
+        assert (tmp_path / "a" / finding["reproducer"]).read_text() == (
+            tmp_path / "b" / finding["reproducer"]
+        ).read_text()
+    assert (first.status, a["harness_errors"]) == (0, 0), "known bugs fail nothing"
+
+
+def test_a_finding_goes_from_new_to_accepted_to_fixed(shapefuzz_cli, tmp_path):
+    out = tmp_path / "shapefuzz-out"
+    arguments = ["run", *plugin(tmp_path, "widens"), "--cases", "3"]
+    ran = shapefuzz_cli(*arguments, "--seed", "1")
+    (finding,) = summary(out)["findings"]
+    assert (ran.status, finding["ops"], finding["oracle"], finding["status"]) == (1, ["widens"], "metadata", "new")
+    assert "expected torch.float32" in ran.out
+    script = subprocess.run([sys.executable, out / finding["reproducer"]], capture_output=True, text=True, check=False)
+    assert (script.returncode, "actual torch.float64" in script.stderr) == (1, True)
+    command = next(line for line in ran.out.splitlines() if "replay: " in line)
+    assert shapefuzz_cli(*shlex.split(command)[2:]).out.startswith("FAILS")
+
+    assert shapefuzz_cli("baseline").status == 0
+    accepted = [*arguments, "--baseline", "shapefuzz-baseline.toml"]
+    assert shapefuzz_cli(*accepted, "--seed", "2").status == 0
+    assert (summary(out)["cases"], summary(out)["findings"][0]["first_seen"]) == (6, finding["first_seen"])
+
+    (tmp_path / "mended").touch()
+    ran = shapefuzz_cli(*accepted, "--seed", "3")
+    assert (ran.status, ids(out), ids(out, "fixed")) == (0, [], [finding["id"]])
+    assert f"{finding['id']} no longer fails" in ran.out
+
+
+def test_merged_shards_hold_the_union(shapefuzz_cli, tmp_path):
+    for shard, name in (("1/2", "widens"), ("2/2", "flattens")):
+        shapefuzz_cli("run", *plugin(tmp_path, name), "--cases", "3", "--seed", "1", "--shard", shard, "--out", name)
+    parts = [tmp_path / "widens", tmp_path / "flattens"]
+    for _ in range(2):
+        assert shapefuzz_cli("merge", *parts, "--out", "all").status == 1
+        assert ids(tmp_path / "all") == sorted(ids(parts[0]) + ids(parts[1]))
+        assert [summary(tmp_path / "all")[key] for key in ("cases", "probes")] == [
+            6,
+            sum(summary(p)["probes"] for p in parts),
+        ]
+    assert all(map(ids, parts))
+
+    mended = tmp_path / "mending-python"
+    mended.write_text(f'#!/bin/sh\ntouch {tmp_path}/mended\nexec {sys.executable} "$@"\n')
+    mended.chmod(0o755)
+    ran = shapefuzz_cli("compare", "all", "--python", sys.executable, "--python", mended)
+    assert (ran.status, ran.out.splitlines()[-1]) == (0, "0 new, 1 fixed, 1 still there")
+
+
+def test_shards_of_one_seed_draw_different_cases(shapefuzz_cli, tmp_path):
+    for shard in "12":
+        arguments = [
+            "run",
+            "--cases",
+            "4",
+            "--seed",
+            "1",
+            "--ops",
+            "neg",
+            "--paths",
+            "fake",
+            "--oracles",
+            "sources",
+            "--subclasses",
+            "none",
+        ]
+        shapefuzz_cli(*arguments, "--shard", f"{shard}/2", "--out", shard)
+    shapefuzz_cli("merge", "1", "2", "--out", "all")
+    assert summary(tmp_path / "all")["cases"] == 8
+
+
+def test_plugins_add_subclasses_and_oracles(shapefuzz_cli, tmp_path):
+    (tmp_path / "extras.py").write_text(
+        "import torch, shapefuzz\n"
+        "from torch.testing._internal.two_tensor import TwoTensor\n"
+        "def doubled(t):\n    return TwoTensor(t, t.clone(memory_format=torch.preserve_format))\n"
+        "def on_meta(t):\n    return t.untyped_storage().device.type\n"
+        "shapefuzz.register_subclass('doubled', doubled)\n"
+        "shapefuzz.register_oracle('storage_device', on_meta)\n"
+    )
+    arguments = [
+        "run",
+        "--cases",
+        "8",
+        "--seed",
+        "1",
+        "--ops",
+        "neg",
+        "--paths",
+        "fake",
+        "--subclasses",
+        "doubled",
+        "--oracles",
+        "storage_device",
+    ]
+    ran = shapefuzz_cli(*arguments, "--plugin", "extras.py")
+    found = summary(tmp_path / "shapefuzz-out")
+    assert (ran.status, {finding["oracle"] for finding in found["findings"]}) == (1, {"storage_device"})
+    assert found["subclasses"]["doubled"]["verdict_rate"] > 0
+
+
+def test_an_error_in_the_harness_is_exit_2_and_no_finding(shapefuzz_cli, tmp_path):
+    (tmp_path / "broken.py").write_text(
+        "import shapefuzz\ndef read(t):\n    return 1 / 0\nshapefuzz.register_oracle('bad', read)\n"
+    )
+    ran = shapefuzz_cli("run", "--cases", "2", "--plugin", "broken.py", "--paths", "fake", "--ops", "neg")
+    found = summary(tmp_path / "shapefuzz-out")
+    assert (ran.status, found["harness_errors"], found["findings"]) == (2, 2, [])
+    assert "ZeroDivisionError" in ran.out
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        b'[[finding]]\nid = "a"\n',
+        b'\xef\xbb\xbf# ours\r\n[[finding]]  # why\r\n  id = "a"\r\nnote = "upstream knows"\r\n',
+        '[[finding]]\nid = "a"\n'.encode("utf-16"),
+    ],
+)
+def test_a_baseline_reads_the_same_however_it_was_saved(text, tmp_path):
+    (tmp_path / "baseline.toml").write_bytes(text)
+    assert list(read_baseline(tmp_path / "baseline.toml")) == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("format = 2", "newer"),
+        ("[[findings]]", "did you mean 'finding'"),
+        ("[[finding]]\ntitle = ''", "needs an id"),
+        ("id = ", "line 1|end of"),
+    ],
+)
+def test_a_bad_baseline_names_the_cause(text, message, tmp_path):
+    (tmp_path / "baseline.toml").write_text(text)
+    with pytest.raises(UsageError, match=message):
+        read_baseline(tmp_path / "baseline.toml")

@@ -1,0 +1,159 @@
+import copy
+import math
+import random
+
+import example_ops
+import example_subclasses
+import hypothesis
+import pytest
+import torch
+from hypothesis import strategies as st
+from hypothesis.database import InMemoryExampleDatabase
+from torch import nn
+
+from shapefuzz import NoVerdict, check, check_op, check_subclass
+
+QUIET = {"raise_exception": False, "seed": 0}
+OPS = example_ops.PAIRS
+
+
+@pytest.mark.parametrize("pair", OPS.values(), ids=OPS)
+def test_an_ops_mistake_is_caught_and_its_twin_is_not_blamed(pair):
+    assert pair.aspect in [f.aspect for f in check_op(pair.broken, pair.example(), max_examples=30, **QUIET).failures]
+    assert check_op(pair.twin, pair.example(), max_examples=30, **QUIET).failures == []
+
+
+@pytest.mark.parametrize("pair", example_subclasses.PAIRS.values(), ids=example_subclasses.PAIRS)
+def test_a_subclass_mistake_is_caught(pair):
+    result = check_subclass(pair.broken.wrap, pair.broken.plain, example_subclasses.example(), max_examples=3, **QUIET)
+    assert result.failures
+    assert pair.status in result.ops.values()
+
+
+@pytest.mark.parametrize("twin", ["Wrapper", "Scaled", "Quantised"])
+def test_a_correct_subclass_is_not_blamed(twin):
+    kind = getattr(example_subclasses, twin)
+    result = check_subclass(kind.wrap, kind.plain, example_subclasses.example(), max_examples=6, seed=0)
+    assert set(result.ops.values()) == {"ok", "unsupported"}
+    assert bool(result.upstream) == (twin == "Wrapper")
+
+
+def test_the_assertion_shows_the_smallest_input_and_the_size_expression():
+    with pytest.raises(
+        AssertionError, match=r"(?s)filled\(3\).*expected \(2,\).*actual +\(1,\).*//2.*x0.size\(\)\[0\]"
+    ):
+        check_op(OPS["every_other"].broken, (torch.randn(4, 6),), seed=0, max_examples=3)
+
+
+@pytest.mark.parametrize("constraint", [{"multiple_of": {0: 2}, "ranks": [2]}, {"where": lambda x: x.size(0) % 2 == 0}])
+def test_constraints_keep_inputs_in_the_domain(constraint):
+    assert (
+        check_op(OPS["every_other"].broken, (torch.randn(4, 6),), max_examples=12, **constraint, **QUIET).failures == []
+    )
+
+
+def test_a_strategy_stands_in_for_the_example():
+    vectors = st.integers(1, 9).map(lambda size: (torch.ones(size),))
+    even = vectors.filter(lambda args: len(args[0]) % 2 == 0)
+    broken = OPS["every_other"].broken
+    assert check_op(broken, vectors, max_examples=10, **QUIET).failures
+    assert check_op(broken, even, max_examples=10, **QUIET).failures == []
+
+
+def test_a_catalogued_bug_is_upstream():
+    args = (torch.ones(6, 4)[2:], torch.ones(4, 4))
+    result = check_op(torch.ops.aten.slice_scatter.default, args, max_examples=1, seed=0)
+    assert "scatter-offset-lost-on-hit" in [report.known for report in result.upstream]
+
+
+def test_a_custom_op_that_returns_its_input_is_caught():
+    @torch.library.custom_op("checked::passes_through", mutates_args=())
+    def passes_through(x: torch.Tensor) -> torch.Tensor:
+        return x.contiguous()
+
+    passes_through.register_fake(lambda x: x.new_empty(x.shape))
+    failures = check_op(passes_through, (torch.ones(2, 3),), max_examples=2, **QUIET).failures
+    assert "undeclared aliasing" in [finding.aspect for finding in failures]
+
+
+ORDINARY = {
+    "mlp": (lambda: nn.Sequential(nn.Linear(6, 8), nn.ReLU(), nn.Linear(8, 3)), [(4, 6)]),
+    "attention": (lambda: lambda q, k, v: (q @ k.mT / math.sqrt(q.size(-1))).softmax(-1) @ v, [(2, 5, 8)] * 3),
+    "dropout": (lambda: nn.Dropout(0.5), [(4, 6)]),
+    "empty_like": (lambda: torch.empty_like, [(4, 6)]),
+    "branch": (lambda: lambda x: x * 2 if x.size(0) > 4 else x.sum(0), [(4, 6)]),
+}
+
+
+@pytest.mark.parametrize("name", ORDINARY)
+def test_ordinary_code_passes(name):
+    make, shapes = ORDINARY[name]
+    result = check(make(), [torch.randn(shape) for shape in shapes], seed=0, max_examples=8)
+    assert (result.failures, result.inconclusive) == ([], {})
+
+
+def test_a_bug_report_becomes_a_verdict_and_arguments_stay_as_they_were():
+    def program(written, read):
+        written.add_(10)
+        return read * 2
+
+    args = (torch.arange(5.0), torch.ones(5))
+    worst = check(program, args, max_examples=10, **QUIET).findings[0]
+    assert (worst.path, worst.oracle, worst.severity) == ("compile", "guards", "wrong")
+    assert args[0].tolist() == [0, 1, 2, 3, 4]
+
+
+def test_a_path_that_cannot_take_the_function_is_inconclusive():
+    result = check(lambda x: torch.from_numpy(x.numpy() + 1), (torch.ones(3),), seed=0, max_examples=1)
+    assert result.inconclusive["fake.symbolic"] == "needs real data"
+
+
+def test_no_verdict_is_an_error_and_never_a_pass():
+    with pytest.raises(NoVerdict, match="eager gives no result"):
+        check(lambda x: x.view(5), (torch.ones(3),), **QUIET)
+    with pytest.raises(NoVerdict, match="no path reached a verdict"):
+        check(lambda x: x if x.sum() > 0 else -x, (torch.ones(3),), max_examples=1, **QUIET)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: check(torch.neg, torch.ones(2)), r"write \(x,\)"),
+        (lambda: check_op(torch.neg, (torch.ones(2),)), "not an operator"),
+        (lambda: check_op(torch.ops.aten.add, ()), "several overloads"),
+        (lambda: check_subclass(torch.clone, torch.clone, torch.ones(2)), "must return a tensor subclass"),
+    ],
+)
+def test_bad_arguments_say_what_to_write(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+def test_global_state_is_left_as_it_was():
+    def state():
+        flags = torch.is_grad_enabled(), torch.get_num_threads(), torch.backends.flags_frozen()
+        config = copy.copy(torch._dynamo.config.get_config_copy())
+        return torch.get_rng_state().tolist(), random.getstate(), flags, config, torch.distributed.is_initialized()
+
+    module, x = nn.Sequential(nn.BatchNorm1d(3), nn.Dropout()), torch.randn(4, 3)
+    before = state()
+    check(module, (x,), raise_exception=False, max_examples=1)
+    assert state() == before
+    assert module[0].num_batches_tracked == 0
+
+
+def test_the_seed_follows_random_and_a_failing_one_is_remembered():
+    def seed_of(op, state):
+        random.seed(state)
+        return check_op(op, (torch.randn(4, 6),), raise_exception=False).seed
+
+    pair = OPS["every_other"]
+    hypothesis.settings.register_profile(
+        "remembering", derandomize=False, database=InMemoryExampleDatabase(), max_examples=2
+    )
+    hypothesis.settings.load_profile("remembering")
+    try:
+        assert seed_of(pair.twin, 1) == seed_of(pair.twin, 1) != seed_of(pair.twin, 2)
+        assert seed_of(pair.broken, 1) == seed_of(pair.broken, 2)
+    finally:
+        hypothesis.settings.load_profile("tests")

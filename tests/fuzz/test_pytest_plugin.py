@@ -1,0 +1,24 @@
+import json
+
+from making import case_json, tensor
+
+FINE = case_json([tensor("x0", 2)], "v0 = x0.neg()")
+CATALOGUED = case_json([tensor("x0", 2, offset=1)], "v0 = x0.slice_scatter(x0)", variant="cached.static")
+FILES = {
+    "fine": FINE,
+    "catalogued": CATALOGUED,
+    "listed": {"releases": {"2.9.0": True}, "case": CATALOGUED},
+    "came_back": {"releases": {"2.9.0": False}, "case": CATALOGUED},
+    "listed_but_passes": {"releases": {"2.9.0": True}, "case": FINE},
+    "newer": {**FINE, "format": 2},
+    "inconclusive": case_json([tensor("x0", 2)], "v0 = x0.t() if x0.sum().item() > 0 else x0"),
+    "someone_elses": {"colour": "blue"},
+}
+
+
+def test_case_files_are_tests_also_under_xdist(pytester):
+    for name, data in FILES.items():
+        (pytester.path / f"{name}.case.json").write_text(json.dumps(data))
+    result = pytester.runpytest_subprocess("-n", "2")
+    result.assert_outcomes(passed=1, xfailed=2, failed=3, skipped=1)
+    result.stdout.fnmatch_lines_random(["*XPASS(strict)*", "*format 2 is newer*", "*storage_offset: expected 1*"])

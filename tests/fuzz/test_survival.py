@@ -1,0 +1,163 @@
+"""Real deaths: of cases, of workers, and of the coordinator."""
+
+import json
+import resource
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing, suppress
+
+import psutil
+import pytest
+from making import start, summary, wait_for
+from plugins import plugin
+
+from shapefuzz.store import open_store
+
+
+def alive(processes):
+    def is_running(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.status() != psutil.STATUS_ZOMBIE
+
+    return list(filter(is_running, processes))
+
+
+def first_announced(process):
+    return next(line for line in process.stdout if line.startswith("new ")).split()[-1]
+
+
+@pytest.mark.parametrize(
+    ("name", "title"),
+    [
+        ("segfaults", "segfault in fake"),
+        ("eager_aborts", "abort in eager itself"),
+        ("hangs", "hang in fake"),
+        ("hoards", "out of memory in fake"),
+    ],
+)
+def test_a_death_is_a_confirmed_finding_and_the_run_goes_on(name, title, shapefuzz_cli, tmp_path):
+    limit = ["--case-time", "1s"] if name == "hangs" else []
+    ran = shapefuzz_cli("run", *plugin(tmp_path, name), "--cases", "3", "--seed", "1", *limit)
+    found = summary(tmp_path / "shapefuzz-out")
+    assert (ran.status, found["cases"], found["harness_errors"]) == (1, 3, 0), ran.out
+    assert [(f["severity"], title in f["title"], f["steps"]) for f in found["findings"]] == [("crash", True, 1)]
+
+
+def test_a_failure_that_needs_earlier_cases_keeps_just_those(shapefuzz_cli, tmp_path):
+    ran = shapefuzz_cli("run", *plugin(tmp_path, "remembers"), "--cases", "12", "--seed", "1")
+    findings = summary(tmp_path / "shapefuzz-out")["findings"]
+    cases = [json.loads((tmp_path / "shapefuzz-out" / finding["case"]).read_text()) for finding in findings]
+    assert 1 in [len(case.get("history", [])) for case in cases], ran.out
+
+
+def test_a_killed_worker_fails_nothing_and_sigterm_writes_the_reports(tmp_path, shapefuzz_cli):
+    arguments = "run --time 10m --seed 1 --ops neg --paths fake --oracles sources --subclasses none --workers 2"
+    with start(tmp_path, *arguments.split()) as run:
+        try:
+            for _ in range(3):
+                with suppress(psutil.NoSuchProcess):
+                    worker = wait_for(
+                        lambda: [p for p in psutil.Process(run.pid).children() if p.cpu_times().user > 0.1]
+                    )[0]
+                    worker.kill()
+                    wait_for(lambda worker=worker: not alive([worker]))
+            assert "in use by another run" in shapefuzz_cli("run").err
+            assert next(line for line in run.stdout if line.startswith("flaky "))
+        finally:
+            run.terminate()
+        output = run.communicate()[0]
+    found = summary(tmp_path / "shapefuzz-out")
+    assert (run.returncode, found["findings"], found["harness_errors"]) == (0, [], 0), output
+    assert found["cases"] > 0
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+def test_what_was_announced_outlives_the_coordinator(number, tmp_path, shapefuzz_cli):
+    with start(tmp_path, "run", *plugin(tmp_path, "widens"), "--time", "10m") as run:
+        try:
+            announced = first_announced(run)
+            workers = wait_for(lambda: psutil.Process(run.pid).children(recursive=True))
+        finally:
+            run.send_signal(number)
+        run.communicate()
+    wait_for(lambda: not alive(workers), seconds=20)
+    assert (tmp_path / "shapefuzz-out/report.html").exists() == (number == signal.SIGINT)
+    assert shapefuzz_cli("run", *plugin(tmp_path, "widens"), "--cases", "1").status == 1
+    assert announced in [finding["id"] for finding in summary(tmp_path / "shapefuzz-out")["findings"]]
+
+
+def test_a_full_disk_loses_no_finding(tmp_path, shapefuzz_cli):
+    with start(tmp_path, "run", *plugin(tmp_path, "widens"), "--time", "10m") as run:
+        try:
+            announced = first_announced(run)
+            resource.prlimit(run.pid, resource.RLIMIT_FSIZE, (1024, 1024))
+            output = run.communicate(timeout=120)[0]
+        finally:
+            run.kill()
+    assert (run.returncode, "Traceback" in output) == (2, False), output
+    with open_store(tmp_path / "shapefuzz-out") as store:
+        assert announced in store.findings()
+
+
+def test_folders_that_are_not_ours_are_refused_and_left_alone(shapefuzz_cli, tmp_path):
+    (tmp_path / "theirs").mkdir()
+    (tmp_path / "theirs/summary.json").write_text("mine")
+    ran = shapefuzz_cli("run", "--out", "theirs")
+    assert (ran.status, "not a campaign's" in ran.err) == (2, True)
+    assert [path.read_text() for path in (tmp_path / "theirs").iterdir()] == ["mine"]
+
+    with open_store(tmp_path / "newer", write=True):
+        pass
+    with closing(sqlite3.connect(tmp_path / "newer/campaign.sqlite")) as connection:
+        connection.execute("PRAGMA user_version = 2")
+    ran = shapefuzz_cli("run", "--out", "newer")
+    assert (ran.status, "format 2, newer" in ran.err) == (2, True)
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """Starts Dask workers, each with a preload script, on a scheduler at 127.0.0.1."""
+    processes = []
+
+    def launch(*arguments):
+        command = [sys.executable, "-m", *arguments, "--host", "127.0.0.1", "--no-dashboard"]
+        command += ["--dashboard-address", "127.0.0.1:0", "--scheduler-file", tmp_path / "scheduler.json"]
+        processes.append(subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
+        return processes[-1]
+
+    def with_workers(*preloads):
+        from distributed import Client
+
+        launch("distributed.cli.dask_scheduler", "--port", "0")
+        options = ("distributed.cli.dask_worker", "--no-nanny", "--nthreads", "1", "--preload")
+        workers = [launch(*options, f"import torch\n{preload}") for preload in preloads]
+        with Client(scheduler_file=tmp_path / "scheduler.json", timeout=120) as client:
+            client.wait_for_workers(len(workers), timeout=120)
+            return client.scheduler.address, workers
+
+    yield with_workers
+    for process in processes:
+        process.kill()
+        process.wait()
+
+
+def test_a_lost_dask_worker_loses_no_case(cluster, tmp_path):
+    address, workers = cluster("", "")
+    with start(
+        tmp_path, "run", *plugin(tmp_path, "widens"), "--cases", "40", "--seed", "1", "--scheduler", address
+    ) as run:
+        # A grandchild is a batch under way.
+        doomed = wait_for(lambda: len(found := psutil.Process(workers[0].pid).children(recursive=True)) > 1 and found)
+        workers[0].kill()
+        output = run.communicate()[0]
+    found = summary(tmp_path / "shapefuzz-out")
+    assert (run.returncode, found["cases"], found["harness_errors"]) == (1, 40, 0), output
+    assert not alive(doomed)
+
+
+def test_a_dask_worker_with_another_torch_is_refused(cluster, shapefuzz_cli):
+    address, _ = cluster("torch.__version__ = '2.0.0'")
+    ran = shapefuzz_cli("run", "--cases", "2", "--scheduler", address)
+    assert (ran.status, "has torch 2.0.0" in ran.err) == (2, True), ran.err

@@ -1,0 +1,62 @@
+import pytest
+from making import a_report, case, tensor
+
+from shapefuzz.examine import Examiner
+from shapefuzz.reducer import minimise
+from shapefuzz.reports.report import report_of
+from shapefuzz.triage import Reduction, fails_as_stated
+
+NOISE = ("v0 = x0.mul(2)", "v1 = v0.flip([0])", "v2 = torch.cat([v1, v0])")
+
+
+def reduced(subject):
+    finding = next(f for f in Examiner()(subject).first if f.severity in ("wrong", "crash"))
+    reduction = Reduction(subject, finding, Examiner())
+    reduction.run()
+    return reduction.case, reduction.explained(report_of(reduction.case, reduction.finding))
+
+
+def test_minimise_knows_only_its_predicate():
+    subject = case([tensor("x0", 5, 7, 3, strides=[1, 5, 35], offset=4, dtype="int32")], *NOISE, "v3 = v2.cumsum(0)")
+    smallest = minimise(subject, lambda other: any("cumsum" in step.code for step in other.steps))
+    (spec,) = smallest.inputs
+    assert (len(smallest.steps), spec.sizes, spec.strides, spec.offset, spec.dtype) == (1, (2,), (1,), 0, "float32")
+
+
+def test_minimise_keeps_to_its_budget():
+    asked = []
+    minimise(case([tensor("x0", 5, 7)], *NOISE), lambda other: asked.append(other) or False, budget=3)
+    assert len(asked) == 3
+
+
+def test_one_bug_gets_one_id_from_different_programs():
+    first = case([tensor("x0", 6, 4)], *NOISE, "v3 = v2[2:5]", "v4 = v3.slice_scatter(v3, 1)", variant="cached.warm")
+    second = case([tensor("x0", 5, offset=3, dtype="int64")], "v0 = x0.slice_scatter(x0)", variant="cached.static")
+    (_, a), (_, b) = reduced(first), reduced(second)
+    assert (a.id, a.steps, a.variant, a.oracle, a.traits) == (b.id, 1, "cached.static", "cache", ("offset",))
+
+
+def test_blame_goes_to_the_first_step_and_the_lowest_path():
+    inputs = [tensor("x0", 3, 2, 5, strides=[1, 3, 6]), tensor("x1", 2, values=[1])]
+    steps = ("v0 = F.batch_norm(x0, x1, x1)", "v1 = v0.view(-1)")
+    _, report = reduced(case(inputs, *steps, variant="proxy.symbolic", outputs=["v1"]))
+    assert (report.op, report.aspect, report.variant, report.steps) == ("batch_norm", "stride", "fake.static", 1)
+
+
+def test_a_subclass_that_does_not_matter_is_dropped():
+    wrapped = tensor("x0", 3, 2, 5, strides=[1, 3, 6], wrappers=[{"family": "two_tensor"}])
+    smallest, _ = reduced(case([wrapped, tensor("x1", 2, values=[1])], "v0 = F.batch_norm(x0, x1, x1)"))
+    assert smallest.families == ()
+
+
+@pytest.mark.parametrize(
+    ("status", "errors", "confirmed"),
+    [
+        (1, "error: expected raises RuntimeError, actual returns\n", True),
+        (0, "", False),
+        (1, "ImportError: no module named torch\n", False),
+        (1, "error: expected raises RuntimeError, actual raises TypeError\n", False),
+    ],
+)
+def test_a_script_confirms_only_by_failing_as_stated(status, errors, confirmed):
+    assert fails_as_stated(a_report(), status, errors) == confirmed

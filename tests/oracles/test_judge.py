@@ -1,0 +1,129 @@
+import pytest
+import torch
+from making import case, tensor
+
+from shapefuzz.oracles.compare import step_of
+from shapefuzz.oracles.finding import Severity
+from shapefuzz.oracles.judge import judge
+from shapefuzz.oracles.paths import tracing
+from shapefuzz.oracles.paths.guard_origins import traced_guards
+from shapefuzz.strategies.case import ALL_VARIANTS
+
+X = [tensor("x0", 4, 6)]
+
+
+def serious(subject):
+    return [finding for finding in judge(subject).findings if finding.severity != Severity.COSMETIC]
+
+
+@pytest.mark.parametrize("variant", ALL_VARIANTS)
+def test_every_variant_agrees_on_a_correct_program(variant):
+    verdict = judge(case(X, "v0 = x0.t()", "v1 = v0.mul(x0.size(0))", "v2 = v1.sum(0)", variant=variant))
+    assert [observation.inconclusive for observation in verdict.observations if observation.inconclusive] == []
+    assert [finding for finding in verdict.findings if finding.severity != Severity.COSMETIC] == []
+
+
+@pytest.mark.parametrize("inputs", [X, [tensor("x0")], [tensor("x0", 2, dims=["static"])]])
+def test_every_trace_is_probed_at_thirty_inputs(inputs):
+    assert judge(case(inputs, "v0 = x0.neg()")).observations[0].probes >= 30
+
+
+def test_probes_come_up_to_the_edge_of_a_guard():
+    samples = judge(case(X, "v0 = x0.t() if x0.size(0) < 19 else x0")).observations[0].samples
+    assert max(sample.call[0].sizes[0] for sample in samples) == 18
+
+
+@pytest.mark.parametrize(
+    ("steps", "reason"),
+    [
+        (("v0 = x0.sum().item()", "v1 = x0.t() if v0 > 0 else x0"), "data-dependent guard"),
+        (("v0 = x0.take(torch.full([1], 99))",), "eager's error: depends on data"),
+        (("v0 = x0.transpose_(0, 1)",), "the program changes the metadata of an input"),
+    ],
+)
+def test_what_cannot_be_judged_is_inconclusive_with_a_reason(steps, reason):
+    verdict = judge(case(X, *steps))
+    assert (verdict.observations[0].inconclusive, verdict.findings) == (reason, [])
+
+
+@pytest.mark.parametrize(
+    "subject",
+    [
+        case(X, "v0 = torch.rand_like(x0)", "v1 = torch.empty_like(x0)", variant="proxy.symbolic"),
+        case(X, "v0 = x0.view(5)"),
+        case(
+            [tensor("x0", 2, offset=1, view="strided", dims=["duck"]), tensor("x1", 3, dims=["duck"])],
+            "v0 = x1.neg()",
+            "v1 = x0.neg()",
+        ),
+        case([tensor("x0", 4, strides=[2], offset=3)], "v0 = x0.neg()"),
+        case([tensor("x0", 2, 2, strides=[1, 0])], "v0 = x0.tril_()"),
+        case([tensor("x0", 2, requires_grad=True)], "v0 = x0.neg()", variant="cached.cuda"),
+        case(
+            [tensor("x0", 2), tensor("x1", 2, same_as="x0")],
+            "v0 = x1.add_(2)",
+            "v1 = x0.neg()",
+            variant="proxy.symbolic",
+            probes=[[tensor("x0", 2), tensor("x1", 2)]],
+        ),
+        case([tensor("x0", dtype="int64")], "v0 = x0.item()", "v1 = torch._check(v0 != 2)"),
+    ],
+    ids=[
+        "arbitrary values",
+        "invalid",
+        "base shares a symbol",
+        "versions of fakes",
+        "overlap",
+        "cuda autograd",
+        "aliasing probe",
+        "0-d item",
+    ],
+)
+def test_no_wolf_is_cried(subject):
+    assert serious(subject) == []
+
+
+def test_strides_of_size_one_dims_are_cosmetic():
+    subject = case([tensor("x0", 1, 4, 6, strides=[24, 1, 4])], "v0 = x0.view(1, 4, 2, 3)", variant="fake.static")
+    assert [(finding.aspect, finding.severity) for finding in judge(subject).findings] == [("stride", "cosmetic")]
+
+
+def test_consequences_are_left_out_and_independent_findings_kept():
+    inputs = [tensor("x0", 3, 2, 5, strides=[1, 3, 6]), tensor("x1", 2, values=[1])]
+    norm = "F.batch_norm(x0, x1, x1)"
+    verdict = judge(case(inputs, f"v0 = {norm}", "v1 = v0.neg()", f"v2 = {norm}", variant="fake.static"))
+    assert {finding.step for finding in verdict.findings} == {"v0", "v1", "v2"}
+    assert [finding.step for finding in verdict.first_findings()] == ["v0", "v2"]
+
+
+def test_an_error_of_our_own_is_raised_and_is_no_finding(monkeypatch):
+    monkeypatch.setattr(tracing.variants.traced, "symbolic_fakes", None)
+    with pytest.raises(TypeError):
+        judge(case(X, "v0 = x0.t()"))
+
+
+def test_guards_are_traced_to_their_source_and_line():
+    subject = case(X, "v0 = x0.t()", "v1 = x0.t() if x0.size(1) > 4 else x0", variant="compile.dynamic")
+    assert any("v1 = x0.t() if" in guard and "x0.size()[1]" in guard for guard in traced_guards(subject))
+    assert any("v1 = x0.t() if" in g and "L['x0'].size()[1]" in g for g in judge(subject).observations[0].guards)
+
+
+def test_a_guard_recorded_at_the_wrong_line_is_found(monkeypatch):
+    extract = torch._guards.TracingContext.extract_stack
+
+    def one_line_early():
+        stack = extract()
+        for frame in stack:
+            frame.lineno, frame._line = 2, "v0 = x1.neg()"
+        return stack
+
+    steps = ("v0 = x1.neg()", "v1 = x0.t() if x0.size(1) > 4 else x0")
+    subject = case([*X, tensor("x1", 9)], *steps, variant="compile.dynamic", backend="eager")
+    assert judge(subject).findings == []
+    monkeypatch.setattr(torch._guards.TracingContext, "extract_stack", staticmethod(one_line_early))
+    assert [finding.aspect for finding in judge(subject).findings] == ["guard location"]
+
+
+def test_a_resized_out_argument_is_blamed_on_the_op_that_resizes_it():
+    subject = case(X, "v0 = x0.new_zeros([0])", "v1 = torch.neg(x0, out=v0)")
+    assert step_of(judge(subject).observations[0], "out['v0']") == "v1"

@@ -1,0 +1,47 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from making import a_report, examine
+
+from shapefuzz.reports.catalogue import catalogue, is_affected, known_bug
+from shapefuzz.reports.report import report_of
+from shapefuzz.standing import entry_of
+from shapefuzz.store import Stored
+from shapefuzz.strategies.codec import from_json
+
+
+@pytest.mark.parametrize("bug", catalogue().values(), ids=lambda bug: bug.key)
+def test_an_entry_matches_its_own_case_on_just_the_releases_that_it_lists(bug, helper):
+    case = from_json(bug.case)
+    found = any(bug.matches(report_of(case, finding)) for finding in helper.call(examine, case).findings)
+    assert found == bug.affects(torch.__version__)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"aspect": "stride"},
+        {"severity": "crash"},
+        {"path": "compile"},
+        {"traits": ("mixed dtypes", "empty")},
+        {"traits": ()},
+    ],
+)
+def test_another_bug_in_the_same_op_is_new(change):
+    assert known_bug(a_report(), "2.13.0").key == "mm-mixed-dtypes-accepted"
+    assert known_bug(replace(a_report(), **change), "2.13.0") is None
+
+
+@pytest.mark.parametrize(
+    ("version", "affected"), [("2.8.0", True), ("2.12.1+cpu", True), ("2.13.0", False), ("2.17.0a0+git12", False)]
+)
+def test_untried_releases_are_like_the_last_one_tried(version, affected):
+    assert is_affected({"2.13.0": False, "2.9.1": True}, version) == affected
+
+
+def test_a_bug_listed_as_fixed_has_come_back():
+    report = a_report(oracle="metadata", aspect="dtype", severity="wrong", op="unique", traits=(), gist="")
+    statuses = [entry_of(Stored(report, "", "", release), True, ()).status for release in ("2.9.1", "2.13.0")]
+    assert statuses == ["known", "came back"]
+    assert entry_of(Stored(report, "", "", "2.9.1"), False, ()).status == "new"

@@ -1,0 +1,84 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+from collections import Counter
+from xml.etree import ElementTree
+
+import pytest
+from making import a_report
+from markdown_it import MarkdownIt
+
+from shapefuzz.oracles.finding import Severity
+from shapefuzz.reports.files import write_reports
+from shapefuzz.reports.report import Report
+from shapefuzz.reports.results import Entry, Moment, Results
+
+NASTY = "<script>document.title='hit'</script> & ]]> | ``` [red]\x1b\x00 <b>"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    entries = [
+        Entry(a_report(id="a", severity=Severity.WRONG, title=NASTY, detail=NASTY, actual=NASTY, op=NASTY), "new"),
+        Entry(a_report(id="b", severity=Severity.CRASH, known="mm-mixed-dtypes-accepted"), "known"),
+        Entry(a_report(id="c"), "new"),
+        Entry(a_report(id="d", severity=Severity.CRASH, state="flaky"), "flaky"),
+    ]
+    counts = Counter({("cases",): 7, ("path", "fake", "ran"): 7, ("reason", "fake", NASTY): 1, ("op", "mm"): 3})
+    write_reports(Results(tmp_path, "2.13.0", counts=counts, entries=entries, timeline=[Moment(1, 7, 4, 2)]))
+    return tmp_path
+
+
+def test_a_report_survives_json():
+    report = a_report(paths=(("real", "raises"),))
+    assert Report.from_json(json.loads(json.dumps(report.to_json()))) == report
+
+
+def test_summary_keeps_the_contract(folder):
+    summary = json.loads((folder / "summary.json").read_text())
+    assert (summary["format"], summary["cases"], summary["ops"]) == (1, 7, {"mm": 3})
+    assert summary["paths"] == {"fake": {"ran": 7, "inconclusive": 0}}
+    assert [(f["id"], f["known"]) for f in summary["findings"]] == [
+        ("a", None),
+        ("b", "mm-mixed-dtypes-accepted"),
+        ("c", None),
+    ]
+    assert all((folder / f[key]).is_file() for f in summary["findings"] for key in ("case", "reproducer"))
+
+
+def test_junit_fails_only_what_is_new_and_serious(folder):
+    suite = ElementTree.parse(folder / "junit.xml").find("testsuite")
+    assert [suite.get(key) for key in ("tests", "failures", "skipped", "errors")] == ["5", "1", "3", "0"]
+    assert "<script>" in suite.find("testcase/failure").text
+
+
+@pytest.mark.parametrize("name", ["summary.md", "findings/a/issue.md"])
+def test_text_stays_text_in_markdown(folder, name):
+    html = MarkdownIt("commonmark").enable("table").render((folder / name).read_text())
+    assert "&lt;script&gt;" in html
+    assert "<script>" not in html
+    assert "<b>" not in html
+
+
+def test_the_page_needs_no_network(folder):
+    assert not re.search(r"src=|<link|@import|url\(", (folder / "report.html").read_text())
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
+@pytest.mark.parametrize(("filters", "shown"), [("", "abcd"), ("status=new&severity=wrong", "a")])
+def test_the_page_filters_in_a_browser(folder, filters, shown):
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    flags += " --disable-component-update --disable-sync --dump-dom" + " --no-sandbox" * (os.geteuid() == 0)
+    command = [
+        "chromium",
+        *flags.split(),
+        f"--user-data-dir={folder / 'profile'}",
+        f"{(folder / 'report.html').as_uri()}#{filters}",
+    ]
+    dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
+    findings = re.findall(r'<details class="finding" id="(\w)"(.*)', dom)
+    assert "".join(name for name, rest in findings if 'hidden=""' not in rest) == shown
+    assert "<title>shapefuzz on torch" in dom
+    assert dom.count("<mark>") == 4

@@ -1,0 +1,68 @@
+"""Generated subclasses behave in eager as plain tensors do, so a finding is never their fault."""
+
+from random import Random
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch.utils._pytree import tree_leaves
+
+from shapefuzz.oracles.paths.compiled import with_gradients
+from shapefuzz.oracles.paths.readers import queries_reaching_python, round_trips
+from shapefuzz.strategies import Input, build_inputs, build_program, generated_class
+from shapefuzz.strategies.case import Wrapper, unwrapped
+from shapefuzz.strategies.kinds import Scope, draw_case
+from shapefuzz.strategies.op_table import ARBITRARY_VALUES
+from shapefuzz.strategies.syntax import op_name
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+TRAITS = st.fixed_dictionaries({name: st.sampled_from(choices) for name, choices in generated_class.TRAITS.items()})
+
+
+def plain(value):
+    while hasattr(value, "plain"):
+        value = value.plain()
+    return value
+
+
+def wrapped(traits, requires_grad=False):
+    wrapper = Wrapper("generated", tuple((name, traits[name]) for name in generated_class.TRAITS))
+    spec = Input("x0", (3, 4), (4, 1), ("dynamic",) * 2, requires_grad=requires_grad, wrappers=(wrapper,))
+    return build_inputs((spec,))[0], build_inputs(unwrapped((spec,)))[0]
+
+
+@settings(max_examples=300)
+@given(st.integers(0, 10**6))
+def test_programs_give_what_plain_tensors_give(seed):
+    case = draw_case(Random(seed), "subclass", Scope(families=("generated",)))
+    if any(op_name(step.code) in ARBITRARY_VALUES for step in case.steps):
+        return
+    program, args, plain_args = build_program(case), build_inputs(case.inputs), build_inputs(unwrapped(case.inputs))
+    got, expected = tree_leaves([program(*args), args]), tree_leaves([program(*plain_args), plain_args])
+    for ours, theirs in zip(got, expected, strict=True):
+        if torch.is_tensor(ours):
+            assert (ours.shape, ours.stride()) == (plain(ours.detach()).shape, plain(ours.detach()).stride())
+            torch.testing.assert_close(plain(ours.detach()), theirs.detach(), equal_nan=True)
+
+
+@given(TRAITS)
+def test_writes_through_views_reach_the_base(traits):
+    ours, theirs = wrapped(traits)
+    for tensor in (ours, theirs):
+        tensor.t()[1:].mul_(3)
+    assert torch.equal(plain(ours), theirs)
+
+
+@given(TRAITS)
+def test_gradients_are_those_of_plain_tensors(traits):
+    program = with_gradients(lambda x: {"v0": (x[1:] * x[:-1]).sum(0)})
+    ours, theirs = (program(x)["gradients"][0] for x in wrapped(traits, requires_grad=True))
+    assert torch.equal(plain(ours), theirs)
+
+
+@given(TRAITS)
+def test_flattening_round_trips_and_queries_follow_the_policy(traits):
+    ours, _ = wrapped(traits)
+    assert round_trips(ours)
+    assert queries_reaching_python(ours) == generated_class.queries_in_python(traits)

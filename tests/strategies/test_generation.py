@@ -1,0 +1,99 @@
+from itertools import islice
+from random import Random
+
+import pytest
+import torch
+from hypothesis import find, given, settings
+from hypothesis import strategies as st
+
+from shapefuzz import strategies
+from shapefuzz.strategies import build_inputs, build_program
+from shapefuzz.strategies.case import tensors_of
+from shapefuzz.strategies.draft import Draft, Style
+from shapefuzz.strategies.kinds import Scope, draw_case
+from shapefuzz.strategies.layout import resized
+from shapefuzz.strategies.ops import OPS
+from shapefuzz.strategies.probes import neighbours
+from shapefuzz.strategies.syntax import op_name
+from shapefuzz.strategies.writer import Writer
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+@given(strategies.inputs())
+def test_tensors_are_as_described(spec):
+    (tensor,) = build_inputs((spec,))
+    assert (tuple(tensor.shape), tensor.storage_offset()) == (spec.sizes, spec.offset)
+    assert (tensor.stride(), tensor.dtype) == (spec.strides, getattr(torch, spec.dtype))
+
+
+@given(strategies.inputs(min_rank=1, layouts=["contiguous", "permuted"]), st.integers(2, 5))
+def test_resizing_keeps_a_dense_layout_dense(spec, factor):
+    (tensor,) = build_inputs((resized(spec, [factor + size for size in spec.sizes]),))
+    assert tensor.permute(sorted(range(tensor.dim()), key=tensor.stride, reverse=True)).is_contiguous()
+
+
+@settings(max_examples=30)
+@given(strategies.tensors(min_rank=2, max_rank=3, dtypes=[torch.int64]))
+def test_tensors_keep_to_their_arguments(tensor):
+    assert (tensor.dim() in (2, 3), tensor.dtype) == (True, torch.int64)
+
+
+@settings(max_examples=40)
+@given(strategies.arithmetic_cases())
+def test_arithmetic_cases_run(case):
+    assert build_program(case)(*build_inputs(case.inputs)).keys() == set(case.outputs)
+
+
+def test_cases_shrink():
+    case = find(strategies.cases(max_steps=6), lambda case: len(case.steps) > 1, settings=settings(max_examples=150))
+    assert len(case.steps) == 2
+
+
+def test_bad_arguments_say_what_to_write():
+    with pytest.raises(ValueError, match="min_rank <= max_rank"):
+        strategies.tensors(min_rank=3, max_rank=2)
+    with pytest.raises(ValueError, match="did you mean 'reshape'"):
+        strategies.cases(ops=["reshap"])
+
+
+def test_every_plain_op_can_be_drawn():
+    plain = [op for op in OPS if op.group not in ("dtensor", "jagged", "higher_order", "plugin")]
+    assert len({op.name for op in plain}) >= 120
+    for op in plain:
+
+        def drawn(seed, op=op):
+            draft = Draft(Random(seed), Style())
+            return draft.attempt(Writer(draft, [op], {op.group: 1}, only_ops=True).add)
+
+        assert any(map(drawn, range(200))), op.template
+
+
+def test_tensor_cases_are_distinct_mostly_valid_and_seldom_empty():
+    def valid(case):
+        try:
+            build_program(case)(*build_inputs(case.inputs))
+        except Exception:
+            return False
+        return True
+
+    cases = [draw_case(Random(seed), "tensor") for seed in range(400)]
+    assert len(set(cases)) == len(cases)
+    assert 0.9 < sum(map(valid, cases)) / len(cases) < 1
+    assert 0 < sum(any(0 in spec.sizes for spec in tensors_of(case.inputs)) for case in cases) <= 0.15 * len(cases)
+    assert {len(case.steps) for case in cases} <= set(range(1, 21))
+    assert cases[:20] == [draw_case(Random(seed), "tensor") for seed in range(20)]
+
+
+def test_op_globs_limit_what_is_drawn():
+    cases = [draw_case(Random(seed), "tensor", Scope(ops=("*squeeze",))) for seed in range(20)]
+    assert {op_name(step.code) for case in cases for step in case.steps} == {"squeeze", "unsqueeze"}
+
+
+def test_probes_reach_the_special_sizes_and_other_layouts():
+    example = strategies.Input("x0", (3, 3), (3, 1), ("duck", "duck"))
+    probes = [call[0] for call in islice(neighbours((example,)), 40)]
+    assert {(0, 0), (1, 1)} <= {probe.sizes for probe in probes}
+    assert any(probe.sizes[0] != probe.sizes[1] for probe in probes)
+    assert any(probe.offset for probe in probes)
+    assert any(probe.sizes == (3, 3) and probe.strides != (3, 1) for probe in probes)

@@ -1,0 +1,86 @@
+"""Short ways to write cases, and to run the command line."""
+
+import contextlib
+import io
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from shapefuzz import cli
+from shapefuzz.examine import Examiner, is_compiled, warm_up
+from shapefuzz.isolation import Limits, run_child
+from shapefuzz.oracles.judge import judge
+from shapefuzz.reports.report import report_of
+from shapefuzz.strategies.codec import from_json
+
+ROOT = Path(__file__).parents[2]
+COMMAND = [sys.executable, "-m", "shapefuzz"]
+
+
+def tensor(name, *sizes, **fields):
+    return {"name": name, "sizes": list(sizes), **fields}
+
+
+def case_json(inputs, *steps, variant="fake.symbolic", **fields):
+    return {"format": 1, "inputs": inputs, "steps": list(steps), "variants": [variant], **fields}
+
+
+def case(*args, **kwargs):
+    return from_json(case_json(*args, **kwargs))
+
+
+def a_report(**fields):
+    """The report of a bug that every supported release has."""
+    failing = case([tensor("x0", 2, 3), tensor("x1", 3, 4, dtype="float64")], "v0 = x0.mm(x1)")
+    report = report_of(failing, judge(failing, probing=False).findings[0])
+    return replace(report, **{"state": "confirmed", "script": "import torch\n", **fields})
+
+
+def examine(subject, *plugins):
+    warm_up(is_compiled(subject))
+    return Examiner(plugins=plugins, limits=Limits())(subject)
+
+
+@dataclass
+class Ran:
+    status: int
+    out: str
+    err: str
+
+
+def invoke(folder, *arguments):
+    """The command line in a fork, which spares importing torch. Call it through the `helper` fixture."""
+    warm_up(compiled=False)
+
+    def work(send):
+        os.chdir(folder)
+        cli.STARTED = time.monotonic()
+        with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(io.StringIO()) as err:
+            status = cli.invoke(list(map(str, arguments)))
+        send(Ran(status, out.getvalue(), err.getvalue()))
+
+    messages = list(run_child(work, Limits(seconds=600, megabytes=64_000)))
+    assert isinstance(messages[0], Ran), messages
+    return messages[0]
+
+
+def start(folder, *arguments, **options):
+    """The command line as a process of its own."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.Popen([*COMMAND, *map(str, arguments)], cwd=folder, **pipes, **options)
+
+
+def summary(folder):
+    return json.loads((folder / "summary.json").read_text())
+
+
+def wait_for(condition, seconds=180):
+    for _ in range(seconds * 20):
+        if result := condition():
+            return result
+        time.sleep(0.05)
+    raise TimeoutError
