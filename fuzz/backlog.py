@@ -6,10 +6,10 @@ from collections import defaultdict
 from shapefuzz.jobs import Sighting
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.traits import defining
-from shapefuzz.program_edits import PLAINEST_OPS
 from shapefuzz.reports.catalogue import catalogue
 from shapefuzz.reports.report import Report
 from shapefuzz.store import Bucket, Store, size_of
+from shapefuzz.strategies.op_table import PLAINEST_OPS
 
 # Lowest cost first. The rest are added to these, so a flood of one severity cannot starve the next.
 _SEVERITY_COST = {

@@ -57,8 +57,8 @@ def _with_plain_trait(family: str, trait: str, spec: Input) -> Input:
 
 
 def _as_two_tensor(spec: Input) -> Input:
-    generated = any(wrapper.family == "generated" for wrapper in spec.wrappers)
-    return replace(spec, wrappers=(Wrapper("two_tensor"),)) if generated else spec
+    elaborate = any(wrapper.family in ("generated", "dtensor") for wrapper in spec.wrappers)
+    return replace(spec, wrappers=(Wrapper("two_tensor"),)) if elaborate else spec
 
 
 def unwrap(case: Case) -> Iterator[Case]:

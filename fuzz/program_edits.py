@@ -11,6 +11,7 @@ import torch
 from shapefuzz.oracles.paths.eager import Eager, Unusable
 from shapefuzz.strategies.case import DTYPES, RAMP, Argument, Case, Input, Scalar, Step, tensors_of
 from shapefuzz.strategies.draft import dtype_name
+from shapefuzz.strategies.op_table import PLAINEST_OPS
 from shapefuzz.strategies.syntax import (
     SIZE_QUERIES,
     ancestors,
@@ -23,9 +24,6 @@ from shapefuzz.strategies.syntax import (
     renamed,
     rewrite,
 )
-
-# A fault that these show too is not the fault of the op that they replace.
-PLAINEST_OPS = {"clone": "{}.clone()", "neg": "{}.neg()", "unsqueeze": "{}.unsqueeze(0)", "add_": "{}.add_(10)"}
 
 
 def with_steps(case: Case, steps: Iterable[Step]) -> Case:
@@ -203,11 +201,16 @@ def _simpler(node: ast.expr, values: dict[str, Any]) -> Iterator[ast.expr]:
             value = None
         if type(value) in (int, bool, float):
             yield parse(repr(value))
+        if type(value) is int and op_name(code) not in SIZE_QUERIES:
+            yield parse("-2" if value < 0 else "2")
     elif isinstance(node, ast.Call):
         for keyword in node.keywords:
             yield ast.Call(node.func, node.args, [other for other in node.keywords if other is not keyword])
         if node.args and not node.keywords:
             yield ast.Call(node.func, node.args[:-1], [])
+        if isinstance(node.func, ast.Attribute) and ast.unparse(node.func.value) in values and len(node.args) > 1:
+            # A second tensor and the arguments that place it often cannot go one at a time.
+            yield ast.Call(node.func, [node.func.value], [])
 
 
 def simplify_expressions(case: Case) -> Iterator[Case]:

@@ -13,11 +13,12 @@ from shapefuzz.oracles.finding import Finding, Severity
 from shapefuzz.oracles.judge import undisturbed
 from shapefuzz.oracles.paths.guard_origins import traced_expression, traced_guards
 from shapefuzz.oracles.paths.variants import is_symbolic
-from shapefuzz.program_edits import PLAINEST_OPS, arithmetic_parts, only_what_feeds, renumbered
+from shapefuzz.program_edits import arithmetic_parts, only_what_feeds, renumbered
 from shapefuzz.reducer import EDITS, Edit, minimise
 from shapefuzz.reports.report import Report
 from shapefuzz.reports.reproducer import DEATHS
 from shapefuzz.strategies.case import ALL_VARIANTS, Case, path_of
+from shapefuzz.strategies.op_table import PLAINEST_OPS
 
 # The variants that blame tries; the others differ from these only in how inputs arrive.
 _PLAIN_VARIANTS = (

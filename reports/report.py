@@ -14,6 +14,7 @@ from shapefuzz.reports.reproducer import DEATHS
 from shapefuzz.strategies.case import Case
 from shapefuzz.strategies.codec import to_json
 from shapefuzz.strategies.lift import inputs_source, program_lines
+from shapefuzz.strategies.op_table import PLAINEST_OPS
 from shapefuzz.strategies.syntax import op_name
 
 
@@ -90,13 +91,14 @@ def report_of(case: Case, finding: Finding) -> Report:
     op, traits = blamed_op(case, finding), traits_of(case, finding)
     # Error texts change between releases, so they are no part of the identity; eager's reason to refuse is.
     reason = finding.gist if finding.severity == Severity.LENIENT else finding.cause
-    identity = (finding.oracle, finding.path, finding.aspect, str(finding.severity), op, reason, *defining(traits))
+    subject = "any" if op in PLAINEST_OPS else op.removesuffix("_")
+    identity = (finding.oracle, finding.path, finding.aspect, str(finding.severity), subject, reason, *defining(traits))
     digest = hashlib.sha256("|".join(identity).encode()).hexdigest()[:8]
     lines = program_lines(case)
     step = finding.step or case.steps[-1].name
     names = ["inputs", *(f"inputs{number}" for number in range(1, len(case.calls)))]
     return Report(
-        id=f"{finding.oracle}-{re.sub(r'[^A-Za-z0-9_]', '', op) or 'op'}-{digest}",
+        id=f"{finding.oracle}-{re.sub(r'[^A-Za-z0-9_]', '', subject) or 'op'}-{digest}",
         title=_title(finding, op, traits),
         oracle=finding.oracle,
         path=finding.path,

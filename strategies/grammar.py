@@ -90,7 +90,7 @@ def _allowed_children(node: ast.AST, defined: Set[str]) -> list[ast.expr]:
             require_known("attribute", name, _ATTRIBUTES)
             return [owner]
         case ast.Call(func=callee, args=args, keywords=keywords) if all(k.arg for k in keywords):
-            return [*_check_callee(callee, defined), *args, *(keyword.value for keyword in keywords)]
+            return [*_check_callee(callee), *args, *(keyword.value for keyword in keywords)]
     if isinstance(node, _CONTAINERS):
         parts = list(ast.iter_child_nodes(node))
         if all(isinstance(part, ast.expr | ast.Load) or type(part) in OPERATORS for part in parts):
@@ -100,14 +100,14 @@ def _allowed_children(node: ast.AST, defined: Set[str]) -> list[ast.expr]:
     raise UsageError(f"a step may not contain this {type(node).__name__}")
 
 
-def _check_callee(callee: ast.expr, defined: Set[str]) -> list[ast.expr]:
+def _check_callee(callee: ast.expr) -> list[ast.expr]:
     """The part of the callee that is an expression still to be checked."""
     attributes, root = [], callee
     while isinstance(root, ast.Attribute):
         attributes.append(root.attr)
         root = root.value
     methods = {name.removeprefix("torch.") for name in CALLEES} | set(SIZE_QUERIES)
-    if isinstance(root, ast.Name) and root.id not in defined:
+    if isinstance(root, ast.Name) and not (attributes and NAME.fullmatch(root.id)):
         dotted = ".".join([root.id, *reversed(attributes)])
         require_known("op", dotted, {*CALLEES, *_HELPERS, *(f"torch.{name}" for name in methods)})
         return []

@@ -320,3 +320,6 @@ ARBITRARY_VALUES = frozenset({
     "topk", "cummax", "index_copy", "index_put", "searchsorted", "bucketize", "as_strided",
 })  # fmt: skip
 OVERLAPPING_VIEWS = frozenset({"expand", "expand_as", "broadcast_to", "broadcast_tensors", "unfold"})
+
+# A fault that these show too is not the fault of the op that they replace.
+PLAINEST_OPS = {"clone": "{}.clone()", "neg": "{}.neg()", "unsqueeze": "{}.unsqueeze(0)", "add_": "{}.add_(10)"}

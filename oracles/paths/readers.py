@@ -136,7 +136,7 @@ def value_range(number: Any) -> tuple[float, float]:
     if isinstance(number, torch.SymBool):
         return int(statically_known_true(number)), int(not statically_known_true(torch.sym_not(number)))
     bounds = number.node.shape_env.bound_sympy(number.node.expr)
-    return float(bounds.lower), float(bounds.upper)
+    return (float(bounds.lower), float(bounds.upper)) if bounds else (float("-inf"), float("inf"))
 
 
 def watch_pauses(program: Program) -> list[str]:

@@ -72,7 +72,9 @@ def test_reduce_writes_a_confirmed_reproducer(shapefuzz_cli, tmp_path):
 
 def test_list_names_everything(shapefuzz_cli):
     out = shapefuzz_cli("list").out
-    assert all(name in out for name in ("slice_scatter", "proxy.warm", "identity", "dtensor", "undo_164717", "nested-floordiv"))
+    assert all(
+        name in out for name in ("slice_scatter", "proxy.warm", "identity", "dtensor", "undo_164717", "nested-floordiv")
+    )
 
 
 def test_settings_come_from_pyproject_and_flags_win(shapefuzz_cli, tmp_path):

@@ -34,7 +34,7 @@ def first_announced(process):
         ("segfaults", "segfault in fake"),
         ("eager_aborts", "abort in eager itself"),
         ("hangs", "hang in fake"),
-        ("hoards", "out of memory in fake"),
+        ("hoards", "raises MemoryError"),
     ],
 )
 def test_a_death_is_a_confirmed_finding_and_the_run_goes_on(name, title, shapefuzz_cli, tmp_path):

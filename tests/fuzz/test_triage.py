@@ -30,7 +30,7 @@ def test_minimise_keeps_to_its_budget():
 
 
 def test_one_bug_gets_one_id_from_different_programs():
-    first = case([tensor("x0", 6, 4)], *NOISE, "v3 = v2[2:5]", "v4 = v3.slice_scatter(v3, 1)", variant="cached.warm")
+    first = case([tensor("x0", 6, 4)], *NOISE, "v3 = v2[2:5]", "v4 = v3.slice_scatter(v3, 1)", variant="cached.static")
     second = case([tensor("x0", 5, offset=3, dtype="int64")], "v0 = x0.slice_scatter(x0)", variant="cached.static")
     (_, a), (_, b) = reduced(first), reduced(second)
     assert (a.id, a.steps, a.variant, a.oracle, a.traits) == (b.id, 1, "cached.static", "cache", ("offset",))

@@ -4,7 +4,7 @@ from making import case, tensor
 
 X = [tensor("x0", 3, 5)]
 TWICE = [tensor("x0", 3), tensor("x1", 3, same_as="x0")]
-TWIN = {"format": 1, "inputs": [tensor("x0", 3, 5, dtype="float64")], "steps": ["v0 = x0.neg()"]}
+TWIN = {"format": 1, "inputs": [tensor("x0", 3, 5, dtype="float64")], "steps": ["v0 = x0.t()"]}
 INDEXED = "with index_mode: v0 = torch.vmap(lambda r0: x0[r0])(torch.arange(x0.size(0)))"
 PAUSED = ("with paused: v0 = x0.size(0) * x0.size(1)", "v1 = x0.new_zeros([v0])")
 
@@ -12,7 +12,7 @@ CASES = {
     "slice_loses_offset": case(X, "v0 = x0[1:]"),
     "permute_copies": case(X, "v0 = x0.t()"),
     "cat_rejects_dim": case(X, "v0 = torch.cat([x0, x0], 1)"),
-    "cache_key_ignores_dtype": case(X, "v0 = x0.neg()", variant="cached.twin", twin=TWIN),
+    "cache_key_ignores_dtype": case(X, "v0 = x0.t()", variant="cached.twin", twin=TWIN),
     "hit_makes_new_symnode": case(X, "v0 = x0.clone()", variant="cached.warm"),
     "undo_164717": case(X, *PAUSED, variant="proxy.symbolic"),
     "undo_164718": case(X, INDEXED, variant="export.nonstrict"),
