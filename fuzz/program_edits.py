@@ -3,6 +3,7 @@
 import ast
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,8 @@ import torch
 from shapefuzz.oracles.paths.eager import Eager, Unusable
 from shapefuzz.strategies.case import DTYPES, RAMP, Argument, Case, Input, Scalar, Step, tensors_of
 from shapefuzz.strategies.draft import dtype_name
+from shapefuzz.strategies.errors import UsageError
+from shapefuzz.strategies.grammar import read_step
 from shapefuzz.strategies.op_table import PLAINEST_OPS
 from shapefuzz.strategies.syntax import (
     SIZE_QUERIES,
@@ -217,11 +220,15 @@ def simplify_expressions(case: Case) -> Iterator[Case]:
     """Replace a part of a step by one of its own parts or by its value; drop an argument or an item."""
     for position, step in enumerate(case.steps):
         values = next(iter(_real_values(case, position)), {})
+        names = {spec.name for spec in case.inputs} | {other.name for other in case.steps[:position]}
         nodes = [node for node in ast.walk(parse(step.code)) if isinstance(node, ast.expr)]
         for node in nodes:
             place = (type(node), node.col_offset, node.end_col_offset)
             for simpler in _simpler(node, values):
-                yield _with_code(case, step, _replacing_at(step.code, place, simpler))
+                code = _replacing_at(step.code, place, simpler)
+                with suppress(UsageError):  # A reduced case has to load again.
+                    read_step(f"{step.name} = {code}", names)
+                    yield _with_code(case, step, code)
 
 
 def _replacing_at(code: str, place: tuple[type, int, int | None], new: ast.expr) -> str:

@@ -10,6 +10,9 @@ from shapefuzz.strategies.chance import chance, weighted
 from shapefuzz.strategies.layout import LAYOUTS, laid_out
 from shapefuzz.strategies.syntax import rewrite
 
+# The storage size is in the cache key too, so only a dtype of the same width puts the dtype to the test.
+_SAME_WIDTH = {"float32": "int32", "int32": "float32", "float64": "int64", "bool": "uint8", "float16": "bfloat16"}
+
 
 def near_twin(rng: Random, case: Case) -> Case:
     """The case with one stride, offset, dtype or argument changed."""
@@ -26,7 +29,7 @@ def near_twin(rng: Random, case: Case) -> Case:
     elif change == "offset":
         spec = replace(spec, offset=spec.offset + rng.randint(1, 3))
     else:
-        spec = replace(spec, dtype="float32" if spec.dtype == "float64" else "float64")
+        spec = replace(spec, dtype=_SAME_WIDTH.get(spec.dtype, "float64"), requires_grad=False)
     return replace(twin, inputs=substitute(case.inputs, spec))
 
 

@@ -121,6 +121,9 @@ def _check_callee(callee: ast.expr) -> list[ast.expr]:
 
 
 def _check_exponent(exponent: ast.expr) -> None:
+    match exponent:
+        case ast.BinOp(op=ast.Mod(), right=ast.Constant(value=int(modulus))) if modulus <= MAX_EXPONENT:
+            return
     for node in ast.walk(exponent):
         tower = isinstance(node, ast.Pow | ast.LShift)
         value = node.value if isinstance(node, ast.Constant) else 0

@@ -9,7 +9,7 @@ _flatten_into: Any = TensorMetadata._flatten_into
 
 
 def flatten_into(self: Any, *args: Any) -> None:
-    _flatten_into(replace(self, dtype=None), *args)
+    _flatten_into(replace(self, dtype=None, storage_bytes=None), *args)
 
 
 TensorMetadata._flatten_into = flatten_into  # type: ignore[method-assign,assignment]

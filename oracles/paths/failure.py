@@ -41,7 +41,7 @@ _DECLARED_MESSAGES = {
     r"refers? to a single memory location": "writes to overlapping memory",
     r"numpy\(\) is not supported|Cannot access data pointer|unhashable type: non-nested SymInt": "needs real data",
     r"There was no fake impl registered": "no fake kernel",
-    r"guessed its metadata incorrectly|__coerce_same_metadata_as_tangent__": "tangent differs from the guess",
+    r"guessed its\s+metadata incorrectly|__coerce_same_metadata_as_tangent__": "tangent differs from the guess",
 }
 # Errors of eager that no path without data, or without this device's kernels, could foresee.
 _UNFORESEEABLE = {

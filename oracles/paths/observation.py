@@ -130,10 +130,11 @@ def outcome_of(args: list[Any], out: dict[str, Any], keep_data: bool) -> Outcome
         if value.is_nested:
             # The ragged size is a token that differs from one tensor to the next.
             facts.update(size=tuple(n if type(n) is int else "ragged" for n in facts["size"]), stride=Unknown)
-        if type(value).__name__ in ("FakeTensor", "Parameter"):
+        fake = facts["type"] == "FakeTensor"
+        if facts["type"] == "Parameter" or (fake and not keep_data):
             facts["type"] = "Tensor"
         if not inner_tensors(value):
             facts["storage"] = storages.setdefault(value.untyped_storage()._cdata, address)
-            if keep_data:
+            if keep_data and not fake:
                 outcome.data[address] = value.detach().as_subclass(torch.Tensor)
     return outcome

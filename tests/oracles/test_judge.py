@@ -7,6 +7,7 @@ from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.judge import judge
 from shapefuzz.oracles.paths import tracing
 from shapefuzz.oracles.paths.guard_origins import traced_guards
+from shapefuzz.oracles.paths.observation import outcome_of
 from shapefuzz.strategies.case import ALL_VARIANTS
 
 X = [tensor("x0", 4, 6)]
@@ -81,6 +82,11 @@ def test_what_cannot_be_judged_is_inconclusive_with_a_reason(steps, reason):
 )
 def test_no_wolf_is_cried(subject):
     assert serious(subject) == []
+
+
+def test_a_fake_tensor_among_real_results_is_told_apart():
+    out = {"v0": torch._subclasses.FakeTensorMode().from_tensor(torch.ones(2))}
+    assert [outcome_of([], out, real).facts["out['v0']"]["type"] for real in (True, False)] == ["FakeTensor", "Tensor"]
 
 
 def test_strides_of_size_one_dims_are_cosmetic():

@@ -25,6 +25,10 @@ def test_drawn_cases_survive_a_file(kind, tmp_path):
         assert load_case(tmp_path / "case.json") == case
 
 
+def test_a_power_inside_a_bounded_exponent_loads(tmp_path):
+    assert load(tmp_path, case_json(X, "v0 = 2 << x0.size(0) ** 2 % 4")).outputs == ("v0",)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_files_saved_on_windows_load(encoding, tmp_path):
     data = case_json(X, "v0 = x0.t()")

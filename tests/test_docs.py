@@ -1,0 +1,37 @@
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+from making import ROOT
+
+from shapefuzz.oracles.judge import judge
+from shapefuzz.strategies.codec import from_json
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), flags=re.DOTALL)
+
+
+def test_the_python_examples_run(tmp_path):
+    for page in ("checking.md", "extending.md"):
+        (tmp_path / f"test_{page[:-3]}.py").write_text("\n\n".join(blocks(page, "python")))
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, capture_output=True, text=True, check=False
+    )
+    assert "2 passed" in done.stdout, done.stdout
+
+
+def test_the_example_case_agrees_with_eager():
+    verdict = judge(from_json(json.loads(blocks("case-format.md", "json")[0])))
+    assert verdict.conclusive
+    assert [finding for finding in verdict.findings if finding.severity != "cosmetic"] == []
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
+)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
