@@ -23,7 +23,7 @@ CORE = {
 }  # fmt: skip
 COMPILED = {**CORE, "paused": 0, "autocast": 3, "higher_order": 5, "vmap_index": 2}
 WRAPPED = {"view": 10, "index": 10, "join": 8, "pointwise": 14, "reduce": 6, "matmul": 5, "copy": 3, "norm": 3}
-FAMILY_STEPS = {"dtensor": {"dtensor": 10}, "jagged": {"jagged": 8, "norm": 10}, "parameter": {"mutate": 20}}
+FAMILY_STEPS = {"dtensor": {"dtensor": 40}, "jagged": {"jagged": 8, "norm": 10}, "parameter": {"mutate": 20}}
 
 CORE_VARIANTS = (
     {"cached.warm": 9, "cached.static": 4, "cached.twin": 3, "cached.cold": 2, "cached.cuda": 1},
@@ -56,7 +56,7 @@ class Kind:
 
 
 KINDS = {
-    "tensor": Kind(38, 12, CORE, (1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 7, 8, 12, 20), CORE_VARIANTS),
+    "tensor": Kind(35, 12, CORE, (1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 7, 8, 12, 20), CORE_VARIANTS),
     "arithmetic": Kind(7, 80, {"arithmetic": 1}, (1, 2, 3, 4), ({"fake.symbolic": 9, "proxy.symbolic": 1},)),
     "unbacked": Kind(
         8, 6, {**WRAPPED, "unbacked": 60, "arithmetic": 6}, (1, 2, 3, 4),
@@ -69,7 +69,7 @@ KINDS = {
         ({"compile.static": 3, "compile.dynamic": 2, "compile.automatic": 1},), {"share": 1},
     ),
     "subclass": Kind(
-        30, 4, {**WRAPPED, "mutate": 2, "plugin": 10}, (1, 1, 2, 2, 3),
+        33, 4, {**WRAPPED, "mutate": 2, "plugin": 10}, (1, 1, 2, 2, 3),
         ({**COMPILE_VARIANTS, "cached.warm": 4, "export.nonstrict": 1},), {"grow": 6, "neighbour": 1, "share": 1},
     ),
 }  # fmt: skip
@@ -138,7 +138,7 @@ def _draw_style(rng: Random, kind: str, family: str | None) -> Style:
     dims = weighted(rng, {dims: w for dims, w in DIM_STYLES.items() if kind != "subclass" or len(dims) == 1})
     if chance(rng, {"unbacked": 25, "subclass": 5}.get(kind, 0)):
         dims = ("dynamic", "dynamic", "unbacked")
-    gradients = chance(rng, {"tensor": 8, "compiled": 35, "subclass": 55}.get(kind, 0))
+    gradients = chance(rng, {"tensor": 8, "compiled": 35, "subclass": 70}.get(kind, 0))
     style = Style(dims, empty=kind in ("tensor", "compiled") and chance(rng, 11), gradients=gradients)
     if family:
         plain = family in ("dtensor", "jagged") or chance(rng, 70)
@@ -207,5 +207,7 @@ def _surround(rng: Random, case: Case, kind: Kind, scope: Scope, family: str | N
         case = replace(case, twin=near_twin(rng, case))
     if path_of(case.variants[0]) in ("compile", "export"):
         backend = scope.backend or weighted(rng, {"aot_eager": 6, "eager": 1})
+        # Intermediates that are not returned take another way through AOTAutograd.
+        case = replace(case, outputs=case.outputs[-1:]) if chance(rng, 40) else case
         case = with_later_calls(rng, replace(case, backend=backend), kind.calls)
     return case

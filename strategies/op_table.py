@@ -301,6 +301,10 @@ TABLE = {
     "dtensor": """
         {x}.redistribute(placements={placements})
         {x}.redistribute(placements={placements})
+        F.embedding({index:i,j}, {float:m,n})
+        {x}[1:]
+        torch.cat([{x}, {tensor:@}], {dim})
+        {x:...,k}.matmul({tensor:k,n})
         {x}.to_local()
         {x}.full_tensor()
         DTensor.from_local({local}, {x}.device_mesh, {placements})
