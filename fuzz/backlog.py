@@ -28,7 +28,9 @@ def _explains(report: Report, sighting: Sighting) -> bool:
     # Blame moves a finding to a lower path, and from a probe to an example.
     alike &= report.oracle == symptom.oracle or symptom.oracle in ("guards", "values")
     alike &= report.severity != Severity.LENIENT or report.gist == symptom.gist
-    return alike and report.op in (symptom.op, *PLAINEST_OPS) and set(defining(report.traits)) <= set(sighting.traits)
+    # Reduction puts TwoTensor in the place of a more elaborate class where it can.
+    traits = {*sighting.traits, *(["two_tensor"] if {"generated", "dtensor"} & set(sighting.traits) else [])}
+    return alike and report.op in (symptom.op, *PLAINEST_OPS) and set(defining(report.traits)) <= traits
 
 
 class Backlog:

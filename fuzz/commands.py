@@ -9,9 +9,9 @@ from rich.table import Table
 
 from shapefuzz.baseline import extend_baseline, read_baseline
 from shapefuzz.compare import change, run_under
+from shapefuzz.confirm import finish
 from shapefuzz.examine import Examiner
 from shapefuzz.isolation import Limits
-from shapefuzz.jobs import finish
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.judge import ORACLES
 from shapefuzz.replay import case_files, replay_file

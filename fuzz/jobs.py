@@ -8,24 +8,25 @@ from typing import Any
 
 import torch
 
+from shapefuzz.confirm import finish
 from shapefuzz.examine import Examiner
-from shapefuzz.isolation import Died, HarnessError, Limits, Send
+from shapefuzz.isolation import Died, HarnessError, Send
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.oracles.judge import judge, undisturbed
 from shapefuzz.oracles.traits import defining, traits_of
 from shapefuzz.plugins import load_plugins
 from shapefuzz.program_edits import only_what_feeds
-from shapefuzz.reports.catalogue import known_bug
 from shapefuzz.reports.report import Report, report_of
-from shapefuzz.reports.reproducer import DEATHS, reproducer
+from shapefuzz.reports.reproducer import DEATHS
 from shapefuzz.settings import Settings
 from shapefuzz.strategies.case import ALL_VARIANTS, Case, path_of
 from shapefuzz.strategies.codec import from_json, pretty, to_json
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.kinds import KINDS, draw_case
+from shapefuzz.strategies.subclasses import FAMILIES
 from shapefuzz.strategies.syntax import mutates, op_name
 from shapefuzz.tally import Counts, tally
-from shapefuzz.triage import Reduction, Symptom, fails_as_stated, run_script
+from shapefuzz.triage import Reduction, Symptom
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,9 @@ class Sighting:
 
     @property
     def group(self) -> str:
-        """Buckets that differ only in the op or in traits. They may be one bug too."""
-        return replace(self, symptom=replace(self.symptom, op=""), traits=()).bucket
+        """Buckets that differ only in the op, or in traits other than the subclass. They may be one bug too."""
+        families = tuple(trait for trait in self.traits if trait in FAMILIES)
+        return replace(self, symptom=replace(self.symptom, op=""), traits=families).bucket
 
     @classmethod
     def of(cls, case: Case, finding: Finding, earlier: list[dict[str, Any]]) -> "Sighting":
@@ -170,30 +172,6 @@ def unrepeatable(case: Case, symptom: Symptom) -> Report:
     )  # fmt: skip
     report = report_of(case, finding)
     return replace(report, id=f"flaky-{report.id}")
-
-
-def _naming(case: dict[str, Any], known: str) -> dict[str, Any]:
-    return {**case, "finding": {**case["finding"], "known": known}}
-
-
-def finish(
-    reduction: Reduction, limits: Limits, use_catalogue: bool, confirmed: frozenset[str] = frozenset()
-) -> Report:
-    """Reduce, look the finding up in the catalogue, write its script, and run that."""
-    reduction.run()
-    report = report_of(reduction.case, reduction.finding)
-    if use_catalogue and (bug := known_bug(report, torch.__version__)):
-        report = replace(report, id=bug.key, known=bug.key, case=_naming(report.case, bug.key))
-    if report.id in confirmed:
-        return report
-    seconds = limits.seconds
-    script = reproducer(reduction.case, reduction.finding, report.title, reduction.examine.plugins, seconds)
-    report = replace(reduction.explained(report), script=script)
-    status, errors = run_script(report.script, seconds + 60, reduction.examine.beat)
-    if fails_as_stated(report, status, errors):
-        return replace(report, state="confirmed")
-    ending = "".join(errors.strip().splitlines()[-1:])
-    return replace(report, detail=f"In a fresh process the script exits with {status}. {ending}\n{report.detail}")
 
 
 @dataclass(frozen=True)

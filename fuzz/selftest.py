@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shapefuzz.campaign import Campaign
+from shapefuzz.confirm import run_script
 from shapefuzz.jobs import Sighting
 from shapefuzz.reports.report import Report
 from shapefuzz.reports.reproducer import without_plugins
@@ -14,7 +15,6 @@ from shapefuzz.settings import Settings
 from shapefuzz.store import open_store
 from shapefuzz.strategies.codec import from_json
 from shapefuzz.strategies.kinds import Scope
-from shapefuzz.triage import run_script
 from shapefuzz.workers import LocalPool
 
 CORE = ("fake", "cached", "proxy")

@@ -1,14 +1,9 @@
-"""From a sighting to a Report: reduce it, blame the first step and the lowest path, and confirm it."""
+"""From a sighting to a minimal case: reduce it, and blame the first step and the lowest path."""
 
-import subprocess
-import sys
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from shapefuzz.examine import Examiner, is_compiled
-from shapefuzz.isolation import die_with_parent
 from shapefuzz.oracles.finding import Finding, Severity
 from shapefuzz.oracles.judge import undisturbed
 from shapefuzz.oracles.paths.guard_origins import traced_expression, traced_guards
@@ -172,31 +167,3 @@ class Reduction:
         if variant in examined.inconclusive:
             return f"is inconclusive ({examined.inconclusive[variant]})"
         return f"diverges too ({found[0].aspect}: {found[0].actual})" if found else "agrees"
-
-
-def run_script(script: str, seconds: float, beat: Callable[[], None] = lambda: None) -> tuple[int, str]:
-    """The exit status and error output of the script under plain Python, in a fresh process."""
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+", errors="replace") as errors:
-        Path(folder, "repro.py").write_text(script, encoding="utf-8")
-        command = [sys.executable, str(Path(folder, "repro.py"))]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=errors, preexec_fn=die_with_parent) as process:
-            for _ in range(int(seconds) + 1):
-                beat()
-                try:
-                    process.wait(timeout=1)
-                    break
-                except subprocess.TimeoutExpired:
-                    continue
-            process.kill()
-        errors.seek(0)
-        return process.returncode, errors.read()
-
-
-def fails_as_stated(report: Report, status: int, errors: str) -> bool:
-    if report.aspect in DEATHS:
-        return "Timeout" in errors if report.aspect == "hang" else status != 0 and "Timeout" not in errors
-    stated = f"{report.aspect}: expected "
-    if report.aspect.endswith("values"):
-        return status == 1 and stated in errors
-    same_cause = not report.cause or report.cause.partition(" ")[0] in errors
-    return status == 1 and same_cause and stated in errors and f", actual {report.actual}\n" in errors

@@ -52,10 +52,6 @@ class Verdict:
     observations: list[Observation] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 
-    @property
-    def conclusive(self) -> bool:
-        return any(not observation.inconclusive for observation in self.observations)
-
     def first_findings(self) -> list[Finding]:
         """For each step, the worst finding on the lowest path, unless an earlier divergence feeds the step."""
         steps = self.case.steps

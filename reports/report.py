@@ -3,7 +3,7 @@
 import hashlib
 import platform
 import re
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 import torch
@@ -65,9 +65,9 @@ class Report:
         return cls(**values)
 
 
-def blamed_op(case: Case, finding: Finding) -> str:
+def _placed(case: Case, finding: Finding) -> Finding:
     """In a reduced case, a failure that belongs to no one step is put down to the last."""
-    return finding.op(case) or op_name(case.steps[-1].code)
+    return replace(finding, step=finding.step or case.steps[-1].name)
 
 
 def _title(finding: Finding, op: str, traits: tuple[str, ...]) -> str:
@@ -88,14 +88,14 @@ def _title(finding: Finding, op: str, traits: tuple[str, ...]) -> str:
 
 
 def report_of(case: Case, finding: Finding) -> Report:
-    op, traits = blamed_op(case, finding), traits_of(case, finding)
+    finding = _placed(case, finding)
+    op, traits = finding.op(case), traits_of(case, finding)
     # Error texts change between releases, so they are no part of the identity; eager's reason to refuse is.
     reason = finding.gist if finding.severity == Severity.LENIENT else finding.cause
     subject = "any" if op in PLAINEST_OPS else op.removesuffix("_")
     identity = (finding.oracle, finding.path, finding.aspect, str(finding.severity), subject, reason, *defining(traits))
     digest = hashlib.sha256("|".join(identity).encode()).hexdigest()[:8]
     lines = program_lines(case)
-    step = finding.step or case.steps[-1].name
     names = ["inputs", *(f"inputs{number}" for number in range(1, len(case.calls)))]
     return Report(
         id=f"{finding.oracle}-{re.sub(r'[^A-Za-z0-9_]', '', subject) or 'op'}-{digest}",
@@ -113,7 +113,7 @@ def report_of(case: Case, finding: Finding) -> Report:
         actual=finding.actual,
         detail=finding.detail,
         program="\n".join(text for text, _ in lines),
-        line=next((number for number, (_, name) in enumerate(lines, start=1) if name == step), len(lines)),
+        line=next((number for number, (_, name) in enumerate(lines, start=1) if name == finding.step), len(lines)),
         inputs="\n".join(inputs_source(call, name) for call, name in zip(case.calls, names, strict=True)),
         ops=tuple(dict.fromkeys(op_name(step.code) for step in case.steps)),
         steps=len(case.steps),

@@ -22,7 +22,7 @@ def _finding(entry: Entry) -> dict[str, Any]:
         "first_seen": entry.first_seen,
         "last_seen": entry.last_seen,
         "case": f"findings/{report.id}/case.json",
-        "reproducer": f"findings/{report.id}/repro.py",
+        "reproducer": f"findings/{report.id}/repro.py" if report.script else None,
     }
 
 

@@ -25,7 +25,7 @@ def test_the_python_examples_run(tmp_path):
 
 def test_the_example_case_agrees_with_eager():
     verdict = judge(from_json(json.loads(blocks("case-format.md", "json")[0])))
-    assert verdict.conclusive
+    assert [observation.inconclusive for observation in verdict.observations] == [None, None]
     assert [finding for finding in verdict.findings if finding.severity != "cosmetic"] == []
 
 

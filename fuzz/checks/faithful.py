@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import FakeTensor
 
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.oracles.paths.eager import Eager, fresh_inputs, same_data
@@ -25,9 +26,8 @@ class Faithfulness:
     def __init__(self, wrapped: torch.Tensor, example: torch.Tensor, to_plain: Callable[[Any], torch.Tensor]) -> None:
         self.kind, self.to_plain = type(wrapped), to_plain
         moved = (to_plain(wrapped).detach().to(torch.complex128) - example.detach().to(torch.complex128)).abs()
-        self.loss = (
-            float(moved.max() / example.detach().double().abs().max().clamp(min=1e-30)) if moved.numel() else 0.0
-        )
+        self.scale = float(example.detach().to(torch.complex128).abs().max()) if moved.numel() else 0.0
+        self.loss = float(moved.max()) / self.scale if self.scale else 0.0
 
     def plain(self, value: Any) -> Any:
         return self.to_plain(value).detach().clone() if isinstance(value, self.kind) else value
@@ -40,12 +40,14 @@ class Faithfulness:
             args = fresh_inputs(case.inputs)
             out = build_program(case)(*(map(self.plain, args) if as_plain else args))
             found = [(at, value) for at, value in addressed("out", out) if "." not in at and torch.is_tensor(value)]
-            return {at: self.plain(value).detach() for at, value in found}
+            plain = {at: self.plain(value).detach() for at, value in found}
+            # A result of yet another class cannot be read; a fake one is kept, since it is a leak.
+            return {at: value for at, value in plain.items() if type(value) in (torch.Tensor, FakeTensor)}
         except Exception:  # The user's class may raise anything to say that it does not support an op.
             return None
 
-    def _near(self, expected: torch.Tensor, actual: torch.Tensor, scale: float) -> bool:
-        if expected.shape != actual.shape:
+    def _near(self, expected: torch.Tensor, actual: torch.Tensor) -> bool:
+        if type(actual) is not type(expected) or expected.shape != actual.shape:
             return False
         if same_data(expected, actual.to(expected.dtype)):
             return True
@@ -54,12 +56,13 @@ class Faithfulness:
             return bool(self.loss)
         wide = [side[finite].to(torch.complex128) for side in (expected, actual)]
         return bool(
-            (wide[0] - wide[1]).abs().max() <= _LOSS_FACTOR * self.loss * max(scale, float(wide[0].abs().max()))
+            (wide[0] - wide[1]).abs().max() <= _LOSS_FACTOR * self.loss * max(self.scale, float(wide[0].abs().max()))
         )
 
-    def against_plain(self, case: Case, actual: Values) -> Finding | None:
+    def against_plain(self, case: Case) -> Finding | None:
+        actual = self.values(case) or {}
         for at, expected in (self.values(case, as_plain=True) or {}).items():
-            if at in actual and not self._near(expected, actual[at], scale=1.0):
+            if at in actual and not self._near(expected, actual[at]):
                 return _finding(case, at, "values", expected, actual[at], "Plain tensors give another result.")
         return None
 
@@ -88,7 +91,11 @@ class Faithfulness:
         after = self.values(case)
         for at, expected in before.items():
             actual = None if after is None else after.get(at)
-            if type(actual) is not type(expected) or actual is None or not same_data(expected, actual):
+            if (
+                type(actual) is not torch.Tensor
+                or type(expected) is not torch.Tensor
+                or not same_data(expected, actual)
+            ):
                 detail = "Eager gave one result before the class was traced, and gives another now: state has leaked."
                 return _finding(case, at, "values after tracing", expected, actual, detail)
         return None

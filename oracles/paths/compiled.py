@@ -149,7 +149,8 @@ def with_gradients(function: Program) -> Program:
         out = dict(function(*args))
         results = [t for t in tree_leaves(out) if torch.is_tensor(t) and t.requires_grad]
         if results and wanted:
-            seeds = [t.detach() for t in results]
+            with torch._C.DisableTorchFunctionSubclass():
+                seeds = [t.detach() for t in results]
             out["gradients"] = torch.autograd.grad(results, wanted, seeds, materialize_grads=True)
         return out
 

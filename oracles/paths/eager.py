@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_leaves
 from shapefuzz.oracles.paths.compiled import with_gradients
 from shapefuzz.oracles.paths.failure import describe
 from shapefuzz.oracles.paths.observation import Outcome, Sample, addressed, outcome_of
-from shapefuzz.oracles.paths.readers import close, geometry, inner_tensors, watch_mutation
+from shapefuzz.oracles.paths.readers import close, geometry, watch_mutation
 from shapefuzz.oracles.paths.traced import Program
 from shapefuzz.strategies.case import Arguments, Case, Input, tensors_of
 from shapefuzz.strategies.lift import EXTERNALS, build_inputs, build_program
@@ -54,7 +54,7 @@ def run_real(function: Program, args: list[Any], case: Case, keep_data: bool = T
 def _unwrapped(case: Case, out: dict[str, Any]) -> Iterator[tuple[str, torch.Tensor]]:
     for unwrap in filter(None, (FAMILIES[family].unwrap for family in case.families)):
         for address, value in addressed("out", out):
-            if inner_tensors(value) and "." not in address:
+            if isinstance(value, torch.Tensor) and type(value) is not torch.Tensor and "." not in address:
                 yield f"{unwrap}({address})", eval(unwrap, dict(EXTERNALS))(value).detach()
 
 

@@ -135,6 +135,6 @@ def outcome_of(args: list[Any], out: dict[str, Any], keep_data: bool) -> Outcome
             facts["type"] = "Tensor"
         if not inner_tensors(value):
             facts["storage"] = storages.setdefault(value.untyped_storage()._cdata, address)
-            if keep_data and not fake:
+            if keep_data and type(value).__torch_dispatch__ is torch.Tensor.__torch_dispatch__:
                 outcome.data[address] = value.detach().as_subclass(torch.Tensor)
     return outcome

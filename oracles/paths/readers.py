@@ -59,12 +59,19 @@ def unbacked_values(trace: Trace, args: list[Any], out: dict[str, Any]) -> dict[
     return {name: real for name, real in reversed(found) if name.startswith(("u", "zuf"))}
 
 
+def substituted(expr: Any, symbols: dict[str, Any]) -> Any:
+    try:
+        return eval(str(expr.subs({s: eval(s.name, {}, symbols) for s in expr.free_symbols})), {})
+    except (AssertionError, TypeError) as error:
+        raise ArithmeticError(f"{expr} is not defined here") from error
+
+
 @functools.lru_cache(4096)
 def as_python(expr: Any) -> Callable[[dict[str, Any]], Any]:
     try:
         return functools.partial(eval, compile(PythonPrinter().doprint(expr), "<expression>", "eval"), SYMPY_INTERP)
     except (TypeError, AssertionError, NotImplementedError, SyntaxError):  # Not every expression can be printed.
-        return lambda symbols: eval(str(expr.subs({s: eval(s.name, {}, symbols) for s in expr.free_symbols})), {})
+        return functools.partial(substituted, expr)
 
 
 def concrete(value: Any, symbols: dict[str, Any]) -> Any:

@@ -1,10 +1,11 @@
 import pytest
 from making import a_report, case, tensor
 
+from shapefuzz.confirm import fails_as_stated
 from shapefuzz.examine import Examiner
 from shapefuzz.reducer import minimise
 from shapefuzz.reports.report import report_of
-from shapefuzz.triage import Reduction, fails_as_stated
+from shapefuzz.triage import Reduction
 
 NOISE = ("v0 = x0.mul(2)", "v1 = v0.flip([0])", "v2 = torch.cat([v1, v0])")
 

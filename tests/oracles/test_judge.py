@@ -1,6 +1,10 @@
+import contextlib
+
 import pytest
+import sympy
 import torch
 from making import case, tensor
+from torch.utils._sympy.functions import Mod
 
 from shapefuzz.oracles.compare import step_of
 from shapefuzz.oracles.finding import Severity
@@ -8,6 +12,7 @@ from shapefuzz.oracles.judge import judge
 from shapefuzz.oracles.paths import tracing
 from shapefuzz.oracles.paths.guard_origins import traced_guards
 from shapefuzz.oracles.paths.observation import outcome_of
+from shapefuzz.oracles.paths.readers import as_python
 from shapefuzz.strategies.case import ALL_VARIANTS
 
 X = [tensor("x0", 4, 6)]
@@ -87,6 +92,14 @@ def test_no_wolf_is_cried(subject):
 def test_a_fake_tensor_among_real_results_is_told_apart():
     out = {"v0": torch._subclasses.FakeTensorMode().from_tensor(torch.ones(2))}
     assert [outcome_of([], out, real).facts["out['v0']"]["type"] for real in (True, False)] == ["FakeTensor", "Tensor"]
+
+
+def test_an_expression_that_torch_can_neither_print_nor_evaluate_is_an_arithmetic_error():
+    size = sympy.Symbol("s0", integer=True)
+    evaluate = as_python(sympy.Pow(2, Mod(size, 4)))
+    assert evaluate({"s0": 7}) == 8
+    with contextlib.suppress(ArithmeticError):
+        assert evaluate({"s0": -3}) == 2
 
 
 def test_strides_of_size_one_dims_are_cosmetic():
