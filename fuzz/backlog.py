@@ -18,8 +18,10 @@ _SEVERITY_COST = {
 _AGAIN_COST = 4.0
 _LOOKS_KNOWN_COST = 1.5
 _LOOKS_FOUND_COST = 7.0
-_ORACLE_COST = 0.15
-_GROUP_COST = {"novel": 0.3, "repeat": 1.0}
+_ORACLE_COST = 0.05
+_COMPILING_COST = 0.5
+_TRAIT_COST = 0.1
+_GROUP_COST = {"novel": 0.15, "repeat": 0.6}
 
 
 def _explains(report: Report, sighting: Sighting) -> bool:
@@ -72,6 +74,8 @@ class Backlog:
             self._resemblance[key] = self._resembles(bucket.sighting)
         cost = _SEVERITY_COST[symptom.severity] + _AGAIN_COST * bucket.triaged
         cost += self.group_costs[bucket.sighting.group] + self.group_costs[symptom.oracle] + self._resemblance[key]
+        cost += _COMPILING_COST * (symptom.path in ("compile", "export"))
+        cost += _TRAIT_COST * len(defining(bucket.sighting.traits))
         # What is seen often gets in users' way often.
         return cost - 0.3 * math.log2(min(bucket.seen, 8)), key
 

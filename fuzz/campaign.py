@@ -13,7 +13,7 @@ import torch
 
 from shapefuzz.backlog import Backlog
 from shapefuzz.baseline import Accepted, read_baseline
-from shapefuzz.isolation import Ended, HarnessError
+from shapefuzz.isolation import HarnessError, Spent
 from shapefuzz.jobs import Job, Ran, Rechecked, RecheckJob, Sighting, Triaged, TriageJob
 from shapefuzz.reports.report import Report
 from shapefuzz.reports.results import Event, Finished, Found, Listener, Moment, Progress, Results
@@ -123,10 +123,10 @@ class Campaign:
                 self.schedule.retries.append(again)
             case HarnessError(text):
                 self.harness_errors.append(text)
-            case Ended():
+            case Spent():
                 self._account(job, message)
 
-    def _account(self, job: Job, ended: Ended) -> None:
+    def _account(self, job: Job, ended: Spent) -> None:
         self.schedule.seconds[activity(job)] += ended.cpu_seconds
         milliseconds = round(1000 * ended.cpu_seconds)
         self.unsaved["cpu ms",] += milliseconds

@@ -1,38 +1,17 @@
-"""Confirming a finding: its script has to fail as stated, under plain Python in a fresh process."""
+"""Confirming a finding: its script has to fail as stated, in a fresh process that has only imported torch."""
 
-import subprocess
-import sys
-import tempfile
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import torch
 
-from shapefuzz.isolation import Limits, die_with_parent
+from shapefuzz.isolation import Limits
 from shapefuzz.reports.catalogue import known_bug
 from shapefuzz.reports.report import Report, report_of
 from shapefuzz.reports.reproducer import DEATHS, reproducer
+from shapefuzz.scripts import own_runner
 from shapefuzz.triage import Reduction
-
-
-def run_script(script: str, seconds: float, beat: Callable[[], None] = lambda: None) -> tuple[int, str]:
-    """The exit status and error output of the script under plain Python, in a fresh process."""
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+", errors="replace") as errors:
-        Path(folder, "repro.py").write_text(script, encoding="utf-8")
-        command = [sys.executable, str(Path(folder, "repro.py"))]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=errors, preexec_fn=die_with_parent) as process:
-            for _ in range(int(seconds) + 1):
-                beat()
-                try:
-                    process.wait(timeout=1)
-                    break
-                except subprocess.TimeoutExpired:
-                    continue
-            process.kill()
-        errors.seek(0)
-        return process.returncode, errors.read()
 
 
 def fails_as_stated(report: Report, status: int, errors: str) -> bool:
@@ -50,7 +29,11 @@ def _naming(case: dict[str, Any], known: str) -> dict[str, Any]:
 
 
 def finish(
-    reduction: Reduction, limits: Limits, use_catalogue: bool, confirmed: frozenset[str] = frozenset()
+    reduction: Reduction,
+    limits: Limits,
+    use_catalogue: bool,
+    confirmed: frozenset[str] = frozenset(),
+    spent: Callable[[float], None] = lambda seconds: None,
 ) -> Report:
     """Reduce, look the finding up in the catalogue, write its script, and run that."""
     reduction.run()
@@ -62,8 +45,9 @@ def finish(
     seconds = limits.seconds
     script = reproducer(reduction.case, reduction.finding, report.title, reduction.examine.plugins, seconds)
     report = replace(reduction.explained(report), script=script)
-    status, errors = run_script(report.script, seconds + 60, reduction.examine.beat)
-    if fails_as_stated(report, status, errors):
+    ran = own_runner().run(report.script, seconds + 60, reduction.examine.beat)
+    spent(ran.cpu_seconds)
+    if fails_as_stated(report, ran.status, ran.errors):
         return replace(report, state="confirmed")
-    ending = "".join(errors.strip().splitlines()[-1:])
-    return replace(report, detail=f"In a fresh process the script exits with {status}. {ending}\n{report.detail}")
+    ending = "".join(ran.errors.strip().splitlines()[-1:])
+    return replace(report, detail=f"In a fresh process the script exits with {ran.status}. {ending}\n{report.detail}")

@@ -41,10 +41,12 @@ class HarnessError:
 
 
 @dataclass(frozen=True)
-class Ended:
-    """The last message from every child."""
-
+class Spent:
     cpu_seconds: float
+
+
+class Ended(Spent):
+    """The last message from every child."""
 
 
 def die_with_parent() -> None:

@@ -10,7 +10,7 @@ import torch
 
 from shapefuzz.confirm import finish
 from shapefuzz.examine import Examiner
-from shapefuzz.isolation import Died, HarnessError, Send
+from shapefuzz.isolation import Died, HarnessError, Send, Spent
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.oracles.judge import judge, undisturbed
 from shapefuzz.oracles.traits import defining, traits_of
@@ -159,7 +159,8 @@ class TriageJob:
         careful = self.isolated or symptom.aspect in DEATHS or bool(candidate.history)
         examiner = forking if careful else replace(forking, limits=None)
         reduction = Reduction(candidate, finding, examiner)
-        send(Triaged(finish(reduction, self.settings.limits, self.settings.use_catalogue, self.confirmed)))
+        limits, use_catalogue = self.settings.limits, self.settings.use_catalogue
+        send(Triaged(finish(reduction, limits, use_catalogue, self.confirmed, lambda seconds: send(Spent(seconds)))))
 
 
 def unrepeatable(case: Case, symptom: Symptom) -> Report:

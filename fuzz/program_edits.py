@@ -226,6 +226,8 @@ def simplify_expressions(case: Case) -> Iterator[Case]:
             place = (type(node), node.col_offset, node.end_col_offset)
             for simpler in _simpler(node, values):
                 code = _replacing_at(step.code, place, simpler)
+                if code in names:  # That would be no step at all.
+                    continue
                 with suppress(UsageError):  # A reduced case has to load again.
                     read_step(f"{step.name} = {code}", names)
                     yield _with_code(case, step, code)

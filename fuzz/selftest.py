@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shapefuzz.campaign import Campaign
-from shapefuzz.confirm import run_script
 from shapefuzz.jobs import Sighting
 from shapefuzz.reports.report import Report
 from shapefuzz.reports.reproducer import without_plugins
 from shapefuzz.reports.results import Event, Found
+from shapefuzz.scripts import own_runner
 from shapefuzz.settings import Settings
 from shapefuzz.store import open_store
 from shapefuzz.strategies.codec import from_json
@@ -79,7 +79,7 @@ def hunt(name: str, seconds: float, seed: int, workers: int) -> Report | None:
             report = event.entry.report if isinstance(event, Found) else None
             if not report or (report.oracle, report.state) != (fault.oracle, "confirmed"):
                 return
-            if run_script(without_plugins(report.script), settings.limits.seconds)[0] == 0:
+            if own_runner().run(without_plugins(report.script), settings.limits.seconds).status == 0:
                 caught.append(report)
                 campaign.stop()
 

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from shapefuzz.examine import warm_up
 from shapefuzz.isolation import Child, Died, HarnessError
 from shapefuzz.jobs import FuzzJob, Job, Ran, Running, ran_until_death
+from shapefuzz.scripts import own_runner
 from shapefuzz.strategies.case import Case
 
 
@@ -39,6 +40,7 @@ class Worker:
 
     @classmethod
     def start(cls, job: Job) -> "Worker":
+        own_runner()
         warm_up(compiled=False)
         warm_up(job.compiles)
         return cls(job, Child(job, job.settings.limits))

@@ -24,6 +24,9 @@ def check(observation: Observation) -> Iterator[Finding]:
     for reading in observation.read("accepts example"):
         if not reading.value:
             yield from_reading("guards", observation, reading, True, Severity.CRASH)
+    for reading in observation.read("guards expression"):
+        finding = from_reading("guards", observation, reading, False, Severity.WRONG)
+        yield replace(finding, detail="produce_guards_expression accepts an input that one of its guards rejects.")
     for reading in observation.read("guard location"):
         finding = from_reading("guards", observation, reading, "a line that uses the guarded input", Severity.COSMETIC)
         yield replace(finding, comparison=replace(finding.comparison, holds=f"actual != {reading.value!r}"))

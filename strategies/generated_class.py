@@ -103,7 +103,8 @@ class {name}(torch.Tensor):
     def __torch_dispatch__(cls, func, types, args=(), kwargs=None):{queries}
         kwargs = kwargs or {{}}
         if func in (torch.ops.aten.detach.default, torch.ops.aten.alias.default):
-            out = cls(*[func(getattr(args[0], name)) for name in {names}], args[0].sizes, args[0].strides)
+            extras = [getattr(args[0], name).clone() for name in {names}[1:]]
+            out = cls(func(args[0].inner), *extras, args[0].sizes, args[0].strides)
             return return_and_correct_aliasing(func, args, kwargs, out)
         if torch.Tag.inplace_view in func.tags or "out" in kwargs:
             raise NotImplementedError(f"{name} does not support {{func}}")

@@ -11,6 +11,7 @@ from shapefuzz.strategies.calls import near_twin, with_later_calls
 from shapefuzz.strategies.case import PATHS, VIEWS, Case, Input, path_of
 from shapefuzz.strategies.chance import chance, weighted
 from shapefuzz.strategies.draft import DTYPE_WEIGHTS, Draft, Style, draw_sizes
+from shapefuzz.strategies.layout import LAYOUTS, laid_out
 from shapefuzz.strategies.operands import Operands
 from shapefuzz.strategies.ops import select_ops
 from shapefuzz.strategies.subclasses import FAMILIES, draw_wrapper
@@ -21,6 +22,7 @@ CORE = {
     "view": 16, "copy": 7, "index": 10, "join": 9, "pointwise": 9, "reduce": 8, "matmul": 5, "window": 5,
     "norm": 4, "scatter": 8, "factory": 5, "mutate": 6, "arithmetic": 7, "paused": 4, "plugin": 20,
 }  # fmt: skip
+SINGLE_OPS = {**CORE, "arithmetic": 0, "paused": 0}
 COMPILED = {**CORE, "paused": 0, "autocast": 3, "higher_order": 5, "vmap_index": 2}
 WRAPPED = {"view": 10, "index": 10, "join": 8, "pointwise": 14, "reduce": 6, "matmul": 5, "copy": 3, "norm": 3}
 FAMILY_STEPS = {"dtensor": {"dtensor": 40}, "jagged": {"jagged": 8, "norm": 10}, "parameter": {"mutate": 8}}
@@ -56,7 +58,9 @@ class Kind:
 
 
 KINDS = {
-    "tensor": Kind(35, 12, CORE, (1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 7, 8, 12, 20), CORE_VARIANTS),
+    "tensor": Kind(27, 12, CORE, (1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 7, 8, 12, 20), CORE_VARIANTS),
+    # Static and short, so cheap: most faults of strides and offsets need no more.
+    "layout": Kind(9, 100, SINGLE_OPS, (1, 1, 2), ({"cached.static": 3, "cached.twin": 1},)),
     "arithmetic": Kind(7, 80, {"arithmetic": 1}, (1, 2, 3, 4), ({"fake.symbolic": 9, "proxy.symbolic": 1},)),
     "unbacked": Kind(
         8, 6, {**WRAPPED, "unbacked": 60, "arithmetic": 6}, (1, 2, 3, 4),
@@ -133,6 +137,11 @@ def _dresser(rng: Random, family: str) -> Callable[[Random, Input], Input]:
     return dress
 
 
+def _awkward(rng: Random, spec: Input) -> Input:
+    spec = laid_out(rng, spec, rng.choice(list(LAYOUTS)))
+    return replace(spec, offset=rng.randint(1, 9)) if chance(rng, 40) else spec
+
+
 def _draw_style(rng: Random, kind: str, family: str | None) -> Style:
     # Among subclasses, a static dim beside a dynamic one would pin it and hide the class's own doing.
     dims = weighted(rng, {dims: w for dims, w in DIM_STYLES.items() if kind != "subclass" or len(dims) == 1})
@@ -140,6 +149,8 @@ def _draw_style(rng: Random, kind: str, family: str | None) -> Style:
         dims = ("dynamic", "dynamic", "unbacked")
     gradients = chance(rng, {"tensor": 8, "compiled": 35, "subclass": 70}.get(kind, 0))
     style = Style(dims, empty=kind in ("tensor", "compiled") and chance(rng, 11), gradients=gradients)
+    if kind == "layout":
+        return Style(("static",), empty=chance(rng, 5), dress=_awkward)
     if family:
         plain = family in ("dtensor", "jagged") or chance(rng, 70)
         style = replace(style, plain_layouts=plain, max_rank=3)
@@ -165,7 +176,7 @@ def _add_first_inputs(writer: Writer, kind: str, family: str | None) -> None:
             draft.values[:] = [written, read]
     elif family == "jagged" and not first.real.is_nested and "jagged" in writer.groups:
         draft.add_step(Operands(draft, writer.groups["jagged"][0].template).fill())
-    elif chance(rng, 50 if kind == "arithmetic" else 15):
+    elif kind != "layout" and chance(rng, 50 if kind == "arithmetic" else 15):
         draft.add_scalar(rng.randint(-9, 12) if kind == "arithmetic" else rng.randint(-2, 6))
 
 

@@ -12,7 +12,7 @@ from types import CodeType
 from typing import Any
 
 from shapefuzz.strategies import runtime
-from shapefuzz.strategies.case import RAMP, Arguments, Case, Given, Input, Scalar, tensors_of
+from shapefuzz.strategies.case import RAMP, Argument, Arguments, Case, Given, Input, Scalar, tensors_of
 from shapefuzz.strategies.layout import contiguous, extent, resized
 from shapefuzz.strategies.subclasses import FAMILIES
 
@@ -104,10 +104,14 @@ def tensor_source(spec: Input, call: Arguments = ()) -> str:
     return source + (".requires_grad_()" if spec.requires_grad else "") + view
 
 
+def argument_source(spec: Argument, call: Arguments) -> str:
+    return str(spec.value) if isinstance(spec, Scalar) else tensor_source(spec, call)
+
+
 def inputs_source(call: Arguments, name: str = "inputs") -> str:
     lines = [f"def {name}():"]
     for spec in call:
-        lines.append(f"    {spec.name} = {spec.value if isinstance(spec, Scalar) else tensor_source(spec, call)}")
+        lines.append(f"    {spec.name} = {argument_source(spec, call)}")
     return "\n".join([*lines, f"    return [{', '.join(spec.name for spec in call)}]"])
 
 

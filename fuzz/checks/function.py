@@ -23,6 +23,8 @@ def _dynamo_pins_too(verdict: Verdict) -> bool:
 
 def _refine(verdict: Verdict, given: Arguments) -> None:
     def stands(finding: Finding) -> bool:
+        if finding.aspect == "guards expression":  # About torch's caches, whatever the function.
+            return False
         if finding.severity == Severity.LENIENT:
             # An input that we made up and that eager rejects says nothing about the user's function.
             return finding.oracle == "unbacked" or finding.comparison.actual.call == given

@@ -80,7 +80,12 @@ def _is_torchs(report: Report) -> bool:
     if report.aspect.startswith("undeclared"):
         return False
     above_fake = report.path in ("cached", "compile", "export") and "gradient" not in report.traits
-    return report.known is not None or report.oracle in ("cache", "identity") or above_fake
+    return (
+        report.known is not None
+        or report.aspect == "guards expression"
+        or report.oracle in ("cache", "identity")
+        or above_fake
+    )
 
 
 def _run_strategy(

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
+from torch._dynamo.source import LocalSource
 from torch._guards import detect_fake_mode
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP, statically_known_true
@@ -81,6 +82,13 @@ def concrete(value: Any, symbols: dict[str, Any]) -> Any:
 
 
 def guard_code(trace: Trace) -> str:
+    sources = [LocalSource(f"t{i}") for i in range(len(trace.args))]
+    guards = trace.mode.shape_env.produce_guards(trace.args, sources, ignore_static=False)
+    return " and ".join(f"({guard})" for guard in guards) or "True"
+
+
+def guards_expression(trace: Trace) -> str:
+    """The same guards as torch joins them for its graph caches."""
     return trace.mode.shape_env.produce_guards_expression(trace.args, ignore_static=False) or "True"
 
 

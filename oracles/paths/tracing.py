@@ -24,7 +24,7 @@ from shapefuzz.oracles.paths.observation import (
 from shapefuzz.oracles.paths.pins import needless_pins
 from shapefuzz.oracles.paths.traced import Trace
 from shapefuzz.strategies.case import Arguments, Case, path_of, tensors_of
-from shapefuzz.strategies.lift import build_program
+from shapefuzz.strategies.lift import argument_source, build_program
 
 REPLAYS = 6
 
@@ -70,6 +70,7 @@ class _Prober:
         self.env: Any = trace.mode.shape_env if trace.mode else None
         self.symbolic = outcome_of(list(trace.args), trace.out, keep_data=False)
         self.replays = REPLAYS if hasattr(trace, "graph") else 0
+        self.aliased = any(spec.alias_of or spec.same_as for spec in tensors_of(self.case.inputs))
         self.values = dict(addressed("out", trace.out))
         observation.has_unbacked = bool(self.env) and any(map(self.env.is_unbacked_symint, self.env.var_to_range))
         named = {**trace.out, **{spec.name: arg for spec, arg in zip(self.case.inputs, trace.args, strict=True)}}
@@ -107,7 +108,10 @@ class _Prober:
         trace, observation = self.trace, self.observation
         inputs = self.eager.untouched_inputs(self.case.inputs)
         try:
-            guards = compile(readers.guard_code(trace), "<guards>", "eval")
+            text = readers.guard_code(trace)
+            guards = compile(text, "<guards>", "eval")
+            # Joining can change the meaning only of a guard with an operator that binds less than `and`.
+            joined = readers.guards_expression(trace) if " or " in text or " if " in text else None
             accepted = readers.accepts(trace, guards, inputs)
         except Exception as error:
             observation.readings.append(Reading("unreadable", _ACCEPTS, describe(error, self.case)))
@@ -120,6 +124,10 @@ class _Prober:
             try:
                 if readers.accepts(trace, guards, self.eager.untouched_inputs(call)):
                     self.visit(call)
+                elif joined and not self.aliased and readers.accepts(trace, joined, self.eager.untouched_inputs(call)):
+                    joined, rejected = None, ", ".join(argument_source(spec, call) for spec in call)
+                    expression = f"accepts(trace, guards_expression(trace), [{rejected}])"
+                    observation.readings.append(Reading("guards expression", expression, True))
             except Unusable:
                 continue
             observation.probes += 1

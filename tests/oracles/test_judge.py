@@ -4,6 +4,7 @@ import pytest
 import sympy
 import torch
 from making import case, tensor
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._sympy.functions import Mod
 
 from shapefuzz.oracles.compare import step_of
@@ -100,6 +101,12 @@ def test_an_expression_that_torch_can_neither_print_nor_evaluate_is_an_arithmeti
     assert evaluate({"s0": 7}) == 8
     with contextlib.suppress(ArithmeticError):
         assert evaluate({"s0": -3}) == 2
+
+
+def test_guards_that_mean_less_when_joined_are_one_finding_and_not_the_ops(monkeypatch):
+    monkeypatch.setattr(ShapeEnv, "produce_guards_expression", lambda *args, **kwargs: "True")
+    subject = case(X, "v0 = torch._check((x0.size(0) > 3) | (x0.size(1) > 9))", "v1 = x0.neg()")
+    assert [finding.aspect for finding in serious(subject)] == ["guards expression"]
 
 
 def test_strides_of_size_one_dims_are_cosmetic():

@@ -1,0 +1,65 @@
+"""Runs each script that it is told of in a new process that has imported torch and done nothing else.
+
+Run as a file, by any Python that has torch; it never imports shapefuzz. Each line of input is a time limit and a
+folder with `repro.py`, to which go `errors` and then `status`.
+"""
+
+import ctypes
+import os
+import runpy
+import signal
+import sys
+import traceback
+
+
+def _fork() -> int:
+    pid = os.fork()
+    if pid == 0 and sys.platform == "linux":
+        ctypes.CDLL(None).prctl(1, signal.SIGKILL)  # Die with the parent.
+    return pid
+
+
+def _run(folder: str) -> int:
+    """The exit status that `python repro.py` would have."""
+    os.dup2(os.open(f"{folder}/errors", os.O_WRONLY | os.O_CREAT), 2)
+    torch.set_num_threads(1)
+    try:
+        runpy.run_path(f"{folder}/repro.py", run_name="__main__")
+    except SystemExit as stop:
+        if not isinstance(stop.code, str):
+            return int(stop.code or 0)
+        print(stop.code, file=sys.stderr)
+        return 1
+    except BaseException:
+        traceback.print_exc()
+        return 1
+    return 0
+
+
+def _watch(seconds: int, folder: str) -> None:
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    if (pid := _fork()) == 0:
+        signal.alarm(seconds)
+        status = _run(folder)
+        sys.stderr.flush()
+        os._exit(status)
+    _, status, usage = os.wait4(pid, 0)
+    with open(f"{folder}/partial", "w") as file:
+        file.write(f"{os.waitstatus_to_exitcode(status)} {usage.ru_utime + usage.ru_stime} {torch.__version__}")
+    os.rename(f"{folder}/partial", f"{folder}/status")
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    import torch
+    import torch._dynamo
+
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    for line in sys.stdin:
+        limit, _, path = line.rstrip("\n").partition(" ")
+        if _fork() == 0:
+            try:
+                _watch(int(limit), path)
+            finally:
+                os._exit(0)

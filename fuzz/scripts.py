@@ -1,0 +1,68 @@
+"""Running reproducers. Importing torch costs ten times what most of them do, so `script_server` does that once."""
+
+import os
+import select
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from shapefuzz.isolation import die_with_parent
+from shapefuzz.strategies.errors import UsageError
+
+_SERVER = Path(__file__).with_name("script_server.py")
+
+
+@dataclass(frozen=True)
+class ScriptRun:
+    status: int
+    errors: str
+    cpu_seconds: float
+    torch: str
+
+
+class ScriptRunner:
+    """Forks of the process that made it may use it too, at the same time."""
+
+    def __init__(self, python: str) -> None:
+        self.python = python
+        # -P keeps the server's own folder, which is shapefuzz's, off the import path.
+        command = [python, "-P", str(_SERVER)]
+        try:
+            self.server = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
+                preexec_fn=die_with_parent,
+            )  # fmt: skip
+        except OSError as error:
+            raise UsageError(f"{python}: {error.strerror}") from None
+
+    def run(self, script: str, seconds: float, beat: Callable[[], None] = lambda: None) -> ScriptRun:
+        assert self.server.stdin
+        pipe, closed = self.server.stdin.fileno(), select.poll()
+        closed.register(pipe, select.POLLERR)
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "repro.py").write_text(script, encoding="utf-8")
+            with suppress(BrokenPipeError):
+                os.write(pipe, f"{int(seconds) + 1} {folder}\n".encode())
+            while not Path(folder, "status").exists():
+                if closed.poll(0):
+                    raise UsageError(f"{self.python} stopped; it has to be Python 3.11 or newer, with torch")
+                beat()
+                time.sleep(0.05)
+            status, cpu, release = Path(folder, "status").read_text().split()
+            return ScriptRun(int(status), Path(folder, "errors").read_text(errors="replace"), float(cpu), release)
+
+    def close(self) -> None:
+        self.server.kill()
+        self.server.communicate()
+
+
+@cache
+def own_runner() -> ScriptRunner:
+    """For this Python. Call it before forking workers, so that they share it."""
+    return ScriptRunner(sys.executable)
