@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 
-from shapefuzz.strategies.case import RAMP, Case, Input, Scalar, Wrapper, substitute, tensors_of, unwrapped
+from shapefuzz.strategies.case import RAMP, Arguments, Case, Input, Scalar, Wrapper, substitute, tensors_of, unwrapped
 from shapefuzz.strategies.layout import contiguous, order_and_gaps, resized, strides_for, without_dim
 from shapefuzz.strategies.subclasses import FAMILIES
 
@@ -32,7 +32,13 @@ def _changing(case: Case, change: Change, only: str | None = None) -> Case:
     def changed(spec: Input | Scalar) -> Input | Scalar:
         return change(spec) if isinstance(spec, Input) and only in (None, spec.name) else spec
 
-    return case.with_calls([tuple(map(changed, call)) for call in case.calls])
+    def in_step(call: Arguments) -> Arguments:
+        """An input that is the same object as another has to be described as that one is."""
+        specs = {spec.name: spec for spec in tensors_of(call)}
+        twice = (replace(specs[s.same_as], name=s.name, same_as=s.same_as) for s in specs.values() if s.same_as)
+        return reduce(substitute, twice, call)
+
+    return case.with_calls([in_step(tuple(map(changed, call))) for call in case.calls])
 
 
 def _all_then_each(case: Case, change: Change) -> Iterator[Case]:

@@ -109,7 +109,8 @@ def wrong_sources(trace: Trace, args: list[Any]) -> list[str]:
     hints = hints_of(env)
     used = {s for n in numbers_in([trace.args, trace.out]) if isinstance(n, SYMBOLIC) for s in n.node.expr.free_symbols}
     wrong = []
-    for symbol in sorted(used & hints.keys(), key=str):
+    # The ragged size of a jagged tensor is a token and no number, so no input could give it.
+    for symbol in sorted((s for s in used & hints.keys() if hints[s].is_Number), key=str):
         found = [read_source(s, args) for s in env.var_to_sources.get(symbol, []) if not s.is_ephemeral()]
         if set(found) != {hints[symbol]}:
             wrong.append(f"{symbol} is {hints[symbol]}, its sources give {found}")

@@ -24,6 +24,14 @@ def test_minimise_knows_only_its_predicate():
     assert (len(smallest.steps), spec.sizes, spec.strides, spec.offset, spec.dtype) == (1, (2,), (1,), 0, "float32")
 
 
+def test_one_object_passed_twice_keeps_one_description():
+    subject = case([tensor("x0", 4, 9), tensor("x1", 4, 9, same_as="x0")], "v0 = x0.add(x1)")
+    first, second = minimise(
+        subject, lambda c: c.steps == subject.steps and c.inputs[1].same_as and len(c.inputs[0].sizes) == 2
+    ).inputs
+    assert first.sizes == second.sizes == (2, 2)
+
+
 def test_minimise_keeps_to_its_budget():
     asked = []
     minimise(case([tensor("x0", 5, 7)], *NOISE), lambda other: asked.append(other) or False, budget=3)

@@ -109,6 +109,12 @@ def test_guards_that_mean_less_when_joined_are_one_finding_and_not_the_ops(monke
     assert [finding.aspect for finding in serious(subject)] == ["guards expression"]
 
 
+def test_a_ragged_size_needs_no_source():
+    inputs = [tensor("x0", 4, 2), tensor("x1", 4, dtype="int64", values=[0, 1, 2, 4])]
+    subject = case(inputs, "v0 = torch.nested.nested_tensor_from_jagged(x0, x1)", variant="fake.static")
+    assert "sources" not in [finding.aspect for finding in judge(subject).findings]
+
+
 def test_strides_of_size_one_dims_are_cosmetic():
     subject = case([tensor("x0", 1, 4, 6, strides=[24, 1, 4])], "v0 = x0.view(1, 4, 2, 3)", variant="fake.static")
     assert [(finding.aspect, finding.severity) for finding in judge(subject).findings] == [("stride", "cosmetic")]
