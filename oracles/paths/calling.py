@@ -16,7 +16,14 @@ from shapefuzz.oracles.paths.edges import distinct_probes
 from shapefuzz.oracles.paths.failure import describe
 from shapefuzz.oracles.paths.guard_origins import dynamo_guards, misplaced_guards
 from shapefuzz.oracles.paths.observation import Observation, Outcome, Reading, Sample
-from shapefuzz.oracles.paths.readers import compilations, has_symbols, numbers_in, recording, roundabout_sizes
+from shapefuzz.oracles.paths.readers import (
+    compilations,
+    has_symbols,
+    has_unbacked_symbols,
+    numbers_in,
+    recording,
+    roundabout_sizes,
+)
 from shapefuzz.strategies.case import Arguments, Case, Input, unwrapped
 from shapefuzz.strategies.layout import resized
 from shapefuzz.strategies.lift import build_program, dims_of
@@ -52,7 +59,7 @@ def observe_compile(case: Case, variant: str, eager: Eager) -> Observation:
         earlier += (call,)
     observation.probes = len(observation.samples) - 1
     for env in (recorded.env for recorded in graphs):
-        observation.has_unbacked |= any(map(env.is_unbacked_symint, env.var_to_range))
+        observation.has_unbacked |= has_unbacked_symbols(env)
         observation.guards += dynamo_guards(env)
     if graphs and variant in ("compile.dynamic", "compile.marked"):
         observation.readings += misplaced_guards(case, graphs[0].env)

@@ -62,7 +62,7 @@ class _Unsettling(TorchDispatchMode):
     """Fills uninitialised memory with a marker, and notes whether anything random runs."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.random = False
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -53,6 +53,10 @@ def has_symbols(tree: Any) -> bool:
     return any(isinstance(n, SYMBOLIC) and n.node.expr.free_symbols for n in numbers_in(tree))
 
 
+def has_unbacked_symbols(env: Any) -> bool:
+    return any(map(env.is_unbacked_symint, env.var_to_range))
+
+
 def unbacked_values(trace: Trace, args: list[Any], out: dict[str, Any]) -> dict[str, Any]:
     """The value that each data-dependent symbol has in a real run."""
     pairs = zip(numbers_in([list(trace.args), trace.out]), numbers_in([args, out]), strict=False)

@@ -72,7 +72,7 @@ class _Prober:
         self.replays = REPLAYS if hasattr(trace, "graph") else 0
         self.aliased = any(spec.alias_of or spec.same_as for spec in tensors_of(self.case.inputs))
         self.values = dict(addressed("out", trace.out))
-        observation.has_unbacked = bool(self.env) and any(map(self.env.is_unbacked_symint, self.env.var_to_range))
+        observation.has_unbacked = self.env is not None and readers.has_unbacked_symbols(self.env)
         named = {**trace.out, **{spec.name: arg for spec, arg in zip(self.case.inputs, trace.args, strict=True)}}
         observation.symbolic_steps = frozenset(name for name, value in named.items() if readers.has_symbols(value))
 
