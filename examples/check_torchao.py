@@ -4,8 +4,7 @@ import sys
 from collections import Counter
 
 import torch
-from torchao.dtypes import to_nf4
-from torchao.quantization import Float8Tensor, Int8Tensor, IntxUnpackedToInt8Tensor, PerRow
+from torchao.quantization import Float8Tensor, Int8Tensor, IntxUnpackedToInt8Tensor, PerRow, to_nf4
 
 import shapefuzz
 

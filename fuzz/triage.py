@@ -56,7 +56,8 @@ class Reduction:
 
     @property
     def probing(self) -> bool:
-        return self.finding.comparison.actual.call != self.case.inputs
+        """Whether the finding takes more than the example to show."""
+        return self.finding.comparison.actual.call != self.case.inputs or self.finding.aspect == "guards expression"
 
     def adopt(self, case: Case, wanted: Callable[[Finding], bool] | None = None) -> bool:
         """Move on to `case` if it has a wanted finding: by default, one with the same symptom."""
@@ -95,7 +96,7 @@ class Reduction:
             kind = (other.aspect, other.severity, other.gist) == (mine.aspect, mine.severity, mine.gist)
             return oracle and kind and mine.step in (other.step, None)
 
-        if self.probing:
+        if mine.comparison.actual.call != case.inputs:
             probe = case.with_calls([mine.comparison.actual.call])
             self.adopt(probe, lambda other: same(other) and other.comparison.actual.call == probe.inputs)
         for variant in self._lower_variants():

@@ -92,7 +92,8 @@ def report_of(case: Case, finding: Finding) -> Report:
     op, traits = finding.op(case), traits_of(case, finding)
     # Error texts change between releases, so they are no part of the identity; eager's reason to refuse is.
     reason = finding.gist if finding.severity == Severity.LENIENT else finding.cause
-    subject = "any" if op in PLAINEST_OPS or finding.aspect == "guards expression" else op.removesuffix("_")
+    whatever_the_op = finding.aspect == "guards expression" or finding.cause.startswith("RecursionError")
+    subject = "any" if op in PLAINEST_OPS or whatever_the_op else op.removesuffix("_")
     identity = (finding.oracle, finding.path, finding.aspect, str(finding.severity), subject, reason, *defining(traits))
     digest = hashlib.sha256("|".join(identity).encode()).hexdigest()[:8]
     lines = program_lines(case)

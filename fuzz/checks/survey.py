@@ -132,12 +132,15 @@ class Survey:
             self.torchs[symptom] = traced and (
                 in_view_replay or bool(report.known) or self._shown_by_a_reference(case, finding)
             )
+            if self.torchs[symptom]:
+                session.add(report, upstream=True)
         if self.torchs[symptom]:
-            session.add(report, upstream=True)
             return
         op, order = report.op, [*_STATUSES.values(), "ok", "unsupported"]
         if op in result.ops:
             result.ops[op] = min(result.ops[op], _STATUSES[finding.severity], key=order.index)
         if first_of_its_kind:
             reduce = finding.path != "real" and len(result.findings) < _MOST_REDUCED
-            session.add(session.reduced(case, finding, _EDITS) if reduce else report)
+            # Sizes shrunk until they are equal share a symbol, and the wrong dim would be named as pinned.
+            edits = _EDITS[:-1] if finding.aspect == "pinned" else _EDITS
+            session.add(session.reduced(case, finding, edits) if reduce else report)
