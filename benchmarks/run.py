@@ -18,7 +18,8 @@ from shapefuzz.oracles.judge import judge, undisturbed
 from shapefuzz.reports.files import write_reports
 from shapefuzz.standing import results_of
 from shapefuzz.store import Stored, now, open_store
-from shapefuzz.strategies.kinds import KINDS, draw_case
+from shapefuzz.strategies.drawing import draw_case
+from shapefuzz.strategies.kinds import KINDS
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 import example_ops

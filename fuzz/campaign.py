@@ -4,7 +4,7 @@ import math
 import signal
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -13,6 +13,8 @@ import torch
 
 from shapefuzz.backlog import Backlog
 from shapefuzz.baseline import Accepted, read_baseline
+from shapefuzz.branches import branch_table
+from shapefuzz.corpus import Corpus
 from shapefuzz.isolation import HarnessError, Spent
 from shapefuzz.jobs import Job, Ran, Rechecked, RecheckJob, Sighting, Triaged, TriageJob
 from shapefuzz.reports.report import Report
@@ -21,11 +23,13 @@ from shapefuzz.schedule import Schedule, activity
 from shapefuzz.settings import Settings
 from shapefuzz.standing import entry_of, results_of
 from shapefuzz.store import Store, Stored, now, open_store
+from shapefuzz.strategies.opinfo import Harvest
 from shapefuzz.tally import Counts
 from shapefuzz.workers import LocalPool, Pool, Retry
 
 _SECONDS_BETWEEN_SAVES = 2.0
 _SECONDS_FOR_REPORTS = 0.5
+_SECONDS_TO_COUNT_BRANCHES = 3.0
 _RECHECKS_PER_JOB = 6
 
 
@@ -39,7 +43,9 @@ class Campaign:
         self.torch = str(torch.__version__)
         self.findings = store.findings()
         self.backlog = Backlog(store, self.torch, settings.use_catalogue)
-        self.schedule = Schedule(settings, self.backlog, self._confirmed)
+        self.corpus = Corpus(store, self.torch, settings)
+        self.schedule = Schedule(settings, self.backlog, self.corpus, self._confirmed)
+        self.coverage: dict[str, tuple[int, int]] = {}
         self.totals, self.unsaved = store.counts(), Counts()
         self.harness_errors: list[str] = []
         self.stale: list[str] = []
@@ -74,11 +80,15 @@ class Campaign:
             self.schedule.rechecks.append(RecheckJob(self.settings, queue[start : start + _RECHECKS_PER_JOB]))
 
     def run(self, pool: Pool, started: float) -> Results:
-        settings = self.settings
+        settings, harvest = self.settings, Harvest()
+        self.schedule.kinds = settings.scope.kinds()
         deadline = started + (settings.seconds or math.inf) - _SECONDS_FOR_REPORTS
+        deadline -= _SECONDS_TO_COUNT_BRANCHES * settings.coverage
         saved = shown = 0.0
         try:
             while not self.stopped and (left := deadline - time.monotonic()) > 0:
+                if harvest.collect(wait=settings.cases is not None):
+                    self.schedule.kinds = settings.scope.kinds()
                 while pool.idle and not self.stopped and (job := self.schedule.next(pool.jobs, left)):
                     pool.submit(job)
                 if pool.idle and not pool.jobs:
@@ -94,9 +104,13 @@ class Campaign:
                     fraction = elapsed / settings.seconds if settings.seconds else self.cases / (settings.cases or 1)
                     self._emit(Progress(elapsed, fraction, self.cases, len(self.findings)))
         finally:
+            harvest.close()
             ended = list(pool.close())
         for job, message in ended:
             self._account(job, message)
+        self.corpus.settle()
+        if settings.coverage:
+            self.coverage = branch_table(self.corpus.features)
         self._save()
         results = results_of(self.store)
         self._emit(Finished(results))
@@ -106,6 +120,7 @@ class Campaign:
         match message:
             case Ran(digest, counts, sightings):
                 self.cases += 1
+                self.corpus.offer(message)
                 if self.store.add_case(digest):
                     self.unsaved.update({**counts, ("cases",): 1})
                     for sighting in filter(self.worth_triage, sightings):
@@ -164,12 +179,13 @@ class Campaign:
         self.totals.update(self.unsaved)
         self.unsaved = Counter()
         self.backlog.save()
-        self.store.add_moment(Moment.of(self.totals, len(self.findings)))
+        self.store.add_moment(Moment.of(self.totals, len(self.findings), len(self.corpus.features)))
         settings = self.settings
         notes = {
             "torch": self.torch, "seed": settings.seed, "plugins": settings.plugins, "fail_on": settings.fail_on,
             "use_catalogue": settings.use_catalogue, "accepted": sorted(self.baseline),
             "harness_errors": self.harness_errors[:1000], "stale_baseline": sorted(self.stale),
+            "coverage": self.coverage,
         }  # fmt: skip
         for key, value in notes.items():
             self.store.put_note(key, value)
@@ -186,11 +202,12 @@ def _on_interrupt(handler: Callable[..., None]) -> Iterator[None]:
             signal.signal(number, old)
 
 
-def run_campaign(settings: Settings, listeners: Sequence[Listener], started: float) -> Results:
-    """`started` is the monotonic time from which `--time` counts."""
+def run_campaign(settings: Settings, listeners: Sequence[Listener], started: float, arcs: Iterable[str]) -> Results:
+    """`started` is the monotonic time from which `--time` counts, and `arcs` are those that ran before."""
     baseline = read_baseline(settings.baseline) if settings.baseline else {}
     with open_store(settings.out, write=True) as store:
         campaign = Campaign(settings, store, baseline, listeners)
+        campaign.corpus.reach(arcs)
         pool: Pool = LocalPool(settings.workers)
         if settings.scheduler:
             from shapefuzz.cluster import DaskPool

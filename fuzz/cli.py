@@ -52,6 +52,8 @@ def _loaded(plugins: tuple[str, ...]) -> tuple[str, ...]:
 @click.option("--subclasses", type=Names(), help="Subclass families, or 'none'. [default: all]")
 @click.option("--backend", help="The Dynamo backend of the compile path. [default: aot_eager and eager]")
 @options.plugin
+@click.option("--coverage", is_flag=True, help="Measure branch coverage of torch's symbolic-shape stack. Slower.")
+@click.option("--unguided", is_flag=True, help="Draw every case afresh, with fixed shares for the kinds of case.")
 @click.option("--no-known", is_flag=True, help="Ignore the catalogue of known bugs.")
 @options.baseline
 @click.option("--fail-on", type=click.Choice(options.SEVERITIES), default="crash", show_default=True)
@@ -69,6 +71,11 @@ def run(context: click.Context, /, **given: Any) -> int:
         if len(typed) != 1:
             raise click.UsageError("give --time or --cases, not both")
         given["cases" if typed == ["time"] else "time"] = None
+    arcs: set[str] = set()
+    if given["coverage"]:
+        from shapefuzz.branches import arcs_of_importing_torch
+
+        arcs = arcs_of_importing_torch()
     plugins = _loaded(given["plugin"])
 
     from shapefuzz.campaign import run_campaign
@@ -95,11 +102,13 @@ def run(context: click.Context, /, **given: Any) -> int:
         shard=given["shard"],
         baseline=given["baseline"],
         scheduler=given["scheduler"],
+        coverage=given["coverage"],
+        guided=not given["unguided"],
     )
     settings.validate()
     terminal = Terminal()
     context.call_on_close(terminal.close)
-    return run_campaign(settings, [Files(settings.out), terminal], STARTED).exit_status
+    return run_campaign(settings, [Files(settings.out), terminal], STARTED, arcs).exit_status
 
 
 @cli.command()

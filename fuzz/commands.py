@@ -27,6 +27,7 @@ from shapefuzz.strategies.case import VARIANTS
 from shapefuzz.strategies.codec import load_case
 from shapefuzz.strategies.errors import UsageError, require_known
 from shapefuzz.strategies.lift import class_sources, inputs_source, program_source
+from shapefuzz.strategies.opinfo import load_opinfo
 from shapefuzz.strategies.ops import OPS
 from shapefuzz.strategies.subclasses import FAMILIES
 from shapefuzz.triage import Reduction
@@ -89,6 +90,8 @@ def reduce(path: Path, folder: Path | None, examine: Examiner) -> int:
 
 def list_names(what: str | None) -> int:
     version = str(torch.__version__)
+    if what in (None, "ops"):
+        load_opinfo()
     sections = {
         "ops": sorted({op.name for op in OPS}),
         "paths": ["real", *(f"{path}: {', '.join(variants)}" for path, variants in VARIANTS.items())],

@@ -2,12 +2,14 @@
 
 import hashlib
 import traceback
+from contextlib import nullcontext, suppress
 from dataclasses import astuple, dataclass, replace
 from random import Random
 from typing import Any
 
 import torch
 
+from shapefuzz.branches import Tracer
 from shapefuzz.confirm import finish
 from shapefuzz.examine import Examiner
 from shapefuzz.isolation import Died, HarnessError, Send, Spent
@@ -20,13 +22,18 @@ from shapefuzz.reports.report import Report, report_of
 from shapefuzz.reports.reproducer import DEATHS
 from shapefuzz.settings import Settings
 from shapefuzz.strategies.case import ALL_VARIANTS, Case, path_of
+from shapefuzz.strategies.chance import chance
 from shapefuzz.strategies.codec import from_json, pretty, to_json
+from shapefuzz.strategies.drawing import Hints, draw_case
 from shapefuzz.strategies.errors import UsageError
-from shapefuzz.strategies.kinds import KINDS, draw_case
+from shapefuzz.strategies.kinds import KINDS
 from shapefuzz.strategies.subclasses import FAMILIES
 from shapefuzz.strategies.syntax import mutates, op_name
 from shapefuzz.tally import Counts, tally
 from shapefuzz.triage import Reduction, Symptom
+
+# A prime above the number of ops: stepping by it visits each op once, and not in the order of the database.
+_STRIDE = 7919
 
 
 @dataclass(frozen=True)
@@ -69,9 +76,14 @@ class Running:
 
 @dataclass(frozen=True)
 class Ran:
+    """`features` are the arcs and behaviours that are new to the job; if there are any, the case comes along."""
+
     digest: int
     counts: Counts
     sightings: tuple[Sighting, ...]
+    kind: str = ""
+    features: frozenset[str] = frozenset()
+    case: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -91,36 +103,59 @@ def _digest(case: Case) -> int:
 
 @dataclass(frozen=True)
 class FuzzJob:
-    """Cases `start` to `stop` of a kind. Each has a seed of its own, so any of them can be drawn again."""
+    """Cases `start` to `stop` of a kind. Each has a seed of its own, so any of them can be drawn again.
+
+    Some are mutants of `parents`. `traced` collects arcs, and `opinfo` says that OpInfo's ops are in play.
+    """
 
     settings: Settings
     kind: str
     start: int
     stop: int
+    parents: tuple[dict[str, Any], ...] = ()
+    traced: bool = False
+    opinfo: bool = False
 
     @property
     def compiles(self) -> bool:
         return KINDS[self.kind].compiles and bool({"compile", "export"} & set(self.settings.scope.paths))
 
+    def _hints(self, rng: Random, number: int) -> Hints:
+        settings, kind = self.settings, KINDS[self.kind]
+        batch = Random(f"{settings.seed}/{settings.shard}/{self.kind}/batch {number // kind.batch}")
+        without = frozenset(group for group in kind.steps if chance(batch, 50)) if chance(batch, 50) else frozenset()
+        parents: list[Case] = []
+        if self.parents and chance(rng, kind.mutants):
+            with suppress(UsageError):  # A case of another release may name an op that this one lacks.
+                parents = [from_json(data) for data in rng.sample(self.parents, rng.randint(1, 2))]
+        return Hints(without, _STRIDE * (settings.seed + settings.shard[0] * 97 + number), parents)
+
     def __call__(self, send: Send) -> None:
         settings = self.settings
         load_plugins(settings.plugins)
         earlier: list[dict[str, Any]] = []
+        tracer, reached = Tracer() if self.traced else None, set[str]()
         for number in range(self.start, self.stop):
             rng, case = Random(f"{settings.seed}/{settings.shard}/{self.kind}/{number}"), None
             try:
                 with undisturbed():
-                    case = draw_case(rng, self.kind, settings.scope, lambda partial: send(Running(partial)))
+                    hints = self._hints(rng, number)
+                    case = draw_case(rng, self.kind, settings.scope, lambda so_far: send(Running(so_far)), hints=hints)
                 send(Running(case))
-                verdict = judge(case, settings.oracles, settings.scope.paths)
+                with tracer.on() if tracer else nullcontext():
+                    verdict = judge(case, settings.oracles, settings.scope.paths)
             except MemoryError:
                 raise
             except Exception:
                 send(HarnessError(f"{pretty(to_json(case)) if case else ''}\n{traceback.format_exc()}".strip()))
                 continue
             sightings = tuple(Sighting.of(case, finding, earlier) for finding in verdict.first_findings())
-            send(Ran(_digest(case), tally(self.kind, verdict), sightings))
+            seen = (tracer.take() if tracer else set()).union(*(o.behaviours for o in verdict.observations))
+            features = frozenset(seen - reached)
+            reached |= features
             earlier.append(to_json(case))
+            kept = earlier[-1] if features else None
+            send(Ran(_digest(case), tally(self.kind, verdict), sightings, self.kind, features, kept))
 
 
 def ran_until_death(died: Died, case: Case, earlier: list[Case]) -> Ran:

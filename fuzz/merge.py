@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+
+from shapefuzz.branches import branch_table
 from shapefuzz.reports.results import Moment, Results
 from shapefuzz.standing import results_of
 from shapefuzz.store import Bucket, Store, Stored, open_store, size_of
@@ -20,11 +23,14 @@ def _absorb(target: Store, source: Store) -> None:
     for identifier, stored in source.findings().items():
         target.put_finding(_better(stored, findings.get(identifier, stored)))
     buckets = target.buckets()
-    for (key, torch), theirs in source.buckets().items():
-        ours = buckets.get((key, torch), Bucket())
+    for (key, release), theirs in source.buckets().items():
+        ours = buckets.get((key, release), Bucket())
         sighting = min(filter(None, (ours.sighting, theirs.sighting)), key=size_of, default=None)
-        target.put_bucket(key, torch, Bucket(max(ours.seen, theirs.seen), max(ours.triaged, theirs.triaged), sighting))
+        target.put_bucket(
+            key, release, Bucket(max(ours.seen, theirs.seen), max(ours.triaged, theirs.triaged), sighting)
+        )
     target.absorb_counts(source)
+    target.absorb_corpus(source)
     for digest in source.digests():
         target.add_case(digest)
     notes, theirs_notes = target.notes(), source.notes()
@@ -43,5 +49,10 @@ def merge(sources: Sequence[Path], out: Path) -> Results:
         for folder in sources:
             with open_store(folder) as source:
                 _absorb(target, source)
-            target.add_moment(Moment.of(target.counts(), len(target.findings())))
+            features = target.features(target.notes().get("torch", ""))
+            target.add_moment(Moment.of(target.counts(), len(target.findings()), len(features)))
+        if target.notes().get("coverage"):
+            # Arcs can be counted only against the source that they ran in.
+            installed = target.notes()["torch"] == torch.__version__
+            target.put_note("coverage", branch_table(features) if installed else {})
         return results_of(target)

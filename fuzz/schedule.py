@@ -2,11 +2,14 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable
+from random import Random
 
 from shapefuzz.backlog import Backlog
+from shapefuzz.corpus import Corpus
 from shapefuzz.jobs import FuzzJob, Job, RecheckJob, TriageJob
 from shapefuzz.settings import Settings
 from shapefuzz.strategies.kinds import KINDS
+from shapefuzz.strategies.opinfo import is_loaded
 
 TRIAGE_SHARE = 1 / 3
 RECHECK_SHARE = 1 / 6
@@ -14,6 +17,9 @@ RECHECK_SHARE = 1 / 6
 _TYPICAL_JOB_SECONDS = 3.0
 # The first compile in a process takes several seconds, which a very short run cannot spare.
 _SECONDS_TO_START_COMPILING = 12.0
+_BATCHES_PER_ROUND = 32
+# Tracing arcs more than doubles a batch's time.
+_ONE_TRACED_IN = 12
 
 
 def activity(job: Job) -> str:
@@ -21,8 +27,12 @@ def activity(job: Job) -> str:
 
 
 class Schedule:
-    def __init__(self, settings: Settings, backlog: Backlog, confirmed: Callable[[], frozenset[str]]) -> None:
-        self.settings, self.backlog, self.confirmed = settings, backlog, confirmed
+    def __init__(
+        self, settings: Settings, backlog: Backlog, corpus: Corpus, confirmed: Callable[[], frozenset[str]]
+    ) -> None:
+        self.settings, self.backlog, self.corpus, self.confirmed = settings, backlog, corpus, confirmed
+        self.batches: dict[str, int] = defaultdict(int)
+        self.settled = 0
         self.kinds = settings.scope.kinds()
         self.drawn: dict[str, int] = defaultdict(int)
         self.seconds: dict[str, float] = defaultdict(float)
@@ -38,8 +48,21 @@ class Schedule:
         return job
 
     def _fuzz(self, kind: str, count: int) -> FuzzJob:
+        settings, start = self.settings, self.drawn[kind]
         self.drawn[kind] += count
-        return FuzzJob(self.settings, kind, self.drawn[kind] - count, self.drawn[kind])
+        self.batches[kind] += 1
+        self.corpus.fade(kind)
+        rng = Random(f"{settings.seed}/{kind}/parents {start}")
+        parents = self.corpus.parents(rng, kind) if settings.guided and KINDS[kind].mutants else ()
+        sampled = settings.guided and settings.cases is None and self.batches[kind] % _ONE_TRACED_IN == 0
+        return FuzzJob(settings, kind, start, start + count, parents, settings.coverage or sampled, is_loaded())
+
+    def _share(self, kind: str) -> float:
+        """The kind's own share, from halved to doubled by how its recent yield compares with the others'."""
+        yields = [self.corpus.yields[name] for name in self.kinds]
+        if not self.settings.guided or not any(yields) or not self.batches[kind]:
+            return KINDS[kind].share
+        return KINDS[kind].share * min(2, max(0.5, self.corpus.yields[kind] * len(yields) / sum(yields)))
 
     def _triage(self, again: bool) -> TriageJob | None:
         sighting = self.backlog.take(again)
@@ -50,13 +73,19 @@ class Schedule:
         if self.rechecks:
             return self.rechecks.popleft()
         left = self.settings.cases - sum(self.drawn.values())
+        fuzzing = any(isinstance(job, FuzzJob) for job in running)
+        if left <= 0 or sum(self.batches.values()) - self.settled >= _BATCHES_PER_ROUND:
+            # What comes next waits for the round's last case, so that it does not depend on timing.
+            if fuzzing:
+                return None
+            self.corpus.settle()
+            self.settled = sum(self.batches.values())
         if left > 0:
             # A batch of any kind takes about the same time; small runs get smaller ones, to see every kind.
-            kind = min(self.kinds, key=lambda name: self.drawn[name] / KINDS[name].batch / KINDS[name].share)
+            kind = min(self.kinds, key=lambda name: self.drawn[name] / KINDS[name].batch / self._share(name))
             scale = min(1, self.settings.cases / (3 * sum(KINDS[name].batch for name in self.kinds)))
             return self._fuzz(kind, min(left, max(1, round(KINDS[kind].batch * scale))))
-        # Triage waits for the last case, so that what it picks does not depend on timing.
-        return None if any(isinstance(job, FuzzJob) for job in running) else self._triage(again=False)
+        return self._triage(again=False)
 
     def _by_time(self, running: list[Job], seconds_left: float) -> Job | None:
         spent = defaultdict(float, self.seconds)
@@ -71,5 +100,5 @@ class Schedule:
             return triage
         affordable = self.compiling or seconds_left > _SECONDS_TO_START_COMPILING
         kinds = [k for k in self.kinds if affordable or not FuzzJob(self.settings, k, 0, 0).compiles] or self.kinds
-        kind = min(kinds, key=lambda name: spent[name] / KINDS[name].share)
+        kind = min(kinds, key=lambda name: spent[name] / self._share(name))
         return self._fuzz(kind, KINDS[kind].batch)

@@ -41,16 +41,22 @@ class ScriptRunner:
         except OSError as error:
             raise UsageError(f"{python}: {error.strerror}") from None
 
+    @property
+    def stopped(self) -> bool:
+        """Read off the pipe, since a fork cannot wait for its parent's child."""
+        assert self.server.stdin
+        closed = select.poll()
+        closed.register(self.server.stdin, select.POLLERR)
+        return bool(closed.poll(0))
+
     def run(self, script: str, seconds: float, beat: Callable[[], None] = lambda: None) -> ScriptRun:
         assert self.server.stdin
-        pipe, closed = self.server.stdin.fileno(), select.poll()
-        closed.register(pipe, select.POLLERR)
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "repro.py").write_text(script, encoding="utf-8")
             with suppress(BrokenPipeError):
-                os.write(pipe, f"{int(seconds) + 1} {folder}\n".encode())
+                os.write(self.server.stdin.fileno(), f"{int(seconds) + 1} {folder}\n".encode())
             while not Path(folder, "status").exists():
-                if closed.poll(0):
+                if self.stopped:
                     raise UsageError(f"{self.python} stopped; it has to be Python 3.11 or newer, with torch")
                 beat()
                 time.sleep(0.05)
@@ -62,7 +68,11 @@ class ScriptRunner:
         self.server.communicate()
 
 
-@cache
+_shared = cache(ScriptRunner)
+
+
 def own_runner() -> ScriptRunner:
-    """For this Python. Call it before forking workers, so that they share it."""
-    return ScriptRunner(sys.executable)
+    """For this Python, started afresh if it was killed. Call it before forking workers, so that they share it."""
+    if _shared(sys.executable).stopped:
+        _shared.cache_clear()
+    return _shared(sys.executable)

@@ -12,6 +12,7 @@ from shapefuzz.oracles.judge import ORACLES
 from shapefuzz.strategies.case import PATHS
 from shapefuzz.strategies.errors import UsageError, require_known
 from shapefuzz.strategies.kinds import Scope
+from shapefuzz.strategies.opinfo import load_opinfo
 from shapefuzz.strategies.subclasses import FAMILIES
 
 
@@ -33,6 +34,8 @@ class Settings:
     shard: tuple[int, int] = (1, 1)
     baseline: Path | None = None
     scheduler: str | None = None
+    coverage: bool = False
+    guided: bool = True
 
     def validate(self) -> None:
         """Call once plugins are loaded, since they add names."""
@@ -45,6 +48,8 @@ class Settings:
                 require_known(what, name, known)
         if self.scope.backend:
             require_known("backend", self.scope.backend, torch._dynamo.list_backends(exclude_tags=()))
+        if self.scope.ops:
+            load_opinfo()
         if not self.scope.kinds():
             raise UsageError("nothing to run: choose a path to compare with real, and ops that it can take")
 

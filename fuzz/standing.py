@@ -44,4 +44,5 @@ def results_of(store: Store, accepted: Collection[str] | None = None, fail_on: S
         harness_errors=notes.get("harness_errors", []),
         waiting=store.waiting(notes.get("torch", "")),
         stale_baseline=notes.get("stale_baseline", []),
+        coverage_by_file=notes.get("coverage", {}),
     )

@@ -1,4 +1,4 @@
-"""A campaign's folder: an SQLite store of findings, sightings and statistics, held by one run at a time."""
+"""A campaign's folder: an SQLite store of findings, sightings, corpus and statistics, held by one run at a time."""
 
 import fcntl
 import json
@@ -6,7 +6,7 @@ import os
 import sqlite3
 import uuid
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
@@ -37,6 +37,8 @@ CREATE TABLE findings (
     id TEXT PRIMARY KEY, report TEXT NOT NULL, first_seen TEXT NOT NULL, last_seen TEXT NOT NULL,
     torch TEXT NOT NULL, fixed INTEGER NOT NULL
 );
+CREATE TABLE features (torch TEXT, feature TEXT, PRIMARY KEY (torch, feature)) WITHOUT ROWID;
+CREATE TABLE corpus (topic TEXT, digest INTEGER, kind TEXT NOT NULL, case_json TEXT NOT NULL, UNIQUE (topic, digest));
 CREATE TABLE timeline (cpu_seconds REAL, cases INTEGER, findings INTEGER, covered INTEGER);
 CREATE TABLE notes (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 PRAGMA application_id = {_APPLICATION_ID};
@@ -111,6 +113,25 @@ class Store:
         counts = Counter({tuple(json.loads(key)): n for key, n in rows})
         counts["cases",] = self.sql.execute("SELECT count(*) FROM cases").fetchone()[0]
         return counts
+
+    def add_features(self, torch: str, features: Iterable[str]) -> None:
+        self.sql.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", ((torch, feature) for feature in features))
+
+    def features(self, torch: str) -> set[str]:
+        return {feature for (feature,) in self.sql.execute("SELECT feature FROM features WHERE torch = ?", (torch,))}
+
+    def add_to_corpus(self, topic: str, digest: int, kind: str, case: dict[str, Any]) -> None:
+        self.sql.execute("INSERT OR IGNORE INTO corpus VALUES (?, ?, ?, ?)", (topic, digest, kind, json.dumps(case)))
+
+    def corpus(self, topic: str) -> list[tuple[str, dict[str, Any]]]:
+        """Each case with its kind, oldest first."""
+        rows = self.sql.execute("SELECT kind, case_json FROM corpus WHERE topic = ? ORDER BY rowid", (topic,))
+        return [(kind, json.loads(text)) for kind, text in rows]
+
+    def absorb_corpus(self, other: "Store") -> None:
+        for table, places in (("features", "?, ?"), ("corpus", "?, ?, ?, ?")):
+            rows = other.sql.execute(f"SELECT * FROM {table}")
+            self.sql.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({places})", rows)
 
     def put_bucket(self, key: str, torch: str, bucket: Bucket) -> None:
         sighting = bucket.sighting and json.dumps(asdict(bucket.sighting))

@@ -10,6 +10,7 @@ from shapefuzz.isolation import Child, Died, HarnessError
 from shapefuzz.jobs import FuzzJob, Job, Ran, Running, ran_until_death
 from shapefuzz.scripts import own_runner
 from shapefuzz.strategies.case import Case
+from shapefuzz.strategies.opinfo import load_opinfo
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Worker:
     @classmethod
     def start(cls, job: Job) -> "Worker":
         own_runner()
+        if isinstance(job, FuzzJob) and job.opinfo:
+            load_opinfo()
         warm_up(compiled=False)
         warm_up(job.compiles)
         return cls(job, Child(job, job.settings.limits))

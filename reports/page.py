@@ -46,7 +46,7 @@ def html_page(results: Results) -> str:
         },
         plots=[
             _plot(results, "Findings", "findings"),
-            _plot(results, "Coverage: pairs of op and path compared", "covered"),
+            _plot(results, "Coverage: arcs and behaviours reached", "covered"),
         ],
         paths=list(VARIANTS),
         diverging={(report.op, report.path) for report in reports},

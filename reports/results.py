@@ -26,14 +26,16 @@ class Entry:
 
 @dataclass(frozen=True)
 class Moment:
+    """`covered` counts the arcs and behaviours of torch that have been reached."""
+
     cpu_seconds: float
     cases: int
     findings: int
     covered: int
 
     @classmethod
-    def of(cls, counts: Counter[tuple[str, ...]], findings: int) -> "Moment":
-        return cls(counts["cpu ms",] / 1000, counts["cases",], findings, sum(key[0] == "op by path" for key in counts))
+    def of(cls, counts: Counter[tuple[str, ...]], findings: int, covered: int) -> "Moment":
+        return cls(counts["cpu ms",] / 1000, counts["cases",], findings, covered)
 
 
 @dataclass
@@ -51,6 +53,13 @@ class Results:
     harness_errors: list[str] = field(default_factory=list)
     waiting: int = 0
     stale_baseline: list[str] = field(default_factory=list)
+    coverage_by_file: dict[str, tuple[int, int]] = field(default_factory=dict)
+
+    @property
+    def coverage(self) -> dict[str, int]:
+        """Empty unless the last run had `--coverage`."""
+        totals = map(sum, zip(*self.coverage_by_file.values(), strict=True))
+        return dict(zip(("covered_branches", "branches"), totals, strict=False))
 
     def total(self, *key: str) -> int:
         return self.counts[key]

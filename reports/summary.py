@@ -57,6 +57,7 @@ def summary_json(results: Results) -> str:
         "inconclusive": results.table("reason"),
         "kinds": results.table("kind"),
         "subclasses": family_rates(results),
+        **({"coverage": {**results.coverage, "files": results.coverage_by_file}} if results.coverage else {}),
         "findings": [_finding(entry) for entry in results.entries if entry.status not in by_status],
         **by_status,
         "stale_baseline": results.stale_baseline,

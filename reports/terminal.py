@@ -59,6 +59,9 @@ def print_results(out: Console, results: Results) -> None:
             out.print(f"{path}: {row['inconclusive']} of {row['ran']} runs inconclusive")
     for stale in results.stale_baseline:
         out.print(f"baseline: {printable(stale)} no longer fails and can be removed", style="yellow")
+    if results.coverage:
+        covered, branches = results.coverage.values()
+        out.print(f"coverage: {covered:,} of {branches:,} branches ({covered / branches:.1%})")
     if results.waiting:
         out.print(f"{results.waiting} sightings await triage; run again on this folder to go on.")
     out.print(results.headline(), style="bold")

@@ -3,7 +3,7 @@
 from shapefuzz.strategies.case import Case, Input, Scalar, Step
 from shapefuzz.strategies.codec import load_case, save_case
 from shapefuzz.strategies.lift import build_inputs, build_program, program_source
-from shapefuzz.strategies.public import arithmetic_cases, cases, inputs, subclass_cases, tensors
+from shapefuzz.strategies.public import arithmetic_cases, cases, inputs, mutants, subclass_cases, tensors
 
 __all__ = [
     "Case",
@@ -16,6 +16,7 @@ __all__ = [
     "cases",
     "inputs",
     "load_case",
+    "mutants",
     "program_source",
     "save_case",
     "subclass_cases",

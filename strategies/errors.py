@@ -9,9 +9,11 @@ class UsageError(ValueError):
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> UsageError:
-    nearest = get_close_matches(str(name)[:80], sorted(known), n=1, cutoff=0.3)
+    # A strict search is quick, and there are thousands of ops.
+    names, typed = sorted(known), str(name)[:80]
+    nearest = get_close_matches(typed, names, n=1, cutoff=0.8) or get_close_matches(typed, names, n=1, cutoff=0.3)
     hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
-    return UsageError(f"unknown {what} {str(name)[:80]!r}{hint}")
+    return UsageError(f"unknown {what} {typed!r}{hint}")
 
 
 def require_known(what: str, name: object, known: Iterable[str]) -> None:

@@ -7,10 +7,10 @@ import ast
 import re
 from collections.abc import Set
 
+from shapefuzz.strategies.allowed import callees
 from shapefuzz.strategies.case import DTYPES, Step
 from shapefuzz.strategies.errors import UsageError, require_known, unknown
 from shapefuzz.strategies.lift import REGIONS
-from shapefuzz.strategies.ops import CALLEES
 from shapefuzz.strategies.syntax import OPERATORS, SCALAR_FUNCTIONS, SIZE_QUERIES
 
 MAX_STEP_LENGTH = 2000
@@ -22,7 +22,7 @@ _STRING = re.compile(r"[\w ,.>-]{0,40}")
 _CONSTANTS = {
     f"torch.{name}" for name in (*DTYPES, "contiguous_format", "channels_last", "channels_last_3d", "preserve_format")
 }
-_ATTRIBUTES = ("mT", "real", "shape", "device_mesh")
+ATTRIBUTES = ("T", "H", "mT", "mH", "real", "imag", "shape", "device_mesh")
 _HELPERS = (*SCALAR_FUNCTIONS, "Shard", "Replicate", "Partial")
 _CONTAINERS = (ast.List, ast.Tuple, ast.Subscript, ast.Slice, ast.IfExp, ast.BinOp, ast.UnaryOp, ast.Compare)
 
@@ -87,7 +87,7 @@ def _allowed_children(node: ast.AST, defined: Set[str]) -> list[ast.expr]:
             require_known("constant", f"torch.{name}", _CONSTANTS)
             return []
         case ast.Attribute(value=owner, attr=name):
-            require_known("attribute", name, _ATTRIBUTES)
+            require_known("attribute", name, ATTRIBUTES)
             return [owner]
         case ast.Call(func=callee, args=args, keywords=keywords) if all(k.arg for k in keywords):
             return [*_check_callee(callee), *args, *(keyword.value for keyword in keywords)]
@@ -106,13 +106,14 @@ def _check_callee(callee: ast.expr) -> list[ast.expr]:
     while isinstance(root, ast.Attribute):
         attributes.append(root.attr)
         root = root.value
-    methods = {name.removeprefix("torch.") for name in CALLEES} | set(SIZE_QUERIES)
     if isinstance(root, ast.Name) and not (attributes and NAME.fullmatch(root.id)):
         dotted = ".".join([root.id, *reversed(attributes)])
-        require_known("op", dotted, {*CALLEES, *_HELPERS, *(f"torch.{name}" for name in methods)})
+        if dotted not in callees():
+            require_known("op", dotted, (*_HELPERS, *callees()))
         return []
     if isinstance(callee, ast.Attribute):
-        require_known("op", callee.attr, methods)
+        if f"torch.{callee.attr}" not in callees():
+            require_known("op", callee.attr, (*SIZE_QUERIES, *(name.removeprefix("torch.") for name in callees())))
         return [callee.value]
     match callee:
         case ast.Call(func=ast.Attribute(value=ast.Name(id="torch"), attr="vmap")):

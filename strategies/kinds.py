@@ -1,28 +1,18 @@
-"""The kinds of case, and how one of each is drawn."""
+"""The kinds of case, and the scope that a campaign draws them from."""
 
-import warnings
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from random import Random
+from dataclasses import dataclass, field
 
-import torch
-
-from shapefuzz.strategies.calls import near_twin, with_later_calls
-from shapefuzz.strategies.case import PATHS, VIEWS, Case, Input, path_of
-from shapefuzz.strategies.chance import chance, weighted
-from shapefuzz.strategies.draft import DTYPE_WEIGHTS, Draft, Style, draw_sizes
-from shapefuzz.strategies.layout import LAYOUTS, laid_out
-from shapefuzz.strategies.operands import Operands
+from shapefuzz.strategies.case import PATHS, path_of
 from shapefuzz.strategies.ops import select_ops
-from shapefuzz.strategies.subclasses import FAMILIES, draw_wrapper
-from shapefuzz.strategies.writer import Weights, Writer
+from shapefuzz.strategies.subclasses import FAMILIES
+from shapefuzz.strategies.writer import Weights
 
 # Groups of the op table, and the steps that are no single op: arithmetic, paused and autocast.
 CORE = {
     "view": 16, "copy": 7, "index": 10, "join": 9, "pointwise": 9, "reduce": 8, "matmul": 5, "window": 5,
-    "norm": 4, "scatter": 8, "factory": 5, "mutate": 6, "arithmetic": 7, "paused": 4, "plugin": 20,
+    "norm": 4, "scatter": 8, "factory": 5, "mutate": 6, "arithmetic": 7, "paused": 4, "plugin": 20, "opinfo": 8,
 }  # fmt: skip
-SINGLE_OPS = {**CORE, "arithmetic": 0, "paused": 0}
+SINGLE_OPS = {**CORE, "arithmetic": 0, "paused": 0, "opinfo": 50}
 COMPILED = {**CORE, "paused": 0, "autocast": 3, "higher_order": 5, "vmap_index": 2}
 WRAPPED = {"view": 10, "index": 10, "join": 8, "pointwise": 14, "reduce": 6, "matmul": 5, "copy": 3, "norm": 3}
 FAMILY_STEPS = {"dtensor": {"dtensor": 40}, "jagged": {"jagged": 8, "norm": 10}, "parameter": {"mutate": 8}}
@@ -43,6 +33,7 @@ class Kind:
     """`share` is the kind's part of a campaign's time, and `batch` the cases in one job.
 
     One variant is drawn from each table of `variants`. `calls` weighs the changes between compiled calls.
+    `mutants` is the percentage of cases that a guided campaign breeds from its corpus.
     """
 
     share: int
@@ -51,6 +42,7 @@ class Kind:
     lengths: tuple[int, ...]
     variants: tuple[Weights, ...]
     calls: Weights = field(default_factory=dict)
+    mutants: int = 30
 
     @property
     def compiles(self) -> bool:
@@ -58,22 +50,27 @@ class Kind:
 
 
 KINDS = {
-    "tensor": Kind(27, 12, CORE, (1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 7, 8, 12, 20), CORE_VARIANTS),
+    "tensor": Kind(18, 24, CORE, (1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 7, 8, 12, 20), CORE_VARIANTS),
+    # Each op of OpInfo in turn, between cheap steps.
+    "opinfo": Kind(
+        16, 30, {"view": 4, "index": 2, "copy": 1, "opinfo": 1}, (1, 1, 1, 2, 3),
+        ({"cached.warm": 4, "cached.cold": 2, "proxy.symbolic": 3, "proxy.pre_dispatch": 1},), mutants=0,
+    ),
     # Static and short, so cheap: most faults of strides and offsets need no more.
-    "layout": Kind(9, 100, SINGLE_OPS, (1, 1, 2), ({"cached.static": 3, "cached.twin": 1},)),
-    "arithmetic": Kind(7, 80, {"arithmetic": 1}, (1, 2, 3, 4), ({"fake.symbolic": 9, "proxy.symbolic": 1},)),
+    "layout": Kind(7, 100, SINGLE_OPS, (1, 1, 2), ({"cached.static": 3, "cached.twin": 1},), mutants=0),
+    "arithmetic": Kind(7, 80, {"arithmetic": 1}, (1, 2, 3, 4), ({"fake.symbolic": 9, "proxy.symbolic": 1},), mutants=0),
     "unbacked": Kind(
         8, 6, {**WRAPPED, "unbacked": 60, "arithmetic": 6}, (1, 2, 3, 4),
         ({"proxy.symbolic": 4, "cached.warm": 2, "compile.marked": 3, "compile.dynamic": 2, "export.nonstrict": 2},),
         {"data": 3, "grow": 1},
     ),
-    "compiled": Kind(11, 3, COMPILED, (1, 2, 3, 4, 5), (ANY_COMPILED,), {"grow": 3, "neighbour": 5, "share": 1}),
+    "compiled": Kind(11, 5, COMPILED, (1, 2, 3, 4, 5), (ANY_COMPILED,), {"grow": 3, "neighbour": 5, "share": 1}),
     "aliasing": Kind(
         6, 4, {"view": 3, "index": 2, "pointwise": 4, "mutate": 1}, (2, 3),
-        ({"compile.static": 3, "compile.dynamic": 2, "compile.automatic": 1},), {"share": 1},
+        ({"compile.static": 3, "compile.dynamic": 2, "compile.automatic": 1},), {"share": 1}, mutants=0,
     ),
     "subclass": Kind(
-        33, 4, {**WRAPPED, "mutate": 2, "plugin": 10}, (1, 1, 2, 2, 3),
+        27, 6, {**WRAPPED, "mutate": 2, "plugin": 10, "opinfo": 4}, (1, 1, 2, 2, 3),
         ({**COMPILE_VARIANTS, "cached.warm": 4, "export.nonstrict": 1},), {"grow": 6, "neighbour": 1, "share": 1},
     ),
 }  # fmt: skip
@@ -110,115 +107,5 @@ class Scope:
             if self.variant_tables(kind)
             and (not self.ops or any(kind.steps.get(group) for group in groups))
             and (name != "subclass" or self.family_weights)
+            and (name != "opinfo" or "opinfo" in groups)
         ]
-
-
-def _dresser(rng: Random, family: str) -> Callable[[Random, Input], Input]:
-    wrappers = (draw_wrapper(rng, family),)
-    nested = draw_wrapper(rng, family) if family == "generated" and chance(rng, 15) else wrappers[0]
-    inner = () if nested in wrappers else (nested,)
-    views = chance(rng, 30) and family in ("generated", "two_tensor", "dtensor")
-
-    def dress(rng: Random, spec: Input) -> Input:
-        if family == "jagged" and (spec.name != "x0" or len(spec.sizes) < 2):
-            return spec
-        if family == "dtensor":
-            # All operands share the mesh; placements vary.
-            own = draw_wrapper(rng, family)
-            placed = replace(own, traits=wrappers[0].traits[:2] + own.traits[2:]) if chance(rng, 40) else wrappers[0]
-            spec = replace(spec, wrappers=(placed,))
-        else:
-            spec = replace(spec, wrappers=inner + wrappers)
-        if any(("inner_shape", "transposed") in wrapper.traits for wrapper in spec.wrappers):
-            # AOTAutograd makes the inner tensors of a tangent contiguous, which this class cannot represent.
-            spec = replace(spec, requires_grad=False)
-        return replace(spec, view=rng.choice(VIEWS[1:]) if views else None)
-
-    return dress
-
-
-def _awkward(rng: Random, spec: Input) -> Input:
-    spec = laid_out(rng, spec, rng.choice(list(LAYOUTS)))
-    return replace(spec, offset=rng.randint(1, 9)) if chance(rng, 40) else spec
-
-
-def _draw_style(rng: Random, kind: str, family: str | None) -> Style:
-    # Among subclasses, a static dim beside a dynamic one would pin it and hide the class's own doing.
-    dims = weighted(rng, {dims: w for dims, w in DIM_STYLES.items() if kind != "subclass" or len(dims) == 1})
-    if chance(rng, {"unbacked": 25, "subclass": 5}.get(kind, 0)):
-        dims = ("dynamic", "dynamic", "unbacked")
-    gradients = chance(rng, {"tensor": 8, "compiled": 35, "subclass": 70}.get(kind, 0))
-    style = Style(dims, empty=kind in ("tensor", "compiled") and chance(rng, 11), gradients=gradients)
-    if kind == "layout":
-        return Style(("static",), empty=chance(rng, 5), dress=_awkward)
-    if family:
-        plain = family in ("dtensor", "jagged") or chance(rng, 70)
-        style = replace(style, plain_layouts=plain, max_rank=3)
-        # Half of the jagged cases build the jagged tensor inside the program.
-        return style if family == "jagged" and chance(rng, 50) else replace(style, dress=_dresser(rng, family))
-    return replace(style, plain_layouts=kind == "arithmetic" or (kind == "aliasing" and chance(rng, 80)))
-
-
-def _add_first_inputs(writer: Writer, kind: str, family: str | None) -> None:
-    draft, rng = writer.draft, writer.rng
-    if kind == "arithmetic":
-        draft.add_input([rng.randint(2, 24) for _ in range(rng.randint(1, 2))], "float32")
-    else:
-        sizes = draw_sizes(rng, draft.style, rng.randint(2, 3) if family in ("dtensor", "jagged") else None)
-        dtype = "float32" if kind == "aliasing" or draft.style.gradients else weighted(rng, DTYPE_WEIGHTS)
-        first = draft.add_input(sizes, dtype)
-    if kind == "aliasing":
-        second = draft.add_input(sizes if chance(rng, 75) else draw_sizes(rng, draft.style), dtype)
-        if "mutate" in writer.groups:
-            draft.values[:] = rng.sample([first, second], 2)
-            written, read = draft.values
-            draft.add_step(f"{written.code}.add_(10)")
-            draft.values[:] = [written, read]
-    elif family == "jagged" and not first.real.is_nested and "jagged" in writer.groups:
-        draft.add_step(Operands(draft, writer.groups["jagged"][0].template).fill())
-    elif kind != "layout" and chance(rng, 50 if kind == "arithmetic" else 15):
-        draft.add_scalar(rng.randint(-9, 12) if kind == "arithmetic" else rng.randint(-2, 6))
-
-
-def draw_case(
-    rng: Random,
-    kind_name: str,
-    scope: Scope | None = None,
-    announce: Callable[[Case], None] | None = None,
-    length: int | None = None,
-) -> Case:
-    scope, kind = scope or Scope(), KINDS[kind_name]
-    family = weighted(rng, scope.family_weights) if kind_name == "subclass" else None
-    if kind_name == "aliasing" and "parameter" in scope.family_weights and chance(rng, 15):
-        family = "parameter"
-    draft = Draft(rng, _draw_style(rng, kind_name, family), announce)
-    weights = {**kind.steps, **FAMILY_STEPS.get(family or "", {})}
-    writer = Writer(draft, select_ops(scope.ops), weights, only_ops=bool(scope.ops))
-    length = length or rng.choice(kind.lengths)
-    with warnings.catch_warnings(action="ignore"), torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
-        if not writer.insist(lambda: _add_first_inputs(writer, kind_name, family)):
-            draft.style = Style()
-            draft.add_input([2, 3], "float32")
-        invalid = kind_name == "tensor" and chance(rng, 5)
-        while len(draft.steps) < length - invalid and writer.insist(writer.add):
-            pass
-        if invalid:
-            writer.insist(lambda: writer.add(sloppy=True), keep_invalid=True)
-    del draft.steps[max(length, 20) :]
-    return _surround(rng, draft.finish(), kind, scope, family)
-
-
-def _surround(rng: Random, case: Case, kind: Kind, scope: Scope, family: str | None) -> Case:
-    tables = scope.variant_tables(kind)
-    if family and FAMILIES[family].only_compiled:
-        tables = [COMPILE_VARIANTS]
-    case = replace(case, variants=tuple(weighted(rng, table) for table in tables))
-    if "cached.twin" in case.variants:
-        case = replace(case, twin=near_twin(rng, case))
-    if path_of(case.variants[0]) in ("compile", "export"):
-        backend = scope.backend or weighted(rng, {"aot_eager": 6, "eager": 1})
-        # Intermediates that are not returned take another way through AOTAutograd.
-        case = replace(case, outputs=case.outputs[-1:]) if chance(rng, 40) else case
-        case = with_later_calls(rng, replace(case, backend=backend), kind.calls)
-    return case

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from shapefuzz.strategies.allowed import REGISTERED
 from shapefuzz.strategies.errors import require_known, unknown
 from shapefuzz.strategies.lift import EXTERNALS
 from shapefuzz.strategies.op_table import GROUP_REGIONS, TABLE
 from shapefuzz.strategies.operands import FILLERS, PLACEHOLDER
+from shapefuzz.strategies.samples import Sample
 from shapefuzz.strategies.syntax import op_name
 
 _CALLEE = re.compile(r"([A-Za-z_][\w.]*)\(")
@@ -16,14 +18,16 @@ _CALLEE = re.compile(r"([A-Za-z_][\w.]*)\(")
 
 @dataclass(frozen=True)
 class Op:
+    """An op from OpInfo has samples in place of a template."""
+
     name: str
     template: str
     group: str
-    region: str | None
+    region: str | None = None
+    samples: tuple[Sample, ...] = ()
 
 
 OPS: list[Op] = []
-CALLEES: set[str] = set()
 
 
 def register_op(template: str, *, names: Mapping[str, object] | None = None, group: str = "plugin") -> None:
@@ -35,18 +39,23 @@ def register_op(template: str, *, names: Mapping[str, object] | None = None, gro
         require_known("placeholder", placeholder, FILLERS)
     skeleton = PLACEHOLDER.sub("x0", template)
     OPS.append(Op(op_name(skeleton), template, group, GROUP_REGIONS.get(group)))
-    CALLEES.update(callee.removeprefix("x0.") for callee in _CALLEE.findall(skeleton))
+    REGISTERED.update(callee.removeprefix("x0.") for callee in _CALLEE.findall(skeleton))
     EXTERNALS.update(names or {})
 
 
 def select_ops(globs: Iterable[str] = ()) -> list[Op]:
-    """The ops whose names match any glob; all of them if there is none."""
+    """The ops whose names, with or without a namespace, match any glob; all of them if there is none."""
     globs = list(globs)
-    names = {op.name for op in OPS}
+    if not globs:
+        return list(OPS)
+    spellings = {(op.name, spelling) for op in OPS for spelling in (op.name, op.name.rpartition(".")[2])}
+    chosen: set[str] = set()
     for glob in globs:
-        if not any(fnmatchcase(name, glob) for name in names):
-            raise unknown("op", glob, names)
-    return [op for op in OPS if not globs or any(fnmatchcase(op.name, glob) for glob in globs)]
+        matching = {name for name, spelling in spellings if fnmatchcase(spelling, glob)}
+        if not matching:
+            raise unknown("op", glob, (spelling for _, spelling in spellings))
+        chosen |= matching
+    return [op for op in OPS if op.name in chosen]
 
 
 for _group, _templates in TABLE.items():

@@ -10,10 +10,12 @@ from hypothesis import strategies as st
 from shapefuzz.strategies.case import DTYPES, Case, Input
 from shapefuzz.strategies.chance import chance
 from shapefuzz.strategies.draft import Style, draw_input, draw_sizes
+from shapefuzz.strategies.drawing import Hints, draw_case
 from shapefuzz.strategies.errors import UsageError, require_known
-from shapefuzz.strategies.kinds import KINDS, Scope, draw_case
+from shapefuzz.strategies.kinds import KINDS, Scope
 from shapefuzz.strategies.layout import LAYOUTS, laid_out
 from shapefuzz.strategies.lift import build_inputs
+from shapefuzz.strategies.opinfo import load_opinfo
 from shapefuzz.strategies.subclasses import FAMILIES
 
 _RANDOMS = st.randoms(note_method_calls=False, use_true_random=False)
@@ -70,6 +72,8 @@ def cases(
     """Programs with their inputs. `ops` are globs; steps that make an op's operands come on top."""
     require_known("kind", kind, KINDS)
     _require_range("steps", min_steps, max_steps, 1, 200)
+    if kind == "opinfo":
+        load_opinfo()
     scope = Scope(ops=(ops,) if isinstance(ops, str) else tuple(ops))
     if kind not in scope.kinds():
         raise UsageError(f"cases of kind {kind!r} use none of the ops {list(scope.ops)}")
@@ -92,3 +96,9 @@ def subclass_cases(*, families: Sequence[str] = ("generated",)) -> st.SearchStra
     """Programs whose inputs are tensor subclasses. For `generated`, the class itself is drawn."""
     scope = Scope(families=_known("subclass family", families, FAMILIES))
     return _RANDOMS.map(lambda rng: draw_case(rng, "subclass", scope))
+
+
+def mutants(case: Case, *donors: Case, kind: str = "tensor") -> st.SearchStrategy[Case]:
+    """The case with other inputs, arguments and variants, spliced with the donors, and a few steps longer."""
+    require_known("kind", kind, KINDS.keys() - {"opinfo"})
+    return _RANDOMS.map(lambda rng: draw_case(rng, kind, hints=Hints(parents=(case, *donors))))

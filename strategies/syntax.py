@@ -16,6 +16,7 @@ SCALAR_FUNCTIONS = (
     "torch.sym_max", "torch.sym_float", "torch.sym_int", "torch.sym_not", "torch.sym_ite", "torch._check",
 )  # fmt: skip
 SIZE_QUERIES = ("size", "numel", "stride", "storage_offset", "dim")
+_NAMESPACES = ("linalg", "fft", "special", "masked", "windows")
 
 
 def parse(code: str) -> ast.expr:
@@ -30,6 +31,8 @@ def _name_of(node: ast.expr) -> str:
             return _name_of(callee)
         case ast.Attribute(value=ast.Attribute(value=ast.Attribute(value=ast.Attribute(attr="ops")), attr=op)):
             return op
+        case ast.Attribute(value=ast.Attribute(attr=space), attr=name) if space in _NAMESPACES:
+            return f"{space}.{name}"
         case ast.Attribute(attr=name) | ast.Name(id=name):
             return name
         case ast.Subscript():
@@ -47,7 +50,7 @@ def is_scalar_call(node: ast.AST) -> bool:
 
 @lru_cache(4096)
 def op_name(code: str) -> str:
-    """The outermost op, without its namespace: `x.sum()` and `torch.sum(x)` are both `sum`."""
+    """The outermost op: `x.sum()` and `torch.sum(x)` are both `sum`; `torch.masked.sum(x)` is `masked.sum`."""
     return _name_of(parse(code))
 
 

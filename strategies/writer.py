@@ -9,6 +9,7 @@ from shapefuzz.strategies.chance import chance, weighted
 from shapefuzz.strategies.draft import Draft, Unfit
 from shapefuzz.strategies.operands import Operands
 from shapefuzz.strategies.ops import Op
+from shapefuzz.strategies.samples import add_sample
 
 Weights = dict[str, int]
 
@@ -21,20 +22,29 @@ class Writer:
         self.groups: dict[str, list[Op]] = {}
         for op in ops:
             self.groups.setdefault(op.group, []).append(op)
+        self.deep = set(weights) == {"arithmetic"}
         composite = () if only_ops else ("arithmetic", "paused", "autocast")
         self.weights = {name: w for name, w in weights.items() if w and (name in self.groups or name in composite)}
+
+    def leave_out(self, groups: frozenset[str]) -> None:
+        self.weights = {name: weight for name, weight in self.weights.items() if name not in groups} or self.weights
 
     def add_op(self, *groups: str, sloppy: bool = False) -> None:
         choices = [op for group in groups for op in self.groups.get(group, [])]
         if not choices:
             raise Unfit
-        op = self.rng.choice(choices)
-        self.draft.add_step(Operands(self.draft, op.template, sloppy).fill(), op.region)
+        self.write(self.rng.choice(choices), sloppy)
+
+    def write(self, op: Op, sloppy: bool = False) -> None:
+        if not op.samples:
+            self.draft.add_step(Operands(self.draft, op.template, sloppy).fill(), op.region)
+        elif not add_sample(self.draft, op.samples):
+            raise Unfit
 
     def add(self, sloppy: bool = False) -> None:
         group = weighted(self.rng, self.weights)
         if group == "arithmetic":
-            add_arithmetic(self.draft, max_depth=3 if len(self.weights) == 1 else 2)
+            add_arithmetic(self.draft, max_depth=3 if self.deep else 2)
         elif group == "paused":
             self._add_paused()
         elif group == "autocast":

@@ -10,6 +10,7 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 from shapefuzz.oracles.paths import variants
+from shapefuzz.oracles.paths.behaviour import behaviours
 from shapefuzz.oracles.paths.compiled import size_units
 from shapefuzz.oracles.paths.eager import Eager, Unusable
 from shapefuzz.oracles.paths.edges import distinct_probes
@@ -61,6 +62,7 @@ def observe_compile(case: Case, variant: str, eager: Eager) -> Observation:
     for env in (recorded.env for recorded in graphs):
         observation.has_unbacked |= has_unbacked_symbols(env)
         observation.guards += dynamo_guards(env)
+        observation.behaviours.update(behaviours(env))
     if graphs and variant in ("compile.dynamic", "compile.marked"):
         observation.readings += misplaced_guards(case, graphs[0].env)
         observation.symbolic_steps = _symbolic_names(case, graphs[0].graph)

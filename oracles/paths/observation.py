@@ -94,6 +94,7 @@ class Observation:
     symbolic_steps: frozenset[str] = frozenset()
     has_unbacked: bool = False
     guards: list[str] = field(default_factory=list)
+    behaviours: set[str] = field(default_factory=set)
 
     def read(self, aspect: str) -> list[Reading]:
         return [reading for reading in self.readings if reading.aspect == aspect]

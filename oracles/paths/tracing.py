@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from shapefuzz.oracles.paths import readers, variants
+from shapefuzz.oracles.paths.behaviour import behaviours
 from shapefuzz.oracles.paths.eager import Eager, Unusable, needs_gradients
 from shapefuzz.oracles.paths.edges import probes_for
 from shapefuzz.oracles.paths.failure import describe
@@ -57,6 +58,7 @@ def observe_trace(case: Case, variant: str, eager: Eager) -> Observation:
     prober.visit(case.inputs)
     observation.samples[0].got.mutated = mutated
     if trace.mode and not real.failure:
+        observation.behaviours.update(behaviours(trace.mode.shape_env, trace.out))
         if not wrapped:
             prober.probe()
         if variant == "fake.symbolic":

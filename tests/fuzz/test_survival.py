@@ -24,6 +24,13 @@ def alive(processes):
     return list(filter(is_running, processes))
 
 
+def kill_busy_children(process):
+    for child in psutil.Process(process.pid).children():
+        with suppress(psutil.NoSuchProcess):
+            if child.cpu_times().user > 0.5:
+                child.kill()
+
+
 def first_announced(process):
     return next(line for line in process.stdout if line.startswith("new ")).split()[-1]
 
@@ -56,15 +63,9 @@ def test_a_killed_worker_fails_nothing_and_sigterm_writes_the_reports(tmp_path, 
     arguments = "run --time 10m --seed 1 --ops neg --paths fake --oracles sources --subclasses none --workers 2"
     with start(tmp_path, *arguments.split()) as run:
         try:
-            for _ in range(3):
-                with suppress(psutil.NoSuchProcess):
-                    worker = wait_for(
-                        lambda: [p for p in psutil.Process(run.pid).children() if p.cpu_times().user > 0.1]
-                    )[0]
-                    worker.kill()
-                    wait_for(lambda worker=worker: not alive([worker]))
+            # A worker that dies between two cases leaves no sighting, so it may take several.
+            wait_for(lambda: kill_busy_children(run) or list(tmp_path.glob("shapefuzz-out/findings/flaky-*")))
             assert "in use by another run" in shapefuzz_cli("run").err
-            assert next(line for line in run.stdout if line.startswith("flaky "))
         finally:
             run.terminate()
         output = run.communicate()[0]

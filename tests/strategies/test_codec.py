@@ -5,8 +5,9 @@ import pytest
 from making import case_json, tensor
 
 from shapefuzz.strategies import load_case, save_case
+from shapefuzz.strategies.drawing import draw_case
 from shapefuzz.strategies.errors import UsageError
-from shapefuzz.strategies.kinds import KINDS, draw_case
+from shapefuzz.strategies.kinds import KINDS
 
 X = [tensor("x0", 2, 3)]
 

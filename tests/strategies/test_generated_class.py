@@ -12,7 +12,8 @@ from shapefuzz.oracles.paths.compiled import with_gradients
 from shapefuzz.oracles.paths.readers import queries_reaching_python, round_trips
 from shapefuzz.strategies import Input, build_inputs, build_program, generated_class
 from shapefuzz.strategies.case import Wrapper, unwrapped
-from shapefuzz.strategies.kinds import Scope, draw_case
+from shapefuzz.strategies.drawing import draw_case
+from shapefuzz.strategies.kinds import Scope
 from shapefuzz.strategies.op_table import ARBITRARY_VALUES
 from shapefuzz.strategies.syntax import op_name
 

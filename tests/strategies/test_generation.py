@@ -10,7 +10,8 @@ from shapefuzz import strategies
 from shapefuzz.strategies import build_inputs, build_program
 from shapefuzz.strategies.case import tensors_of
 from shapefuzz.strategies.draft import Draft, Style
-from shapefuzz.strategies.kinds import Scope, draw_case
+from shapefuzz.strategies.drawing import draw_case
+from shapefuzz.strategies.kinds import Scope
 from shapefuzz.strategies.layout import resized
 from shapefuzz.strategies.ops import OPS
 from shapefuzz.strategies.probes import neighbours

@@ -1,0 +1,57 @@
+"""The cases that reached something new, and how much each kind of case has yielded of late."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from random import Random
+from typing import Any
+
+from shapefuzz.branches import ARC
+from shapefuzz.jobs import Ran
+from shapefuzz.settings import Settings
+from shapefuzz.store import Store
+
+_PARENTS_PER_JOB = 12
+_FADING_BATCHES = 4
+
+
+class Corpus:
+    """What a case reached counts once it is settled. `--cases` settles in rounds, so that timing has no say."""
+
+    def __init__(self, store: Store, torch: str, settings: Settings) -> None:
+        self.store, self.torch, self.by_count = store, torch, settings.cases is not None
+        # A campaign that is narrowed to some ops must not breed from cases with others.
+        self.topic = repr((settings.scope.ops, settings.plugins))
+        self.features = store.features(torch)
+        self.cases = store.corpus(self.topic)
+        self.pending: list[Ran] = []
+        self.yields: dict[str, float] = defaultdict(float)
+
+    def reach(self, features: Iterable[str]) -> set[str]:
+        new = set(features) - self.features
+        self.features |= new
+        self.store.add_features(self.torch, new)
+        return new
+
+    def offer(self, ran: Ran) -> None:
+        self.pending.append(ran)
+        if not self.by_count:
+            self.settle()
+
+    def settle(self) -> None:
+        for ran in sorted(self.pending, key=lambda ran: ran.digest):
+            # Which arcs run depends on the order of sets, and so on the process.
+            new = [f for f in self.reach(ran.features) if not (self.by_count and f.startswith(ARC))]
+            if new and ran.case:
+                self.cases.append((ran.kind, ran.case))
+                self.store.add_to_corpus(self.topic, ran.digest, ran.kind, ran.case)
+                self.yields[ran.kind] += sum(1 if feature.startswith(ARC) else 0.3 for feature in new) ** 0.5
+        self.pending.clear()
+
+    def fade(self, kind: str) -> None:
+        """Call it for each batch of the kind."""
+        self.yields[kind] *= 1 - 1 / _FADING_BATCHES
+
+    def parents(self, rng: Random, kind: str) -> tuple[dict[str, Any], ...]:
+        """Late cases reached what is rare, so they are drawn more often; so are those of the same kind."""
+        weights = [(age + 1) * (4 if other == kind else 1) for age, (other, _) in enumerate(self.cases)]
+        return tuple(case for _, case in rng.choices(self.cases, weights, k=_PARENTS_PER_JOB)) if self.cases else ()
