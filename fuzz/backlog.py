@@ -32,7 +32,11 @@ def _explains(report: Report, sighting: Sighting) -> bool:
     alike &= report.severity != Severity.LENIENT or report.gist == symptom.gist
     # Reduction puts TwoTensor in the place of a more elaborate class where it can.
     traits = {*sighting.traits, *(["two_tensor"] if {"generated", "dtensor"} & set(sighting.traits) else [])}
-    return alike and report.op in (symptom.op, *PLAINEST_OPS) and set(defining(report.traits)) <= traits
+    return (
+        alike
+        and (not symptom.op or report.op in (symptom.op, *PLAINEST_OPS))
+        and set(defining(report.traits)) <= traits
+    )
 
 
 class Backlog:

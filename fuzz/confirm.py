@@ -36,10 +36,15 @@ def finish(
     spent: Callable[[float], None] = lambda seconds: None,
 ) -> Report:
     """Reduce, look the finding up in the catalogue, write its script, and run that."""
-    reduction.run()
-    report = report_of(reduction.case, reduction.finding)
-    if use_catalogue and (bug := known_bug(report, torch.__version__)):
-        report = replace(report, id=bug.key, known=bug.key, case=_naming(report.case, bug.key))
+
+    def current() -> Report:
+        report = report_of(reduction.case, reduction.finding)
+        bug = known_bug(report, torch.__version__) if use_catalogue else None
+        return replace(report, id=bug.key, known=bug.key, case=_naming(report.case, bug.key)) if bug else report
+
+    # In a longer program, an earlier step may yet turn out to be the cause.
+    reduction.run(lambda: len(reduction.case.steps) <= 2 and current().id in confirmed)
+    report = current()
     if report.id in confirmed:
         return report
     seconds = limits.seconds

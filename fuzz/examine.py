@@ -129,3 +129,5 @@ def warm_up(compiled: bool) -> None:
         importlib.import_module("torch._inductor.lowering")  # The first backward would.
     gc.collect()
     gc.freeze()
+    # Tracing makes many cycles, and a worker does not live long enough to need them collected at once.
+    gc.set_threshold(50_000, 20, 20)

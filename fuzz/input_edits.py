@@ -16,7 +16,6 @@ def _dense(spec: Input) -> Input:
 
 
 _SIMPLER: tuple[Change, ...] = (
-    lambda spec: replace(spec, requires_grad=False),
     lambda spec: replace(spec, alias_of=None, same_as=None),
     lambda spec: replace(spec, view=None),
     lambda spec: replace(spec, strides=contiguous(spec.sizes)),
@@ -76,6 +75,10 @@ def unwrap(case: Case) -> Iterator[Case]:
     for family in case.families:
         for trait in FAMILIES[family].traits:
             yield _changing(case, partial(_with_plain_trait, family, trait))
+
+
+def drop_gradients(case: Case) -> Iterator[Case]:
+    yield from _all_then_each(case, lambda spec: replace(spec, requires_grad=False))
 
 
 def simplify_inputs(case: Case) -> Iterator[Case]:

@@ -15,7 +15,7 @@ from shapefuzz.examine import Examiner
 from shapefuzz.isolation import Died, HarnessError, Send, Spent
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.oracles.judge import judge, undisturbed
-from shapefuzz.oracles.traits import defining, traits_of
+from shapefuzz.oracles.traits import defining, traits_of, whatever_the_op
 from shapefuzz.plugins import load_plugins
 from shapefuzz.program_edits import only_what_feeds
 from shapefuzz.reports.report import Report, report_of
@@ -64,7 +64,9 @@ class Sighting:
         mutation = any(mutates(step.code) for step in case.steps)
         feeding = only_what_feeds(case, finding.step) if finding.step and not mutation else case
         alone = replace(case, variants=(finding.variant,)) if finding.variant in ALL_VARIANTS else case
-        return cls(Symptom.of(case, finding), traits_of(feeding, finding), to_json(alone), tuple(earlier[-30:]))
+        symptom = Symptom.of(case, finding)
+        symptom = replace(symptom, op="") if whatever_the_op(case, finding) else symptom
+        return cls(symptom, traits_of(feeding, finding), to_json(alone), tuple(earlier[-30:]))
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ EDITS: tuple[Edit, ...] = (
     program_edits.drop_steps,
     input_edits.drop_calls,
     input_edits.unwrap,
+    input_edits.drop_gradients,
     program_edits.cut_steps,
     program_edits.drop_outputs,
     program_edits.use_plainest_op,
@@ -25,8 +26,14 @@ EDITS: tuple[Edit, ...] = (
 )
 
 
-def minimise(case: Case, holds: Callable[[Case], bool], budget: int = 300, edits: Sequence[Edit] = EDITS) -> Case:
-    """Apply edits to a fixpoint, or until `holds` has been asked `budget` times."""
+def minimise(
+    case: Case,
+    holds: Callable[[Case], bool],
+    budget: int = 300,
+    edits: Sequence[Edit] = EDITS,
+    enough: Callable[[], bool] = lambda: False,
+) -> Case:
+    """Apply edits to a fixpoint, or until `holds` has been asked `budget` times, or until that is `enough`."""
     tried = {case}
 
     def improved(edit: Edit) -> Case | None:
@@ -44,5 +51,7 @@ def minimise(case: Case, holds: Callable[[Case], bool], budget: int = 300, edits
         for edit in edits:
             while smaller := improved(edit):
                 case = smaller
+            if enough():
+                return case
         if case is before:
             return case

@@ -8,6 +8,7 @@ from shapefuzz.oracles.finding import Finding, Severity
 from shapefuzz.oracles.judge import undisturbed
 from shapefuzz.oracles.paths.guard_origins import traced_expression, traced_guards
 from shapefuzz.oracles.paths.variants import is_symbolic
+from shapefuzz.oracles.traits import whatever_the_op
 from shapefuzz.program_edits import arithmetic_parts, only_what_feeds, renumbered
 from shapefuzz.reducer import EDITS, Edit, minimise
 from shapefuzz.reports.report import Report
@@ -44,7 +45,7 @@ class Symptom:
         if self.aspect in DEATHS:
             return other.aspect == self.aspect and self.path in ("", other.path)
         # An exception is known by where it comes from, whichever op leads there.
-        same_op = bool(self.cause) or other.op in (self.op, *PLAINEST_OPS)
+        same_op = bool(self.cause) or whatever_the_op(case, finding) or other.op in (self.op, *PLAINEST_OPS)
         return same_op and replace(other, op=self.op) == self
 
 
@@ -68,7 +69,8 @@ class Reduction:
                 return True
         return False
 
-    def run(self) -> None:
+    def run(self, is_repeat: Callable[[], bool] = lambda: False) -> None:
+        """It stops early once `is_repeat` says that the case has come to a finding that there is already."""
         with undisturbed():
             if self.finding.variant in ALL_VARIANTS:
                 self.adopt(replace(self.case, variants=(self.finding.variant,)))
@@ -77,7 +79,9 @@ class Reduction:
             self._blame_lowest_path()
             for _ in range(3):
                 budget = 12 if self.finding.aspect == "hang" else 70 if is_compiled(self.case) else 250
-                minimise(self.case, self.adopt, budget, self.edits)
+                minimise(self.case, self.adopt, budget, self.edits, is_repeat)
+                if is_repeat():
+                    return
                 if not (self._blame_lowest_path() or self._blame_first_step() or self._blame_part()):
                     break
             self._tidy()

@@ -179,6 +179,7 @@ def from_crash(oracle: str, observation: Observation, actual: Side, failure: Fai
         cause=failure.cause,
         gist=failure.gist,
         deliberate=failure.deliberate,
+        general=failure.general,
         detail=f"{failure.kind}: {failure.message}",
     )  # fmt: skip
 

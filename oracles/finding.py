@@ -53,6 +53,7 @@ class Finding:
     """`cause` names an exception and the torch function that raised it; `gist` is its message, normalised.
 
     An exception is `deliberate` if code outside torch raised it with `raise`, `assert` or `torch._check`.
+    It is `general` if it comes from machinery that all ops share.
     """
 
     oracle: str
@@ -67,6 +68,7 @@ class Finding:
     gist: str = ""
     detail: str = ""
     deliberate: bool = False
+    general: bool = False
 
     @property
     def path(self) -> str:

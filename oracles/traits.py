@@ -53,3 +53,14 @@ def defining(traits: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(
         t for t in traits if t in _DEFINING or t in FAMILIES or (t.startswith("uses ") and t not in _INCIDENTAL)
     )
+
+
+_OF_NO_OP = ("guards expression", "expressions", "input nodes", "foreign nodes", "size expression", "guard location")
+
+
+def whatever_the_op(case: Case, finding: Finding) -> bool:
+    """Whether the diverging op only leads to the fault, so that findings in other ops are the same one."""
+    shared = any(spec.alias_of or spec.same_as for call in case.calls for spec in tensors_of(call))
+    # Each op has to bind its own unbacked symbols, though one function notices when it does not.
+    general = finding.general and finding.oracle != "unbacked" and finding.op(case) != "arithmetic"
+    return general or finding.aspect in _OF_NO_OP or (shared and finding.path == "compile")

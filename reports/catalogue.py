@@ -55,6 +55,7 @@ class KnownBug:
             and all(
                 any(fnmatchcase(str(getattr(subject, name)), glob) for glob in pattern.get(name, ["*"]))
                 for name in _GLOBBED
+                if name != "op" or getattr(subject, name)
             )
         ]
 

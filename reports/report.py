@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from shapefuzz.oracles.finding import Finding, Severity
-from shapefuzz.oracles.traits import defining, traits_of
+from shapefuzz.oracles.traits import defining, traits_of, whatever_the_op
 from shapefuzz.reports.reproducer import DEATHS
 from shapefuzz.strategies.case import Case
 from shapefuzz.strategies.codec import to_json
@@ -92,9 +92,10 @@ def report_of(case: Case, finding: Finding) -> Report:
     op, traits = finding.op(case), traits_of(case, finding)
     # Error texts change between releases, so they are no part of the identity; eager's reason to refuse is.
     reason = finding.gist if finding.severity == Severity.LENIENT else finding.cause
-    whatever_the_op = finding.aspect == "guards expression" or finding.cause.startswith("RecursionError")
-    subject = "any" if op in PLAINEST_OPS or whatever_the_op else op.removesuffix("_")
-    identity = (finding.oracle, finding.path, finding.aspect, str(finding.severity), subject, reason, *defining(traits))
+    subject = "any" if op in PLAINEST_OPS or whatever_the_op(case, finding) else op.removesuffix("_")
+    # The function that raises says more than the operators that lead there.
+    telling = [trait for trait in defining(traits) if not (finding.cause and trait.startswith("uses "))]
+    identity = (finding.oracle, finding.path, finding.aspect, str(finding.severity), subject, reason, *telling)
     digest = hashlib.sha256("|".join(identity).encode()).hexdigest()[:8]
     lines = program_lines(case)
     names = ["inputs", *(f"inputs{number}" for number in range(1, len(case.calls)))]

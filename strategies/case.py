@@ -21,7 +21,7 @@ VARIANTS = {
         "compile.static", "compile.dynamic", "compile.marked", "compile.automatic", "compile.globals",
         "compile.closure", "compile.attribute", "compile.in_fake_mode",
     ),
-    "export": ("export.no_cache", "export.nonstrict", "export.strict", "export.ranged"),
+    "export": ("export.no_cache", "export.nonstrict", "export.strict", "export.ranged", "export.decomposed"),
 }  # fmt: skip
 PATHS = ("real", *VARIANTS)
 ALL_VARIANTS = tuple(name for names in VARIANTS.values() for name in names)

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from shapefuzz.strategies.case import RAMP, Argument, Case, Input, Scalar, Step
+from shapefuzz.strategies.case import DTYPES, RAMP, Argument, Case, Input, Scalar, Step
 from shapefuzz.strategies.chance import chance, weighted
 from shapefuzz.strategies.layout import contiguous, laid_out
 from shapefuzz.strategies.lift import REGIONS, build_inputs, namespace
@@ -173,5 +173,6 @@ def _parts(value: Value) -> Iterator[Value]:
 
 def _is_modest(real: Any) -> bool:
     if isinstance(real, torch.Tensor):
-        return real.dim() <= 6 and real.numel() <= MAX_ELEMENTS and dtype_name(real) in (*DTYPE_WEIGHTS, "int16")
+        dense = real.layout in (torch.strided, torch.jagged) and dtype_name(real) in DTYPES
+        return dense and real.dim() <= 6 and real.numel() <= MAX_ELEMENTS
     return real is None or (isinstance(real, int | float) and abs(real) < MAX_SCALAR)

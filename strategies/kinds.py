@@ -23,7 +23,7 @@ CORE_VARIANTS = (
 )
 COMPILE_VARIANTS = {"compile.dynamic": 8, "compile.marked": 8, "compile.automatic": 3, "compile.static": 2}
 OTHER_COMPILE_VARIANTS = {"compile.globals": 1, "compile.closure": 1, "compile.attribute": 1, "compile.in_fake_mode": 1}
-EXPORT_VARIANTS = {"export.nonstrict": 5, "export.strict": 2, "export.ranged": 3}
+EXPORT_VARIANTS = {"export.nonstrict": 5, "export.strict": 2, "export.ranged": 4, "export.decomposed": 2}
 ANY_COMPILED = {**COMPILE_VARIANTS, **OTHER_COMPILE_VARIANTS, **EXPORT_VARIANTS}
 DIM_STYLES = {("dynamic",): 55, ("duck",): 18, ("dynamic", "dynamic", "duck", "static"): 23, ("static",): 4}
 
@@ -61,7 +61,8 @@ KINDS = {
     "arithmetic": Kind(7, 80, {"arithmetic": 1}, (1, 2, 3, 4), ({"fake.symbolic": 9, "proxy.symbolic": 1},), mutants=0),
     "unbacked": Kind(
         8, 6, {**WRAPPED, "unbacked": 60, "arithmetic": 6}, (1, 2, 3, 4),
-        ({"proxy.symbolic": 4, "cached.warm": 2, "compile.marked": 3, "compile.dynamic": 2, "export.nonstrict": 2},),
+        ({"proxy.symbolic": 4, "cached.warm": 2, "compile.marked": 3, "compile.dynamic": 2,
+          "export.nonstrict": 1, "export.decomposed": 1},),
         {"data": 3, "grow": 1},
     ),
     "compiled": Kind(11, 5, COMPILED, (1, 2, 3, 4, 5), (ANY_COMPILED,), {"grow": 3, "neighbour": 5, "share": 1}),

@@ -116,6 +116,7 @@ TABLE = {
         {float}.lerp({tensor:~}, 0.5)
         {x}.addcmul({tensor:~}, {tensor:~})
         torch.broadcast_tensors({x}, {tensor:~})
+        torch._foreach_add([{x}, {tensor:i}], {one:1|1.5})
         torch.complex({float}, {tensor:~})
         {x}.neg()
         {x}.abs()
@@ -239,6 +240,8 @@ TABLE = {
         torch.eye({count}, {count})
         torch.tril_indices({count}, {count}, {int:-1,1})
         torch.scalar_tensor({number})
+        torch.tensor({one:2|1.5|True|[3, 1]|[[0.5]]})
+        torch.tensor([{count}, {count}])
     """,
     "mutate": """
         {x}.add_({number})
@@ -277,6 +280,14 @@ TABLE = {
         torch.repeat_interleave({counts:i})
         {counts:}.item()
         {counts:K}.tolist()
+        {x}.mul({float_item})
+        {x}.masked_fill({mask:*}, {bool_item})
+        {x:m,...}.split({counts:K}.tolist())
+        {x}.nonzero().view({one:-1|-1, 1|1, -1})
+        {x}.nonzero().t().contiguous()
+        {x}.masked_select({mask:*}).reshape({one:-1, 1|1, -1, 1})
+        {x}.new_ones([{item}, 2, {item}]).flatten({int:0,1})
+        {x}[{item}:{item}]
         {x}.new_zeros([{item}, {count}])
         {x}[:{item}]
         {x}[{item}:]
@@ -322,6 +333,9 @@ GROUP_REGIONS = {"vmap_index": "index_mode"}
 ARBITRARY_VALUES = frozenset({
     "new_empty", "empty_like", "empty_strided", "resize_", "rand_like", "max", "argmin", "median", "kthvalue",
     "topk", "cummax", "index_copy", "index_put", "searchsorted", "bucketize", "as_strided",
+    "empty", "empty_permuted", "new_empty_strided", "resize_as_", "min", "argmax", "argsort", "mode", "nanmedian",
+    "cummin", "masked.argmax", "masked.argmin", "put", "as_strided_copy", "max_unpool1d", "max_unpool2d",
+    "max_unpool3d",
 })  # fmt: skip
 OVERLAPPING_VIEWS = frozenset({"expand", "expand_as", "broadcast_to", "broadcast_tensors", "unfold"})
 

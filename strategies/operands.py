@@ -223,7 +223,8 @@ class Operands:
         return self.count() if chance(self.rng, 40) else self.rng.choice(("2", "1.5", "-1", "True", "0"))
 
     def item(self) -> str:
-        items = [f"{step.name}" for step in self.draft.steps if step.code.endswith(".item()")]
+        ints = {value.code for value in self.draft.ints}
+        items = [step.name for step in self.draft.steps if step.code.endswith(".item()") and step.name in ints]
         if items and chance(self.rng, 60):
             return self.rng.choice(items)
         name = self.draft.add_step(f"{self.draft.add_input([], 'int64', (self.rng.randint(1, 6),)).code}.item()").code
@@ -281,6 +282,8 @@ FILLERS: dict[str, Callable[[Operands, str], object]] = {
     "position": lambda o, _: o.int_between(-o.along.value, o.along.value - 1),
     "length": lambda o, _: o.int_between(min(1, o.along.value), o.along.value),
     "item": lambda o, _: o.item(),
+    "float_item": lambda o, _: o.draft.add_step(f"{o.draft.add_input([], 'float32', (1.5,)).code}.item()").code,
+    "bool_item": lambda o, _: o.draft.add_step(f"{o.draft.add_input([], 'bool', (1,)).code}.item()").code,
     "shape": lambda o, _: listed([o.count() for _ in range(o.rng.randint(1, 3))]),
     "reshape": lambda o, _: o.reshape(),
     "factors": lambda o, _: listed(o.factors()),

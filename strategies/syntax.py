@@ -8,12 +8,14 @@ from shapefuzz.strategies.case import Step
 
 OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**",
-    ast.LShift: "<<", ast.RShift: ">>", ast.BitAnd: "&", ast.BitOr: "|", ast.USub: "neg", ast.Eq: "==",
+    ast.LShift: "<<", ast.RShift: ">>", ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^",
+    ast.USub: "neg", ast.Eq: "==",
     ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=",
 }  # fmt: skip
 SCALAR_FUNCTIONS = (
     "min", "max", "abs", "round", "int", "float", "math.floor", "math.ceil", "math.trunc", "torch.sym_min",
     "torch.sym_max", "torch.sym_float", "torch.sym_int", "torch.sym_not", "torch.sym_ite", "torch._check",
+    "torch.sym_sum", "math.sqrt", "math.log2",
 )  # fmt: skip
 SIZE_QUERIES = ("size", "numel", "stride", "storage_offset", "dim")
 _NAMESPACES = ("linalg", "fft", "special", "masked", "windows")

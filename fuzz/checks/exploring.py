@@ -38,6 +38,7 @@ def _plain_data(case: Case) -> Iterator[Case]:
 
 INPUT_EDITS: tuple[Edit, ...] = (
     input_edits.drop_calls,
+    input_edits.drop_gradients,
     input_edits.simplify_inputs,
     input_edits.drop_dims,
     input_edits.shrink_sizes,

@@ -65,7 +65,7 @@ def observe_compile(case: Case, variant: str, eager: Eager) -> Observation:
         observation.behaviours.update(behaviours(env))
     if graphs and variant in ("compile.dynamic", "compile.marked"):
         observation.readings += misplaced_guards(case, graphs[0].env)
-        observation.symbolic_steps = _symbolic_names(case, graphs[0].graph)
+        observation.symbolic_steps = _symbolic_names(case, graphs[0].values)
         if "dtensor" in case.families:
             observation.readings += _drifted_sizes(case, eager, graphs[0])
     refused = any(s.got.failure and s.got.failure.kind == "ConstraintViolationError" for s in observation.samples)
@@ -75,10 +75,10 @@ def observe_compile(case: Case, variant: str, eager: Eager) -> Observation:
     return observation
 
 
-def _symbolic_names(case: Case, graph: torch.fx.Graph) -> frozenset[str]:
+def _symbolic_names(case: Case, values: dict[str, Any]) -> frozenset[str]:
     """Dynamo names nodes after the variables that they come from or go to."""
     names = {spec.name for spec in case.inputs} | {step.name for step in case.steps}
-    symbolic = (node.name.lower() for node in graph.nodes if has_symbols(node.meta.get("example_value")))
+    symbolic = (name.lower() for name, value in values.items() if has_symbols(value))
     return frozenset(names & {name.removeprefix("l_").strip("_") for name in symbolic})
 
 

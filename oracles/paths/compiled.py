@@ -98,11 +98,11 @@ def compile_in_fake_mode(program: Program, backend: Any) -> Program:
     return call
 
 
-def exported(program: Program, args: list[Any], shapes: list[Any], strict: bool = False) -> Program:
+def exported(program: Program, args: list[Any], shapes: list[Any], strict: bool = False) -> Any:
     class Module(torch.nn.Module):
         forward = staticmethod(program)
 
-    return torch.export.export(Module(), tuple(args), dynamic_shapes=tuple(shapes), strict=strict).module()
+    return torch.export.export(Module(), tuple(args), dynamic_shapes=tuple(shapes), strict=strict)
 
 
 def automatic_shapes(args: list[Any], dims: Dims) -> list[Any]:
@@ -112,17 +112,21 @@ def automatic_shapes(args: list[Any], dims: Dims) -> list[Any]:
     ]
 
 
-def export_nonstrict(program: Program, args: list[Any], dims: Dims) -> Program:
-    return exported(program, args, automatic_shapes(args, dims))
+def export_nonstrict(program: Program, args: list[Any], dims: Dims) -> Any:
+    return exported(program, args, automatic_shapes(args, dims)).module()
 
 
-def export_no_cache(program: Program, args: list[Any], dims: Dims) -> Program:
+def export_no_cache(program: Program, args: list[Any], dims: Dims) -> Any:
     with torch._dynamo.config.patch(fake_tensor_cache_enabled=False):
         return export_nonstrict(program, args, dims)
 
 
-def export_strict(program: Program, args: list[Any], dims: Dims) -> Program:
-    return exported(program, args, automatic_shapes(args, dims), strict=True)
+def export_strict(program: Program, args: list[Any], dims: Dims) -> Any:
+    return exported(program, args, automatic_shapes(args, dims), strict=True).module()
+
+
+def export_decomposed(program: Program, args: list[Any], dims: Dims) -> Any:
+    return exported(program, args, automatic_shapes(args, dims)).run_decompositions({}).module()
 
 
 def size_units(args: list[Any], dims: Dims) -> dict[int, int]:
@@ -131,7 +135,7 @@ def size_units(args: list[Any], dims: Dims) -> dict[int, int]:
     return {size: min(n for n in free if n > 1 and size % n == 0) for size in free if size > 1}
 
 
-def export_ranged(program: Program, args: list[Any], dims: Dims) -> Program:
+def export_ranged(program: Program, args: list[Any], dims: Dims) -> Any:
     """Export with named dims from 1 to 64; a size that is a multiple of another is declared so."""
     named: dict[int, Any] = {}
     for size, unit in sorted(size_units(args, dims).items()):
@@ -140,7 +144,7 @@ def export_ranged(program: Program, args: list[Any], dims: Dims) -> Program:
         [None if kind == "static" else named.get(arg.size(dim)) for dim, kind in enumerate(kinds)] or None
         for arg, kinds in zip(args, dims, strict=True)
     ]
-    return exported(program, args, shapes)
+    return exported(program, args, shapes).module()
 
 
 def with_gradients(function: Program) -> Program:

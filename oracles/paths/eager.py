@@ -9,7 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from shapefuzz.oracles.paths.compiled import with_gradients
-from shapefuzz.oracles.paths.failure import describe
+from shapefuzz.oracles.paths.failure import Failure, describe
 from shapefuzz.oracles.paths.observation import Outcome, Sample, addressed, outcome_of
 from shapefuzz.oracles.paths.readers import close, geometry, watch_mutation
 from shapefuzz.oracles.paths.traced import Program
@@ -21,6 +21,7 @@ from shapefuzz.strategies.syntax import is_arithmetic
 Announce = Callable[[str, Arguments, tuple[Arguments, ...]], None]
 Admits = Callable[[Case, Arguments], bool]
 
+_LAYOUTS = (torch.strided, torch.jagged)
 _WIDER = {"float16": "float64", "bfloat16": "float64", "float32": "float64", "complex64": "complex128"}
 
 
@@ -46,6 +47,8 @@ def run_real(function: Program, args: list[Any], case: Case, keep_data: bool = T
         plain = dict(_unwrapped(case, out)) if keep_data else {}
     except Exception as error:
         return Outcome(describe(error, case)), {}
+    if any(isinstance(leaf, torch.Tensor) and leaf.layout not in _LAYOUTS for leaf in tree_leaves(out)):
+        raise Unusable("sparse tensors are not compared")
     outcome = outcome_of(args, out, keep_data)
     outcome.data.update(plain)
     return outcome, out
@@ -113,10 +116,26 @@ class Eager:
             outcome.mutated = mutated
             if _fixed_metadata(args) != before:
                 raise Unusable("the program changes the metadata of an input")
+            if outcome.failure and self._gets_further_on_other_data(call, outcome.failure):
+                outcome.failure = replace(outcome.failure, on_data=True)
             if any(_is_malformed_jagged(leaf) for leaf in tree_leaves(out)):
                 raise Unusable("offsets do not fit the values of a jagged tensor")
             self._runs[key] = outcome, out
         return self._runs[key]
+
+    def _gets_further_on_other_data(self, call: Arguments, failure: Failure) -> bool:
+        # A check of the program's own has to become a run-time assert, so it is no excuse.
+        if failure.unforeseeable or not failure.step or "_check" in failure.frames:
+            return False
+        names = [step.name for step in self.case.steps]
+        later = names[names.index(failure.step) + 1 :]
+        for values in ((1,), (0,), (0.5, 0.25)):
+            other = tuple(replace(spec, values=values) if isinstance(spec, Input) else spec for spec in call)
+            self.announce("eager", other, ())
+            again = run_real(self.program, fresh_inputs(other), self.case, keep_data=False)[0].failure
+            if not again or again.step in later:
+                return True
+        return False
 
     def outcome(self, call: Arguments, backward: bool = False) -> Outcome:
         return self.run(call, backward)[0]

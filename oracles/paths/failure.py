@@ -46,7 +46,8 @@ _DECLARED_MESSAGES = {
 # Errors of eager that no path without data, or without this device's kernels, could foresee.
 _UNFORESEEABLE = {
     r"(?<!Dimension )(?<!dimension )out of (bounds|range)|Class values must|non-negative|can not be negative"
-    r"|number of ones in mask|ZeroDivision|by zero|without overflow|Number of elements of source": "depends on data",
+    r"|number of ones in mask|ZeroDivision|by zero|without overflow|Number of elements of source"
+    r"|LinAlgError|math domain|overlap add min|weights sum to zero": "depends on data",
     r"single memory location|unsupported operation: ": "depends on overlap",
     r"not implemented for|not supported|does not support|doesn't support|nsupported|only supports?"
     r"|not yet implemented|is not implemented|Could not run": "eager has no kernel",
@@ -54,13 +55,17 @@ _UNFORESEEABLE = {
 }
 # Frames that only pass an error on.
 _PLUMBING = re.compile(r"_*(check\w*|call__|fn|wrapper|inner|redispatch|\w*raise\w*|error\w*)|<\w+>")
+_SHARED = re.compile(r"/(_dynamo|_functorch|_export|export|fx|_sympy)/|/(meta_utils|_guards|_python_dispatch)\.py")
 _FORMS = {r"\*\*": "a power", r"//": "a quotient", r" [-+] ": "a sum", r"\*": "a product"}
 _OUR_MISTAKES = (NameError, ImportError, AttributeError, TypeError, KeyError)
 
 
 @dataclass(frozen=True)
 class Failure:
-    """`raised` is the type that the caller sees; `kind` and `message` are those of the root cause."""
+    """`raised` is the type that the caller sees; `kind` and `message` are those of the root cause.
+
+    It is `general` if it comes from machinery that all ops share, and `on_data` if other data would avoid it.
+    """
 
     raised: str
     kind: str
@@ -70,6 +75,8 @@ class Failure:
     refusal: str | None
     frames: frozenset[str] = frozenset()
     deliberate: bool = False
+    general: bool = False
+    on_data: bool = False
 
     @property
     def cause(self) -> str:
@@ -93,7 +100,7 @@ class Failure:
 
     @property
     def unforeseeable(self) -> str | None:
-        return _lookup(_UNFORESEEABLE, f"{self.kind}: {self.message}")
+        return "depends on data" if self.on_data else _lookup(_UNFORESEEABLE, f"{self.kind}: {self.message}")
 
 
 def _lookup(table: dict[str, str], text: str) -> str | None:
@@ -153,8 +160,11 @@ def describe(error: Exception, case: Case) -> Failure:
     if "gen_alias_from_base" in in_torch:
         # The op that is refused here is AOTAutograd's own choice, and no part of the program.
         refusal = None
+    raised_in = next((code.co_filename for code, _ in reversed(frames) if code.co_name == site), "")
+    general = isinstance(root, RecursionError) or bool(_SHARED.search(raised_in))
     step = step_at(case, lines[0]) if lines else None
     message = str(root).strip()[:600]
     return Failure(
-        type(error).__name__, type(root).__name__, message, site, step, refusal, frozenset(in_torch), _deliberate(root)
-    )
+        type(error).__name__, type(root).__name__, message, site, step, refusal, frozenset(in_torch),
+        _deliberate(root), general,
+    )  # fmt: skip

@@ -214,10 +214,13 @@ def compilations() -> int:
 
 
 def recording(backend: str, graphs: list[Any]) -> Callable[..., Any]:
-    """The backend, noting each graph that it is given, with its ShapeEnv."""
+    """The backend, noting the fake values and the ShapeEnv of each graph that it is given."""
 
     def compile_graph(graph: torch.fx.GraphModule, example_inputs: list[Any]) -> Any:
-        graphs.append(SimpleNamespace(graph=graph.graph, env=detect_fake_mode().shape_env))  # type: ignore[union-attr]
+        # Dynamo may empty the graph later.
+        values = {node.name: node.meta.get("example_value") for node in graph.graph.nodes}
+        outputs = [values[node.name] for node in graph.graph.output_node().all_input_nodes]
+        graphs.append(SimpleNamespace(values=values, outputs=outputs, env=detect_fake_mode().shape_env))  # type: ignore[union-attr]
         return torch._dynamo.lookup_backend(backend)(graph, example_inputs)
 
     return compile_graph
@@ -225,8 +228,8 @@ def recording(backend: str, graphs: list[Any]) -> Callable[..., Any]:
 
 def roundabout_sizes(recorded: Any) -> list[tuple[str, int]]:
     """Output sizes that are more than a symbol, yet have just the value of the one symbol in them."""
-    outputs = [node.meta.get("example_value") for node in recorded.graph.output_node().all_input_nodes]
-    sizes = [n.node for n in numbers_in(outputs) if isinstance(n, torch.SymInt) and len(n.node.expr.free_symbols) == 1]
+    numbers = numbers_in(recorded.outputs)
+    sizes = [n.node for n in numbers if isinstance(n, torch.SymInt) and len(n.node.expr.free_symbols) == 1]
     hints = hints_of(recorded.env)
     return [
         (str(n.expr), n.hint) for n in sizes if not n.expr.is_Symbol and n.hint == hints.get(*n.expr.free_symbols, -1)
