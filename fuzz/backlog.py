@@ -19,7 +19,6 @@ _AGAIN_COST = 4.0
 _LOOKS_KNOWN_COST = 1.5
 _LOOKS_FOUND_COST = 7.0
 _ORACLE_COST = 0.05
-_COMPILING_COST = 0.5
 _TRAIT_COST = 0.1
 _GROUP_COST = {"novel": 0.15, "repeat": 0.6}
 
@@ -78,13 +77,19 @@ class Backlog:
             self._resemblance[key] = self._resembles(bucket.sighting)
         cost = _SEVERITY_COST[symptom.severity] + _AGAIN_COST * bucket.triaged
         cost += self.group_costs[bucket.sighting.group] + self.group_costs[symptom.oracle] + self._resemblance[key]
-        cost += _COMPILING_COST * (symptom.path in ("compile", "export"))
         cost += _TRAIT_COST * len(defining(bucket.sighting.traits))
         # What is seen often gets in users' way often.
         return cost - 0.3 * math.log2(min(bucket.seen, 8)), key
 
-    def take(self, again: bool) -> Sighting | None:
-        """With `again`, a bucket is due once more whenever it has grown eightfold: it may hide a second bug."""
+    def _is_dear(self, key: str) -> bool:
+        sighting = self.buckets[key].sighting
+        return bool(sighting and sighting.dear)
+
+    def take(self, again: bool, dear: bool = False) -> Sighting | None:
+        """With `again`, a bucket is due once more whenever it has grown eightfold: it may hide a second bug.
+
+        Sightings that are as `dear` as asked come first.
+        """
         due = [
             key
             for key, bucket in self.buckets.items()
@@ -93,7 +98,7 @@ class Backlog:
         ]  # fmt: skip
         if not due:
             return None
-        key = min(due, key=self._cost)
+        key = min(due, key=lambda key: (self._is_dear(key) != dear, self._cost(key)))
         self.taken.add(key)
         return self.buckets[key].sighting
 

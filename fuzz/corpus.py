@@ -12,6 +12,8 @@ from shapefuzz.store import Store
 
 _PARENTS_PER_JOB = 12
 _FADING_BATCHES = 4
+# Forms of expression never run out, so they count for little beside arcs.
+_FOR_A_BEHAVIOUR = 0.01
 
 
 class Corpus:
@@ -44,7 +46,7 @@ class Corpus:
             if new and ran.case:
                 self.cases.append((ran.kind, ran.case))
                 self.store.add_to_corpus(self.topic, ran.digest, ran.kind, ran.case)
-                self.yields[ran.kind] += sum(1 if feature.startswith(ARC) else 0.3 for feature in new) ** 0.5
+                self.yields[ran.kind] += (sum(feature.startswith(ARC) for feature in new) + _FOR_A_BEHAVIOUR) ** 0.5
         self.pending.clear()
 
     def fade(self, kind: str) -> None:

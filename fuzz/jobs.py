@@ -59,6 +59,11 @@ class Sighting:
         families = tuple(trait for trait in self.traits if trait in FAMILIES)
         return replace(self, symptom=replace(self.symptom, op=""), traits=families).bucket
 
+    @property
+    def dear(self) -> bool:
+        """Whether triage may have to compile, which takes ten times as long. A death has no path yet."""
+        return self.symptom.path in ("compile", "export", "")
+
     @classmethod
     def of(cls, case: Case, finding: Finding, earlier: list[dict[str, Any]]) -> "Sighting":
         mutation = any(mutates(step.code) for step in case.steps)
@@ -178,7 +183,7 @@ class TriageJob:
 
     @property
     def compiles(self) -> bool:
-        return self.sighting.symptom.path in ("compile", "export", "")
+        return self.sighting.dear
 
     def __call__(self, send: Send) -> None:
         load_plugins(self.settings.plugins)

@@ -1,9 +1,7 @@
-"""Edits that make the program of a case simpler."""
+"""Edits that drop or replace whole steps of a case."""
 
 import ast
-import math
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,11 +10,8 @@ import torch
 from shapefuzz.oracles.paths.eager import Eager, Unusable
 from shapefuzz.strategies.case import DTYPES, RAMP, Argument, Case, Input, Scalar, Step, tensors_of
 from shapefuzz.strategies.draft import dtype_name
-from shapefuzz.strategies.errors import UsageError
-from shapefuzz.strategies.grammar import read_step
 from shapefuzz.strategies.op_table import PLAINEST_OPS
 from shapefuzz.strategies.syntax import (
-    SIZE_QUERIES,
     ancestors,
     is_arithmetic,
     mutates,
@@ -48,7 +43,7 @@ def with_steps(case: Case, steps: Iterable[Step]) -> Case:
     return replace(case, steps=tuple(kept), outputs=outputs).with_calls(calls)
 
 
-def _with_code(case: Case, step: Step, code: str) -> Case:
+def with_code(case: Case, step: Step, code: str) -> Case:
     return with_steps(case, (replace(step, code=code) if other is step else other for other in case.steps))
 
 
@@ -64,7 +59,7 @@ def arithmetic_parts(case: Case, name: str | None) -> Iterator[Case]:
         for node in list(ast.walk(parse(step.code)))[:0:-1] if not step.region and "lambda" not in step.code else ():
             whole = isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare | ast.Call)
             if whole and is_arithmetic(code := ast.unparse(node)) and operators_in(code):
-                yield only_what_feeds(_with_code(replace(case, outputs=(step.name,)), step, code), step.name)
+                yield only_what_feeds(with_code(replace(case, outputs=(step.name,)), step, code), step.name)
 
 
 def renumbered(case: Case) -> Case:
@@ -108,7 +103,7 @@ def drop_outputs(case: Case) -> Iterator[Case]:
         yield replace(case, outputs=tuple(name for name in case.outputs if name != dropped))
 
 
-def _real_values(case: Case, count: int) -> list[dict[str, Any]]:
+def real_values(case: Case, count: int) -> list[dict[str, Any]]:
     """For each call, the values of the inputs and the first `count` steps. Empty if eager fails."""
     names = (*(spec.name for spec in case.inputs), *(step.name for step in case.steps[:count]))
     eager = Eager(replace(case, steps=case.steps[:count], outputs=names))
@@ -133,13 +128,17 @@ def _as_input(name: str, real: Any, like: Iterable[Input]) -> Argument | None:
     return Input(name, *layout, dtype_name(real), values, real.requires_grad, wrappers=wrappers)
 
 
+def fresh_name(case: Case) -> str:
+    return f"c{max((int(spec.name[1:]) for spec in case.inputs if spec.name[0] == 'c'), default=0) + 1}"
+
+
 def cut_steps(case: Case) -> Iterator[Case]:
     """Put one of a step's own operands in its place, or else a new input like its result."""
     for position, step in reversed(list(enumerate(case.steps[:-1]))):
         others = [other for other in case.steps if other is not step]
         rest = replace(case, outputs=tuple(name for name in case.outputs if name != step.name))
         defined = {spec.name for spec in case.inputs} | {other.name for other in case.steps[:position]}
-        runs = _real_values(case, position + 1)
+        runs = real_values(case, position + 1)
         if not runs:
             continue
         for operand in sorted(names_in(step.code) & defined):
@@ -148,15 +147,15 @@ def cut_steps(case: Case) -> Iterator[Case]:
         value = runs[0][step.name]
         parts = [f"{step.name}[{i}]" for i in range(len(value))] if isinstance(value, tuple | list) else [step.name]
         for part in parts:
-            name = f"c{max((int(n[1:]) for n in defined if n[0] == 'c'), default=0) + 1}"
+            name = fresh_name(case)
             specs = [_as_input(name, eval(part, {}, run), tensors_of(case.inputs)) for run in runs]
             if all(specs):
                 calls = [(*call, spec) for call, spec in zip(case.calls, specs, strict=True) if spec]
-                steps = (replace(other, code=_replacing(other.code, part, name)) for other in others)
+                steps = (replace(other, code=replacing(other.code, part, name)) for other in others)
                 yield with_steps(rest.with_calls(calls), steps)
 
 
-def _replacing(code: str, old: str, new: str) -> str:
+def replacing(code: str, old: str, new: str) -> str:
     return rewrite(code, lambda node: parse(new) if ast.unparse(node) == old else None)
 
 
@@ -168,7 +167,7 @@ def use_plainest_op(case: Case) -> Iterator[Case]:
         operands = [name for name in defined if name in names_in(step.code)][:2]
         for name in plainer:
             if name != "add_" or mutates(step.code):
-                yield from (_with_code(case, step, PLAINEST_OPS[name].format(operand)) for operand in operands)
+                yield from (with_code(case, step, PLAINEST_OPS[name].format(operand)) for operand in operands)
         if not is_arithmetic(step.code):
             defined.append(step.name)
 
@@ -180,58 +179,3 @@ def drop_settings(case: Case) -> Iterator[Case]:
     if case.backend != "eager" and any(variant.startswith("compile") for variant in case.variants):
         yield replace(case, backend="eager")
         yield replace(case, backend="aot_eager")
-
-
-def _simpler(node: ast.expr, values: dict[str, Any]) -> Iterator[ast.expr]:
-    code = ast.unparse(node)
-    if isinstance(node, ast.List | ast.Tuple):
-        for dropped in node.elts if len(node.elts) > 1 else ():
-            yield type(node)([item for item in node.elts if item is not dropped], ast.Load())
-    elif isinstance(node, ast.Constant | ast.Slice | ast.Lambda) or code.removeprefix("-").isdigit():
-        if code.removeprefix("-").isdigit() and abs(int(code)) > 2:
-            yield parse("2" if int(code) > 0 else "-2")
-    elif is_arithmetic(code) or type(values.get(code)) in (int, bool, float):
-        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.RShift | ast.LShift | ast.Pow):
-            # Shifts and powers are divisions and products to sympy, so let the finding say that.
-            operator = ast.FloorDiv() if isinstance(node.op, ast.RShift) else ast.Mult()
-            yield from (ast.BinOp(node.left, operator, right) for right in (node.right, ast.Constant(2), node.left))
-        operands = node.args if isinstance(node, ast.Call) else ast.iter_child_nodes(node)
-        if op_name(code) not in SIZE_QUERIES:
-            yield from (child for child in operands if isinstance(child, ast.expr))
-        try:
-            value = eval(code, {"torch": torch, "math": math}, values)
-        except Exception:  # A name is out of reach here, or eager refuses; there is then no literal to try.
-            value = None
-        if type(value) in (int, bool, float):
-            yield parse(repr(value))
-        if type(value) is int and op_name(code) not in SIZE_QUERIES:
-            yield parse("-2" if value < 0 else "2")
-    elif isinstance(node, ast.Call):
-        for keyword in node.keywords:
-            yield ast.Call(node.func, node.args, [other for other in node.keywords if other is not keyword])
-        if node.args and not node.keywords:
-            yield ast.Call(node.func, node.args[:-1], [])
-        if isinstance(node.func, ast.Attribute) and ast.unparse(node.func.value) in values and len(node.args) > 1:
-            # A second tensor and the arguments that place it often cannot go one at a time.
-            yield ast.Call(node.func, [node.func.value], [])
-
-
-def simplify_expressions(case: Case) -> Iterator[Case]:
-    """Replace a part of a step by one of its own parts or by its value; drop an argument or an item."""
-    for position, step in enumerate(case.steps):
-        values = next(iter(_real_values(case, position)), {})
-        names = {spec.name for spec in case.inputs} | {other.name for other in case.steps[:position]}
-        nodes = [node for node in ast.walk(parse(step.code)) if isinstance(node, ast.expr)]
-        for node in nodes:
-            place = (type(node), node.col_offset, node.end_col_offset)
-            for simpler in _simpler(node, values):
-                code = _replacing_at(step.code, place, simpler)
-                if code in names:  # That would be no step at all.
-                    continue
-                with suppress(UsageError):  # A reduced case has to load again.
-                    read_step(f"{step.name} = {code}", names)
-                    yield _with_code(case, step, code)
-
-
-def _replacing_at(code: str, place: tuple[type, int, int | None], new: ast.expr) -> str:
-    return rewrite(code, lambda node: new if (type(node), node.col_offset, node.end_col_offset) == place else None)

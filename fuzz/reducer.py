@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from shapefuzz import input_edits, program_edits
+from shapefuzz import expression_edits, input_edits, program_edits
 from shapefuzz.strategies.case import Case
 
 Edit = Callable[[Case], Iterator[Case]]
@@ -19,7 +19,8 @@ EDITS: tuple[Edit, ...] = (
     program_edits.use_plainest_op,
     program_edits.drop_settings,
     input_edits.simplify_inputs,
-    program_edits.simplify_expressions,
+    expression_edits.simplify_expressions,
+    expression_edits.abstract_arithmetic,
     input_edits.drop_dims,
     input_edits.shrink_sizes,
     input_edits.make_static,

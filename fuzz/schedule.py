@@ -23,7 +23,9 @@ _ONE_TRACED_IN = 12
 
 
 def activity(job: Job) -> str:
-    return job.kind if isinstance(job, FuzzJob) else "triage" if isinstance(job, TriageJob) else "recheck"
+    if isinstance(job, TriageJob):
+        return "dear triage" if job.sighting.dear else "triage"
+    return job.kind if isinstance(job, FuzzJob) else "recheck"
 
 
 class Schedule:
@@ -64,8 +66,8 @@ class Schedule:
             return KINDS[kind].share
         return KINDS[kind].share * min(2, max(0.5, self.corpus.yields[kind] * len(yields) / sum(yields)))
 
-    def _triage(self, again: bool) -> TriageJob | None:
-        sighting = self.backlog.take(again)
+    def _triage(self, again: bool, dear: bool = False) -> TriageJob | None:
+        sighting = self.backlog.take(again, dear)
         return TriageJob(self.settings, sighting, self.confirmed()) if sighting else None
 
     def _by_count(self, running: list[Job]) -> Job | None:
@@ -96,7 +98,9 @@ class Schedule:
             return self.rechecks.popleft()
         # Near the end, a new sighting could not be triaged any more, and a waiting one can.
         closing = seconds_left < min(20.0, (self.settings.seconds or 0) / 8)
-        if (closing or spent["triage"] < TRIAGE_SHARE * total) and (triage := self._triage(again=True)):
+        due = closing or spent["triage"] + spent["dear triage"] < TRIAGE_SHARE * total
+        # Each lane has half, or one compiled sighting would hold up ten others.
+        if due and (triage := self._triage(again=True, dear=not closing and spent["dear triage"] < spent["triage"])):
             return triage
         affordable = self.compiling or seconds_left > _SECONDS_TO_START_COMPILING
         kinds = [k for k in self.kinds if affordable or not FuzzJob(self.settings, k, 0, 0).compiles] or self.kinds

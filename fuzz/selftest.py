@@ -31,8 +31,11 @@ class Fault:
 
 FAULTS = {
     "slice_loses_offset": Fault("metadata"),
+    "sum_keeps_dtype": Fault("metadata"),
     "permute_copies": Fault("aliasing"),
     "cat_rejects_dim": Fault("errors"),
+    "fake_flip_segfaults": Fault("errors"),
+    "cache_key_ignores_offset": Fault("cache"),
     "cache_key_ignores_dtype": Fault("cache"),
     "hit_makes_new_symnode": Fault("identity"),
     "undo_164717": Fault("identity"),
@@ -40,8 +43,10 @@ FAULTS = {
     "source_names_wrong_dim": Fault("sources"),
     "wrong_fake_mode": Fault("sources"),
     "guards_dropped": Fault("guards"),
+    "stride_guards_dropped": Fault("guards"),
     "duplicate_guard_dropped": Fault("guards", ("compile",)),
     "floordiv_truncates": Fault("arithmetic"),
+    "abs_range_too_narrow": Fault("arithmetic"),
     "graph_subtracts": Fault("values"),
     "unbacked_range_too_narrow": Fault("unbacked"),
     "cat_pins_size": Fault("specialisation"),

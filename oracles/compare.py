@@ -28,7 +28,7 @@ SHAPE = ("dtype", "size")
 _OWNERS = {
     "identity": r"is not tracked with proxy",
     "unbacked": r"PendingUnbackedSymbolNotFound|_compute_unbacked_bindings|_set_unbacked_bindings",
-    "sources": r"<ephemeral|doesn't match mode|produce_guards|issue_guard|Mixing fake modes",
+    "sources": r"^SyntaxError|<ephemeral|doesn't match mode|produce_guards|issue_guard|Mixing fake modes",
     "guards": r"Guard failed|Expected input at",
 }
 

@@ -70,7 +70,9 @@ def _draw_style(rng: Random, kind: str, family: str | None) -> Style:
     gradients = chance(rng, {"tensor": 8, "compiled": 35, "subclass": 70}.get(kind, 0))
     style = Style(dims, empty=kind in ("tensor", "compiled") and chance(rng, 11), gradients=gradients)
     if kind == "layout":
-        return Style(("static",), empty=chance(rng, 5), dress=_awkward)
+        return Style(("static",), empty=chance(rng, 10), dress=_awkward)
+    if kind == "invalid":
+        return Style(("static",), plain_layouts=True)
     if family:
         plain = family in ("dtensor", "jagged") or chance(rng, 70)
         style = replace(style, plain_layouts=plain, max_rank=3)
@@ -112,6 +114,8 @@ def _start(writer: Writer, kind_name: str, family: str | None, hints: Hints, len
     draft = writer.draft
     for parent in hints.parents:
         graft(draft, parent, regions={None, *(name for name, weight in KINDS[kind_name].steps.items() if weight)})
+    if kind_name == "invalid":
+        writer.add_refused()
     if kind_name == "opinfo" and not draft.steps:
         _add_in_turn(writer, length, hints.turn)
     if not draft.inputs and not writer.insist(lambda: _add_first_inputs(writer, kind_name, family)):

@@ -7,12 +7,15 @@ from shapefuzz.strategies.ops import select_ops
 from shapefuzz.strategies.subclasses import FAMILIES
 from shapefuzz.strategies.writer import Weights
 
-# Groups of the op table, and the steps that are no single op: arithmetic, paused and autocast.
+# Groups of the op table, and the steps that are no single op: arithmetic, paused, autocast and again.
 CORE = {
     "view": 16, "copy": 7, "index": 10, "join": 9, "pointwise": 9, "reduce": 8, "matmul": 5, "window": 5,
     "norm": 4, "scatter": 8, "factory": 5, "mutate": 6, "arithmetic": 7, "paused": 4, "plugin": 20, "opinfo": 8,
+    "again": 3,
 }  # fmt: skip
-SINGLE_OPS = {**CORE, "arithmetic": 0, "paused": 0, "opinfo": 50}
+SINGLE_OPS = {**CORE, "arithmetic": 0, "paused": 0, "opinfo": 35, "view": 24, "again": 40}
+# The groups in which one operand has to suit another.
+REFUSING = {"index": 2, "join": 2, "pointwise": 3, "matmul": 5, "window": 2, "norm": 1, "scatter": 5, "mutate": 2}
 COMPILED = {**CORE, "paused": 0, "autocast": 3, "higher_order": 5, "vmap_index": 2}
 WRAPPED = {"view": 10, "index": 10, "join": 8, "pointwise": 14, "reduce": 6, "matmul": 5, "copy": 3, "norm": 3}
 FAMILY_STEPS = {"dtensor": {"dtensor": 40}, "jagged": {"jagged": 8, "norm": 10}, "parameter": {"mutate": 8}}
@@ -57,7 +60,8 @@ KINDS = {
         ({"cached.warm": 4, "cached.cold": 2, "proxy.symbolic": 3, "proxy.pre_dispatch": 1},), mutants=0,
     ),
     # Static and short, so cheap: most faults of strides and offsets need no more.
-    "layout": Kind(7, 100, SINGLE_OPS, (1, 1, 2), ({"cached.static": 3, "cached.twin": 1},), mutants=0),
+    "layout": Kind(7, 100, SINGLE_OPS, (1, 2, 2), ({"cached.static": 3, "cached.twin": 1},), mutants=0),
+    "invalid": Kind(2, 150, REFUSING, (1,), ({"fake.static": 1},), mutants=0),
     "arithmetic": Kind(7, 80, {"arithmetic": 1}, (1, 2, 3, 4), ({"fake.symbolic": 9, "proxy.symbolic": 1},), mutants=0),
     "unbacked": Kind(
         8, 6, {**WRAPPED, "unbacked": 60, "arithmetic": 6}, (1, 2, 3, 4),

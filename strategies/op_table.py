@@ -297,7 +297,8 @@ TABLE = {
         torch.arange({counts:})
         torch.arange({counts:}, {counts:})
         torch.full([{count}], {counts:})
-        torch._check({item} == {count})
+        torch._check({equality})
+        torch._check({equality})
         torch._check({item} <= {count})
         torch._check({item} != {count})
     """,

@@ -227,10 +227,17 @@ class Operands:
         items = [step.name for step in self.draft.steps if step.code.endswith(".item()") and step.name in ints]
         if items and chance(self.rng, 60):
             return self.rng.choice(items)
-        name = self.draft.add_step(f"{self.draft.add_input([], 'int64', (self.rng.randint(1, 6),)).code}.item()").code
+        name = self.new_item("int64", self.rng.randint(1, 6))
         for check in self.rng.sample([f"{name} >= 0", f"{name} <= {self.along.code}"], self.rng.randint(0, 2)):
             self.draft.add_step(f"torch._check({check})")
         return name
+
+    def new_item(self, dtype: str, value: float) -> str:
+        return self.draft.add_step(f"{self.draft.add_input([], dtype, (value,)).code}.item()").code
+
+    def equality(self) -> str:
+        size = self.count()
+        return " == ".join(self.rng.sample([self.new_item("int64", self.draft.evaluate(size)), size], 2))
 
     def placements(self) -> str:
         if not hasattr(self.x.real, "device_mesh"):
@@ -282,8 +289,9 @@ FILLERS: dict[str, Callable[[Operands, str], object]] = {
     "position": lambda o, _: o.int_between(-o.along.value, o.along.value - 1),
     "length": lambda o, _: o.int_between(min(1, o.along.value), o.along.value),
     "item": lambda o, _: o.item(),
-    "float_item": lambda o, _: o.draft.add_step(f"{o.draft.add_input([], 'float32', (1.5,)).code}.item()").code,
-    "bool_item": lambda o, _: o.draft.add_step(f"{o.draft.add_input([], 'bool', (1,)).code}.item()").code,
+    "float_item": lambda o, _: o.new_item("float32", 1.5),
+    "bool_item": lambda o, _: o.new_item("bool", 1),
+    "equality": lambda o, _: o.equality(),
     "shape": lambda o, _: listed([o.count() for _ in range(o.rng.randint(1, 3))]),
     "reshape": lambda o, _: o.reshape(),
     "factors": lambda o, _: listed(o.factors()),

@@ -1,5 +1,6 @@
 """Adds steps to a draft: ops from the table, arithmetic, and regions."""
 
+import ast
 from collections.abc import Callable
 
 import torch
@@ -10,6 +11,7 @@ from shapefuzz.strategies.draft import Draft, Unfit
 from shapefuzz.strategies.operands import Operands
 from shapefuzz.strategies.ops import Op
 from shapefuzz.strategies.samples import add_sample
+from shapefuzz.strategies.syntax import parse, rewrite
 
 Weights = dict[str, int]
 
@@ -23,7 +25,7 @@ class Writer:
         for op in ops:
             self.groups.setdefault(op.group, []).append(op)
         self.deep = set(weights) == {"arithmetic"}
-        composite = () if only_ops else ("arithmetic", "paused", "autocast")
+        composite = () if only_ops else ("arithmetic", "paused", "autocast", "again")
         self.weights = {name: w for name, w in weights.items() if w and (name in self.groups or name in composite)}
 
     def leave_out(self, groups: frozenset[str]) -> None:
@@ -47,6 +49,8 @@ class Writer:
             add_arithmetic(self.draft, max_depth=3 if self.deep else 2)
         elif group == "paused":
             self._add_paused()
+        elif group == "again":
+            self._add_again()
         elif group == "autocast":
             self._inside("autocast", lambda: self.add_op("matmul", "window", "norm"))
         else:
@@ -58,6 +62,30 @@ class Writer:
             draw()
         finally:
             self.draft.region = None
+
+    def _add_again(self) -> None:
+        """The last step once more, with a size left to be inferred: the cache then hits in part, or in full."""
+        if not self.draft.steps or self.draft.steps[-1].region == "paused":
+            raise Unfit
+        last = self.draft.steps[-1]
+
+        def inferred(node: ast.expr) -> ast.expr | None:
+            if not isinstance(node, ast.List) or not node.elts or chance(self.rng, 25):
+                return None
+            chosen = self.rng.choice(node.elts)
+            return ast.List([parse("-1") if item is chosen else item for item in node.elts], ast.Load())
+
+        self.draft.add_step(rewrite(last.code, inferred), last.region)
+
+    def add_refused(self) -> None:
+        """Add a step that eager refuses, if the op drawn has one within reach."""
+        op = self.rng.choice(self.groups[weighted(self.rng, self.weights)])
+
+        def refused() -> None:
+            self.write(op, sloppy=True)
+            raise Unfit
+
+        self.insist(refused, keep_invalid=True)
 
     def _add_paused(self) -> None:
         """Compute a size while tracing is paused, by arithmetic or by an op, and use it afterwards."""

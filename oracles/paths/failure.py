@@ -157,6 +157,8 @@ def describe(error: Exception, case: Case) -> Failure:
     judged = [link for link in chain if link is root or "when making fake tensor call" not in str(link)]
     declared = [_DECLARED.get(kind.__name__) for link in reversed(judged) for kind in type(link).__mro__]
     refusal = next(filter(None, declared), None) or _lookup(_DECLARED_MESSAGES, str(root))
+    if site == "sym_ite" and isinstance(root, AssertionError):
+        refusal = "sym_ite asks for two branches of one type"
     if "gen_alias_from_base" in in_torch:
         # The op that is refused here is AOTAutograd's own choice, and no part of the program.
         refusal = None

@@ -45,11 +45,24 @@ def test_one_bug_gets_one_id_from_different_programs():
     assert (a.id, a.steps, a.variant, a.oracle, a.traits) == (b.id, 1, "cached.static", "cache", ("offset",))
 
 
+def test_arithmetic_that_only_hides_a_value_is_no_part_of_the_id():
+    plain, hidden = ("v0 = x0.size(0) // 3 // -2", "v0 = torch.sym_max(x0.size(0) % 5, 1) // 3 // -2")
+    assert len({reduced(case([tensor("x0", 2)], step))[1].id for step in (plain, hidden)}) == 1
+
+
 def test_blame_goes_to_the_first_step_and_the_lowest_path():
     inputs = [tensor("x0", 3, 2, 5, strides=[1, 3, 6]), tensor("x1", 2, values=[1])]
     steps = ("v0 = F.batch_norm(x0, x1, x1)", "v1 = v0.view(-1)")
     _, report = reduced(case(inputs, *steps, variant="proxy.symbolic", outputs=["v1"]))
     assert (report.op, report.aspect, report.variant, report.steps) == ("batch_norm", "stride", "fake.static", 1)
+
+
+def test_reduction_stops_at_a_finding_that_there_is_already():
+    subject = case([tensor("x0", 6, 4, offset=3)], *NOISE, "v3 = x0.slice_scatter(x0)", variant="cached.static")
+    finding = next(f for f in Examiner()(subject).first if f.severity == "wrong")
+    reduction = Reduction(subject, finding, Examiner())
+    reduction.run(is_repeat=lambda: len(reduction.case.steps) == 1)
+    assert (len(reduction.case.steps), reduction.case.inputs[0].sizes) == (1, (6, 4))
 
 
 def test_a_subclass_that_does_not_matter_is_dropped():

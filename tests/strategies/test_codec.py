@@ -8,6 +8,7 @@ from shapefuzz.strategies import load_case, save_case
 from shapefuzz.strategies.drawing import draw_case
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.kinds import KINDS
+from shapefuzz.strategies.opinfo import load_opinfo
 
 X = [tensor("x0", 2, 3)]
 
@@ -20,6 +21,7 @@ def load(tmp_path, content):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_drawn_cases_survive_a_file(kind, tmp_path):
+    load_opinfo()
     for seed in range(60):
         case = draw_case(Random(seed), kind)
         save_case(case, tmp_path / "case.json")

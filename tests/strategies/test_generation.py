@@ -5,13 +5,14 @@ import pytest
 import torch
 from hypothesis import find, given, settings
 from hypothesis import strategies as st
+from making import case, tensor
 
 from shapefuzz import strategies
 from shapefuzz.strategies import build_inputs, build_program
 from shapefuzz.strategies.case import tensors_of
 from shapefuzz.strategies.draft import Draft, Style
-from shapefuzz.strategies.drawing import draw_case
-from shapefuzz.strategies.kinds import Scope
+from shapefuzz.strategies.drawing import Hints, draw_case
+from shapefuzz.strategies.kinds import KINDS, Scope
 from shapefuzz.strategies.layout import resized
 from shapefuzz.strategies.ops import OPS
 from shapefuzz.strategies.probes import neighbours
@@ -19,6 +20,15 @@ from shapefuzz.strategies.syntax import op_name
 from shapefuzz.strategies.writer import Writer
 
 pytestmark = pytest.mark.filterwarnings("ignore")
+PARENT, DONOR = case([tensor("x0", 2, 3)], "v0 = x0.clone()"), case([tensor("x0", 4, 5)], "v0 = x0.ravel()")
+
+
+def valid(case):
+    try:
+        build_program(case)(*build_inputs(case.inputs))
+    except Exception:
+        return False
+    return True
 
 
 @given(strategies.inputs())
@@ -59,7 +69,7 @@ def test_bad_arguments_say_what_to_write():
 
 
 def test_every_plain_op_can_be_drawn():
-    plain = [op for op in OPS if op.group not in ("dtensor", "jagged", "higher_order", "plugin")]
+    plain = [op for op in OPS if op.group not in ("dtensor", "jagged", "higher_order", "plugin", "opinfo")]
     assert len({op.name for op in plain}) >= 120
     for op in plain:
 
@@ -71,19 +81,30 @@ def test_every_plain_op_can_be_drawn():
 
 
 def test_tensor_cases_are_distinct_mostly_valid_and_seldom_empty():
-    def valid(case):
-        try:
-            build_program(case)(*build_inputs(case.inputs))
-        except Exception:
-            return False
-        return True
-
     cases = [draw_case(Random(seed), "tensor") for seed in range(400)]
     assert len(set(cases)) == len(cases)
     assert 0.9 < sum(map(valid, cases)) / len(cases) < 1
     assert 0 < sum(any(0 in spec.sizes for spec in tensors_of(case.inputs)) for case in cases) <= 0.15 * len(cases)
     assert {len(case.steps) for case in cases} <= set(range(1, 21))
     assert cases[:20] == [draw_case(Random(seed), "tensor") for seed in range(20)]
+
+
+def test_invalid_cases_are_refused_by_eager():
+    refused = [not valid(draw_case(Random(seed), "invalid")) for seed in range(100)]
+    assert sum(refused) > 70
+
+
+@settings(max_examples=30)
+@given(strategies.mutants(PARENT, DONOR, kind="layout"))
+def test_mutants_are_valid_and_take_after_both_parents(mutant):
+    assert valid(mutant)
+    assert [op_name(step.code) for step in mutant.steps[:2]] == ["clone", "ravel"]
+
+
+def test_a_batch_keeps_to_the_groups_that_it_does_not_leave_out():
+    hints = Hints(without=frozenset(KINDS["layout"].steps) - {"norm"})
+    used = {op_name(draw_case(Random(seed), "layout", hints=hints).steps[-1].code) for seed in range(30)}
+    assert used <= {op.name for op in OPS if op.group == "norm"}
 
 
 def test_op_globs_limit_what_is_drawn():

@@ -10,6 +10,13 @@ PAUSED = ("with paused: v0 = x0.size(0) * x0.size(1)", "v1 = x0.new_zeros([v0])"
 
 CASES = {
     "slice_loses_offset": case(X, "v0 = x0[1:]"),
+    "sum_keeps_dtype": case([tensor("x0", 3, dtype="int32")], "v0 = x0.sum()"),
+    "fake_flip_segfaults": case(X, "v0 = x0.flip([0])"),
+    "cache_key_ignores_offset": case(
+        X, "v0 = x0.t()", variant="cached.twin", twin={**TWIN, "inputs": [tensor("x0", 3, 5, offset=2)]}
+    ),
+    "stride_guards_dropped": case(X, "v0 = x0.t()"),
+    "abs_range_too_narrow": case(X, "v0 = abs(x0.size(0) - 4)"),
     "permute_copies": case(X, "v0 = x0.t()"),
     "cat_rejects_dim": case(X, "v0 = torch.cat([x0, x0], 1)"),
     "cache_key_ignores_dtype": case(X, "v0 = x0.t()", variant="cached.twin", twin=TWIN),

@@ -1,0 +1,97 @@
+"""Figures that take whole campaigns. Their folders stay in SHAPEFUZZ_BENCHMARK_OUT, if that is set."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+
+import psutil
+from making import a_report
+
+from shapefuzz.reports.files import write_reports
+from shapefuzz.standing import results_of
+from shapefuzz.store import Stored, now, open_store
+from shapefuzz.strategies.opinfo import load_opinfo, read_cache
+from shapefuzz.strategies.syntax import op_name
+
+
+@contextmanager
+def campaign_folder():
+    kept = os.environ.get("SHAPEFUZZ_BENCHMARK_OUT")
+    with tempfile.TemporaryDirectory(dir=kept) as folder:
+        yield Path(tempfile.mkdtemp(dir=kept) if kept else folder)
+
+
+def run(arguments):
+    """The summary of a campaign, with the most megabytes that one of its processes held."""
+    load_opinfo()
+    with campaign_folder() as out:
+        command = [sys.executable, "-m", "shapefuzz", "run", "--out", out, *arguments.split()]
+        with psutil.Popen(command, stdout=subprocess.DEVNULL) as process:
+            peak = 0
+            while process.poll() is None:
+                with suppress(psutil.NoSuchProcess):
+                    peak = max(peak, *(member.memory_info().rss for member in (process, *process.children())))
+                time.sleep(0.25)
+        return json.loads((out / "summary.json").read_text()) | {"megabytes": peak >> 20}
+
+
+def covered(summary):
+    return summary["coverage"]["covered_branches"] / summary["coverage"]["branches"]
+
+
+def scaling():
+    load_opinfo()
+    started = time.monotonic()
+    run("--cases 1 --seed 1 --oracles sources")
+    print(f"start, first case and reports: {time.monotonic() - started:.1f} s")
+    one, two = (run(f"--time 90s --seed 1 --workers {workers}") for workers in (1, 2))
+    print(
+        f"cases in 90 s: {one['cases']} on one worker, {two['cases']} on two: {two['cases'] / one['cases']:.2f} times"
+    )
+    print(f"largest process: {max(one['megabytes'], two['megabytes'])} MB")
+
+
+def guidance():
+    """One worker for 120 s is at most about 120 CPU s. The two arms run side by side."""
+    rows = {"guided": [], "unguided": []}
+    with ThreadPoolExecutor(2) as pool:
+        for seed in (1, 2, 3):
+            arguments = f"--time 120s --workers 1 --coverage --no-known --seed {seed}"
+            for row, summary in zip(rows.values(), pool.map(run, (arguments, f"{arguments} --unguided")), strict=True):
+                row.append((covered(summary), len(summary["findings"]), summary["cpu_seconds"]))
+    for name, row in rows.items():
+        coverage, findings, seconds = map(median, zip(*row, strict=True))
+        each = ", ".join(f"{share:.1%}" for share, _, _ in row)
+        print(f"{name}: median {coverage:.1%} of branches ({each}), {findings} findings, {seconds:.0f} CPU s")
+
+
+def reach():
+    summary = run("--time 10m --workers 2 --coverage")
+    names = [name for name, samples in read_cache().items() if op_name(samples[0].code) in summary["ops"]]
+    print(
+        f"seed {summary['seed']}: {len(names)} OpInfo names compared with a symbolic input, {len(summary['ops'])} ops"
+    )
+    print(f"{covered(summary):.1%} of branches, {summary['cases']} cases, {summary['harness_errors']} harness errors")
+
+
+def report():
+    finding = a_report(script="import torch\n" * 80)
+    with tempfile.TemporaryDirectory() as folder:
+        with open_store(Path(folder), write=True) as store:
+            for number in range(100_000):
+                store.add_case(number)
+            for number in range(1000):
+                store.put_finding(Stored(replace(finding, id=f"f{number}", op=f"op{number % 200}"), now(), now(), "2"))
+            store.add_counts({("op by path", f"op{number}", "fake"): 500 for number in range(500)})
+        started = time.monotonic()
+        with open_store(Path(folder)) as store:
+            write_reports(results_of(store))
+        print(f"reports of 1,000 findings and 100,000 cases: {time.monotonic() - started:.1f} s")

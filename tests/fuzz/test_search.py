@@ -1,0 +1,60 @@
+"""Coverage, and the corpus that guides a campaign."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+from making import start, summary
+
+from shapefuzz.branches import branch_table
+from shapefuzz.corpus import Corpus
+from shapefuzz.jobs import Ran
+from shapefuzz.settings import Settings
+from shapefuzz.store import open_store
+from shapefuzz.tally import Counts
+
+WORK = """
+from torch.utils._sympy.functions import FloorDiv
+import sympy
+FloorDiv(sympy.Symbol("n", integer=True) * 6, 3)
+"""
+FILE = "utils/_sympy/functions.py"
+
+
+def test_the_figure_is_the_one_that_coverage_py_gives(tmp_path):
+    def python(*arguments):
+        return subprocess.run([sys.executable, *arguments], cwd=tmp_path, check=True, capture_output=True).stdout
+
+    (tmp_path / "work.py").write_text(WORK)
+    python("-m", "coverage", "run", "--branch", f"--include={Path(torch.__file__).parent / FILE}", "work.py")
+    theirs = json.loads(python("-m", "coverage", "json", "-q", "-o", "-"))["totals"]
+    traced = (
+        "from shapefuzz.branches import Tracer\nt = Tracer()\nwith t.on():\n import work\nprint(*t.take(), sep=';')"
+    )
+    ours = branch_table(python("-c", traced).decode().strip().split(";"))[FILE]
+    assert ours == (theirs["covered_branches"], theirs["num_branches"])
+    assert 0 < ours[0] < ours[1]
+
+
+def test_a_run_reports_coverage_and_keeps_a_corpus(tmp_path):
+    with start(tmp_path, *"run --coverage --cases 4 --seed 1 --ops view --paths fake --subclasses none".split()) as run:
+        output = run.communicate()[0]
+    coverage = summary(tmp_path / "shapefuzz-out")["coverage"]
+    assert 0.1 < coverage["covered_branches"] / coverage["branches"] < 0.6, output
+    assert "fx/experimental/symbolic_shapes.py" in (tmp_path / "shapefuzz-out/report.html").read_text()
+    with open_store(tmp_path / "shapefuzz-out") as store:
+        assert store.corpus(repr((("view",), ())))
+
+
+def test_only_cases_that_reach_something_new_are_kept_and_they_outlast_the_run(tmp_path):
+    settings = Settings(tmp_path, seed=0, seconds=1)
+    with open_store(tmp_path, write=True) as store:
+        corpus = Corpus(store, "2.13.0", settings)
+        for number, features in enumerate(({"a", "b"}, {"b"}, {"b", "c"})):
+            corpus.offer(Ran(number, Counts(), (), "tensor", frozenset(features), {"number": number}))
+    with open_store(tmp_path) as store:
+        resumed = Corpus(store, "2.16.0", settings)
+    assert [case["number"] for _, case in resumed.cases] == [0, 2]
+    assert (corpus.features, resumed.features) == ({"a", "b", "c"}, set())

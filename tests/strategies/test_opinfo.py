@@ -1,0 +1,65 @@
+import subprocess
+import sys
+from random import Random
+
+import pytest
+from making import case_json, tensor
+
+from shapefuzz.strategies import opinfo
+from shapefuzz.strategies.case import tensors_of
+from shapefuzz.strategies.codec import from_json, pretty, to_json
+from shapefuzz.strategies.drawing import Hints, draw_case
+from shapefuzz.strategies.errors import UsageError
+from shapefuzz.strategies.kinds import Scope
+from shapefuzz.strategies.layout import contiguous
+from shapefuzz.strategies.ops import OPS
+from shapefuzz.strategies.syntax import op_name
+
+
+@pytest.fixture(scope="module")
+def drawn():
+    opinfo.load_opinfo()
+    ops = [op for op in OPS if op.samples]
+    return {op.name: draw_case(Random(turn), "opinfo", length=1, hints=Hints(turn=turn)) for turn, op in enumerate(ops)}
+
+
+def test_500_ops_are_drawn_in_turn_and_the_database_stays_out_of_this_process(drawn):
+    assert sum(name in [op_name(step.code) for step in case.steps] for name, case in drawn.items()) >= 500
+    assert "torch.testing._internal.common_methods_invocations" not in sys.modules
+
+
+def test_stored_cases_load_without_opinfo(drawn, tmp_path):
+    for number, case in enumerate(drawn.values()):
+        (tmp_path / f"{number}.json").write_text(pretty(to_json(case)))
+    script = (
+        "import pathlib; from shapefuzz.strategies import load_case, opinfo\n"
+        "print(len([load_case(path) for path in pathlib.Path().glob('*.json')]), opinfo.is_loaded())"
+    )
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.stdout.split() == [str(len(drawn)), "False"], done.stderr
+
+
+def test_samples_are_varied(drawn):
+    cases = [draw_case(Random(seed), "opinfo", Scope(ops=("addr",)), length=1) for seed in range(40)]
+    firsts = [next(tensors_of(case.inputs)) for case in cases]
+    assert len({spec.sizes for spec in firsts}) > 10
+    assert len({spec.dtype for spec in firsts}) > 1
+    assert any(spec.strides != contiguous(spec.sizes) for spec in firsts)
+
+
+def test_a_damaged_cache_counts_as_none(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    opinfo.cache_file().write_text('{"abs": [{"co')
+    assert opinfo.read_cache() == {}
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "torch.from_file('a')", "torch.save(x0, 'a')", "torch.load('a')", "x0.set_(x0)", "x0.numpy()",
+        "F.torch.load('a')", "F.handle_torch_function(x0)", "torch.manual_seed(1)", "torch.linalg.sys.exit()",
+    ],
+)  # fmt: skip
+def test_only_tensor_ops_are_allowed(call):
+    with pytest.raises(UsageError, match="unknown op"):
+        from_json(case_json([tensor("x0", 2)], f"v0 = {call}"))
