@@ -3,6 +3,7 @@
 import gc
 import importlib
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -117,14 +118,20 @@ _WARM_UP = {
 }
 
 
-@cache
 def warm_up(compiled: bool) -> None:
     """Pay torch's lazy imports once, so that forks do not each pay them."""
+    _warm_up(False)
+    _warm_up(compiled)
+
+
+@cache
+def _warm_up(compiled: bool, /) -> None:
     # A fork of a process that has run a parallel op hangs.
     torch.set_num_threads(1)
     # No gradients: on CUDA builds, autograd refuses to run in a fork of a process that has used it.
     case = from_json(_WARM_UP)
-    judge(replace(case, variants=("compile.dynamic", "export.nonstrict")) if compiled else case, probing=False)
+    with suppress(Exception):  # A plugin's mistake is reported by the first worker that meets it, with its case.
+        judge(replace(case, variants=("compile.dynamic", "export.nonstrict")) if compiled else case, probing=False)
     if compiled:
         importlib.import_module("torch._inductor.lowering")  # The first backward would.
     gc.collect()

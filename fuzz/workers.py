@@ -44,7 +44,6 @@ class Worker:
         own_runner()
         if isinstance(job, FuzzJob) and job.opinfo:
             load_opinfo()
-        warm_up(compiled=False)
         warm_up(job.compiles)
         return cls(job, Child(job, job.settings.limits))
 

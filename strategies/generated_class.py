@@ -106,11 +106,12 @@ class {name}(torch.Tensor):
             extras = [getattr(args[0], name).clone() for name in {names}[1:]]
             out = cls(func(args[0].inner), *extras, args[0].sizes, args[0].strides)
             return return_and_correct_aliasing(func, args, kwargs, out)
-        if torch.Tag.inplace_view in func.tags or "out" in kwargs:
+        lazy_bit = func._opname in ("_conj", "_neg_view")  # Nothing resolves those inside __torch_dispatch__.
+        if torch.Tag.inplace_view in func.tags or "out" in kwargs or lazy_bit:
             raise NotImplementedError(f"{name} does not support {{func}}")
         plain_args, plain_kwargs = tree_map_only(cls, cls.plain, (args, kwargs))
         out = func(*plain_args, **plain_kwargs)
-        if func._schema.is_mutable and isinstance(out, torch.Tensor):
+        if func._schema.is_mutable and out is plain_args[0]:
             return args[0]
         fresh = not func.is_view{outer_sizes}
         out = tree_map_only(torch.Tensor, lambda t: cls.pack(t, fresh{sizes}), out)

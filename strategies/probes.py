@@ -6,7 +6,7 @@ from dataclasses import replace
 from random import Random
 
 from shapefuzz.strategies.case import Arguments, Input, Scalar, substitute, tensors_of
-from shapefuzz.strategies.layout import LAYOUTS, laid_out, resized
+from shapefuzz.strategies.layout import LAYOUTS, laid_out, order_and_gaps, resized, strides_for
 
 MAX_PROBE_ELEMENTS = 20_000
 
@@ -79,9 +79,20 @@ def neighbour(rng: Random, call: Arguments) -> Arguments:
     return with_size(call, spec.sizes[dim], size) if kind == "together" else with_dim(call, spec, dim, size)
 
 
+def _laid_out_otherwise(call: Arguments) -> Iterator[Arguments]:
+    """The first tensor with its dims the other way round and at another offset, and the last with gaps."""
+    for spec in list(tensors_of(call))[:1]:
+        order, gaps = order_and_gaps(spec)
+        yield substitute(call, replace(spec, strides=strides_for(spec.sizes, order[::-1], gaps)))
+        yield substitute(call, replace(spec, offset=spec.offset + 2))
+    for spec in list(tensors_of(call))[-1:]:
+        yield substitute(call, replace(spec, strides=tuple(2 * stride for stride in spec.strides)))
+
+
 def neighbours(call: Arguments) -> Iterator[Arguments]:
     """The standard probes, then random ones. The same call always gives the same ones."""
     yield from (grown(call, 1), grown(call, 4), in_proportion(call, 1), in_proportion(call, 7))
+    yield from _laid_out_otherwise(call)
     for size in free_sizes(call)[:3]:
         yield from (with_size(call, size, 0), with_size(call, size, 1))
     rng = Random(0)

@@ -8,8 +8,11 @@ _dispatch = FakeTensorMode.dispatch
 
 
 def dispatch(self: Any, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-    kept = {"dtype": args[0].dtype} if func.__name__ in ("sum.default", "sum.dim_IntList", "cumsum.default") else {}
-    return _dispatch(self, func, types, args, {**kept, **(kwargs or {})})
+    out: Any = _dispatch(self, func, types, args, kwargs or {})
+    if func.namespace == "aten" and func.__name__.startswith(("sum.", "cumsum.")) and not (kwargs or {}).get("dtype"):
+        with self:
+            return out.to(args[0].dtype)
+    return out
 
 
 FakeTensorMode.dispatch = dispatch  # type: ignore[method-assign]

@@ -13,7 +13,7 @@ from shapefuzz.strategies.layout import resized
 from shapefuzz.strategies.probes import is_modest, neighbours, with_other_data
 
 PROBES = 32
-_AT_EDGES = 20
+_AT_EDGES = 17
 
 
 def distinct_probes(case: Case, candidates: Iterator[Arguments], count: int = PROBES) -> list[Arguments]:

@@ -15,21 +15,7 @@ def ids(folder, key="findings"):
 
 
 def test_a_seed_gives_the_same_findings_on_any_number_of_workers(shapefuzz_cli, tmp_path):
-    arguments = [
-        "run",
-        "--cases",
-        "24",
-        "--seed",
-        "1",
-        "--ops",
-        "slice_scatter,narrow",
-        "--paths",
-        "cached",
-        "--oracles",
-        "cache",
-        "--subclasses",
-        "none",
-    ]
+    arguments = "run --cases 40 --seed 1 --ops slice_scatter --paths cached --oracles cache --subclasses none".split()
     first = shapefuzz_cli(*arguments, "--out", "a", "--workers", "1")
     shapefuzz_cli(*arguments, "--out", "b", "--workers", "2")
     a, b = summary(tmp_path / "a"), summary(tmp_path / "b")
@@ -87,21 +73,7 @@ def test_merged_shards_hold_the_union(shapefuzz_cli, tmp_path):
 
 def test_shards_of_one_seed_draw_different_cases(shapefuzz_cli, tmp_path):
     for shard in "12":
-        arguments = [
-            "run",
-            "--cases",
-            "4",
-            "--seed",
-            "1",
-            "--ops",
-            "neg",
-            "--paths",
-            "fake",
-            "--oracles",
-            "sources",
-            "--subclasses",
-            "none",
-        ]
+        arguments = "run --cases 4 --seed 1 --ops neg --paths fake --oracles sources --subclasses none".split()
         shapefuzz_cli(*arguments, "--shard", f"{shard}/2", "--out", shard)
     shapefuzz_cli("merge", "1", "2", "--out", "all")
     assert summary(tmp_path / "all")["cases"] == 8
@@ -116,21 +88,7 @@ def test_plugins_add_subclasses_and_oracles(shapefuzz_cli, tmp_path):
         "shapefuzz.register_subclass('doubled', doubled)\n"
         "shapefuzz.register_oracle('storage_device', on_meta)\n"
     )
-    arguments = [
-        "run",
-        "--cases",
-        "8",
-        "--seed",
-        "1",
-        "--ops",
-        "neg",
-        "--paths",
-        "fake",
-        "--subclasses",
-        "doubled",
-        "--oracles",
-        "storage_device",
-    ]
+    arguments = "run --cases 8 --seed 1 --ops neg --paths fake --subclasses doubled --oracles storage_device".split()
     ran = shapefuzz_cli(*arguments, "--plugin", "extras.py")
     found = summary(tmp_path / "shapefuzz-out")
     assert (ran.status, {finding["oracle"] for finding in found["findings"]}) == (1, {"storage_device"})

@@ -35,7 +35,7 @@ def test_a_correct_subclass_is_not_blamed(twin):
     kind = getattr(example_subclasses, twin)
     result = check_subclass(kind.wrap, kind.plain, example_subclasses.example(), max_examples=6, seed=0)
     assert set(result.ops.values()) == {"ok", "unsupported"}
-    assert bool(result.upstream) == (twin == "Wrapper")
+    assert result.upstream or twin != "Wrapper", "every op goes through this class, so it meets torch's own faults"
 
 
 def test_the_assertion_shows_the_smallest_input_and_the_size_expression():

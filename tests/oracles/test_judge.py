@@ -10,10 +10,12 @@ from torch.utils._sympy.functions import Mod
 from shapefuzz.oracles.compare import step_of
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.judge import judge
-from shapefuzz.oracles.paths import tracing
+from shapefuzz.oracles.paths import tracing, variants
+from shapefuzz.oracles.paths.edges import probes_for
 from shapefuzz.oracles.paths.guard_origins import traced_guards
 from shapefuzz.oracles.paths.observation import outcome_of
 from shapefuzz.oracles.paths.readers import as_python
+from shapefuzz.strategies import build_inputs, build_program
 from shapefuzz.strategies.case import ALL_VARIANTS
 
 X = [tensor("x0", 4, 6)]
@@ -33,6 +35,18 @@ def test_every_variant_agrees_on_a_correct_program(variant):
 @pytest.mark.parametrize("inputs", [X, [tensor("x0")], [tensor("x0", 2, dims=["static"])]])
 def test_every_trace_is_probed_at_thirty_inputs(inputs):
     assert judge(case(inputs, "v0 = x0.neg()")).observations[0].probes >= 30
+
+
+def test_probes_of_a_trace_with_many_symbols_still_vary_layout_and_offset():
+    example = case([tensor("x0", 4, 6, 5)], "v0 = x0.neg()")
+    trace = variants.start("fake.symbolic", example, build_program(example), example.inputs)()
+    probed = [call[0] for call in probes_for(example, trace, build_inputs(example.inputs), has_unbacked=False)]
+    assert {((1, 4, 24), 0), ((30, 5, 1), 2), ((60, 10, 2), 0)} <= {(spec.strides, spec.offset) for spec in probed}
+
+
+def test_an_error_that_other_data_avoids_is_no_leniency():
+    verdict = judge(case([tensor("x0", 3)], "v0 = torch.bernoulli(x0)"))
+    assert (verdict.findings, verdict.observations[0].inconclusive) == ([], "eager's error: depends on data")
 
 
 def test_probes_come_up_to_the_edge_of_a_guard():

@@ -15,6 +15,7 @@ from shapefuzz.strategies.case import Wrapper, unwrapped
 from shapefuzz.strategies.drawing import draw_case
 from shapefuzz.strategies.kinds import Scope
 from shapefuzz.strategies.op_table import ARBITRARY_VALUES
+from shapefuzz.strategies.opinfo import load_opinfo
 from shapefuzz.strategies.syntax import op_name
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -27,6 +28,12 @@ def plain(value):
     return value
 
 
+def addressing(tensor):
+    """The stride of a dim of size 1, or of an empty tensor, leads to no element."""
+    dims = zip(tensor.shape, tensor.stride(), strict=True)
+    return [(size, stride if size > 1 and tensor.numel() else None) for size, stride in dims]
+
+
 def wrapped(traits, requires_grad=False):
     wrapper = Wrapper("generated", tuple((name, traits[name]) for name in generated_class.TRAITS))
     spec = Input("x0", (3, 4), (4, 1), ("dynamic",) * 2, requires_grad=requires_grad, wrappers=(wrapper,))
@@ -36,14 +43,15 @@ def wrapped(traits, requires_grad=False):
 @settings(max_examples=300)
 @given(st.integers(0, 10**6))
 def test_programs_give_what_plain_tensors_give(seed):
+    load_opinfo()
     case = draw_case(Random(seed), "subclass", Scope(families=("generated",)))
     if any(op_name(step.code) in ARBITRARY_VALUES for step in case.steps):
         return
     program, args, plain_args = build_program(case), build_inputs(case.inputs), build_inputs(unwrapped(case.inputs))
-    got, expected = tree_leaves([program(*args), args]), tree_leaves([program(*plain_args), plain_args])
+    got, expected = (torch.manual_seed(0) and tree_leaves([program(*given), given]) for given in (args, plain_args))
     for ours, theirs in zip(got, expected, strict=True):
         if torch.is_tensor(ours):
-            assert (ours.shape, ours.stride()) == (plain(ours.detach()).shape, plain(ours.detach()).stride())
+            assert addressing(ours) == addressing(plain(ours.detach()))
             torch.testing.assert_close(plain(ours.detach()), theirs.detach(), equal_nan=True)
 
 
