@@ -336,7 +336,7 @@ ARBITRARY_VALUES = frozenset({
     "topk", "cummax", "index_copy", "index_put", "searchsorted", "bucketize", "as_strided",
     "empty", "empty_permuted", "new_empty_strided", "resize_as_", "min", "argmax", "argsort", "mode", "nanmedian",
     "cummin", "masked.argmax", "masked.argmin", "put", "as_strided_copy", "max_unpool1d", "max_unpool2d",
-    "max_unpool3d",
+    "max_unpool3d", "embedding_bag",
 })  # fmt: skip
 OVERLAPPING_VIEWS = frozenset({"expand", "expand_as", "broadcast_to", "broadcast_tensors", "unfold"})
 
