@@ -1,5 +1,6 @@
 """Judging a case in a process of its own, where a segfault or a hang is a finding like any other."""
 
+import atexit
 import gc
 import importlib
 from collections.abc import Callable, Collection, Mapping
@@ -136,5 +137,7 @@ def _warm_up(compiled: bool, /) -> None:
         importlib.import_module("torch._inductor.lowering")  # The first backward would.
     gc.collect()
     gc.freeze()
+    # Frozen objects are never freed, which Triton's bindings would report at length as leaks.
+    atexit.register(gc.unfreeze)
     # Tracing makes many cycles, and a worker does not live long enough to need them collected at once.
     gc.set_threshold(50_000, 20, 20)

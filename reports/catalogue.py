@@ -29,7 +29,7 @@ def is_affected(releases: dict[str, bool], version: str) -> bool:
 
 @dataclass(frozen=True)
 class KnownBug:
-    """`releases` maps each release tried to whether it has the bug.
+    """`releases` maps each release tried to whether it has the bug. `at_fault` names the function in torch.
 
     A finding is this bug if it fits any pattern in `match`. In a pattern, a field of the Report has a list of
     globs, one of which must fit. The finding must have every trait in `needs`, and no defining trait beyond
@@ -39,6 +39,7 @@ class KnownBug:
     key: str
     title: str
     url: str | None
+    at_fault: str | None
     releases: dict[str, bool]
     match: list[dict[str, list[str]]]
     case: dict[str, Any]
@@ -72,7 +73,7 @@ def catalogue() -> dict[str, KnownBug]:
     for path in sorted(FOLDER.glob("*.json")):
         data = json.loads(path.read_text(encoding="utf-8"))
         entries[path.stem] = KnownBug(
-            path.stem, data["title"], data["url"], data["releases"], data["match"], data["case"]
+            path.stem, data["title"], data["url"], data.get("at_fault"), data["releases"], data["match"], data["case"]
         )
     return entries
 

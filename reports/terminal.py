@@ -38,6 +38,8 @@ def print_report(out: Console, report: Report) -> None:
         out.print(f"  {printable(line)}")
     if (bug := catalogue().get(report.known or "")) is not None:
         out.print(f"  catalogue: {bug.title} ({bug.url or 'no report found'})")
+        if bug.at_fault:
+            out.print(f"  at fault: {bug.at_fault}")
 
 
 def print_results(out: Console, results: Results) -> None:

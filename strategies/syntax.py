@@ -78,6 +78,11 @@ def operators_in(code: str) -> frozenset[str]:
     return frozenset(found)
 
 
+def divisors_in(code: str) -> list[str]:
+    divisions = (node for node in ast.walk(parse(code)) if isinstance(node, ast.BinOp))
+    return [ast.unparse(node.right) for node in divisions if isinstance(node.op, ast.Mod | ast.FloorDiv)]
+
+
 @lru_cache(4096)
 def names_in(code: str) -> frozenset[str]:
     return frozenset(node.id for node in ast.walk(parse(code)) if isinstance(node, ast.Name))

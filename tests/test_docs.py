@@ -7,6 +7,7 @@ import pytest
 from making import ROOT
 
 from shapefuzz.oracles.judge import judge
+from shapefuzz.reports.bugs_page import bugs_page
 from shapefuzz.strategies.codec import from_json
 
 
@@ -21,6 +22,10 @@ def test_the_python_examples_run(tmp_path):
         [sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, capture_output=True, text=True, check=False
     )
     assert "2 passed" in done.stdout, done.stdout
+
+
+def test_the_page_of_bugs_is_that_of_the_catalogue():
+    assert (ROOT / "docs/bugs.md").read_text() == bugs_page() + "\n"
 
 
 def test_the_example_case_agrees_with_eager():
