@@ -179,7 +179,7 @@ class Campaign:
         self.totals.update(self.unsaved)
         self.unsaved = Counter()
         self.backlog.save()
-        self.store.add_moment(Moment.of(self.totals, len(self.findings), len(self.corpus.features)))
+        self.store.add_moment(Moment.of(self.totals, len(self.findings), self.corpus.covered))
         settings = self.settings
         notes = {
             "torch": self.torch, "seed": settings.seed, "plugins": settings.plugins, "fail_on": settings.fail_on,

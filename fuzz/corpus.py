@@ -7,6 +7,7 @@ from typing import Any
 
 from shapefuzz.branches import ARC
 from shapefuzz.jobs import Ran
+from shapefuzz.novelty import TRIED
 from shapefuzz.settings import Settings
 from shapefuzz.store import Store
 
@@ -24,6 +25,7 @@ class Corpus:
         # A campaign that is narrowed to some ops must not breed from cases with others.
         self.topic = repr((settings.scope.ops, settings.plugins))
         self.features = store.features(torch)
+        self.tried = {feature for feature in self.features if feature.startswith(TRIED)}
         self.cases = store.corpus(self.topic)
         self.pending: list[Ran] = []
         self.yields: dict[str, float] = defaultdict(float)
@@ -31,8 +33,13 @@ class Corpus:
     def reach(self, features: Iterable[str]) -> set[str]:
         new = set(features) - self.features
         self.features |= new
+        self.tried |= {feature for feature in new if feature.startswith(TRIED)}
         self.store.add_features(self.torch, new)
         return new
+
+    @property
+    def covered(self) -> int:
+        return len(self.features) - len(self.tried)
 
     def offer(self, ran: Ran) -> None:
         self.pending.append(ran)
@@ -42,7 +49,8 @@ class Corpus:
     def settle(self) -> None:
         for ran in sorted(self.pending, key=lambda ran: ran.digest):
             # Which arcs run depends on the order of sets, and so on the process.
-            new = [f for f in self.reach(ran.features) if not (self.by_count and f.startswith(ARC))]
+            ignored = (TRIED, ARC) if self.by_count else TRIED
+            new = [feature for feature in self.reach(ran.features) if not feature.startswith(ignored)]
             if new and ran.case:
                 self.cases.append((ran.kind, ran.case))
                 self.store.add_to_corpus(self.topic, ran.digest, ran.kind, ran.case)

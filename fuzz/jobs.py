@@ -2,6 +2,7 @@
 
 import hashlib
 import traceback
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import astuple, dataclass, replace
 from random import Random
@@ -13,6 +14,7 @@ from shapefuzz.branches import Tracer
 from shapefuzz.confirm import finish
 from shapefuzz.examine import Examiner
 from shapefuzz.isolation import Died, HarnessError, Send, Spent
+from shapefuzz.novelty import ingredients, novelty
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.oracles.judge import judge, undisturbed
 from shapefuzz.oracles.traits import defining, traits_of, whatever_the_op
@@ -34,6 +36,7 @@ from shapefuzz.triage import Reduction, Symptom
 
 # A prime above the number of ops: stepping by it visits each op once, and not in the order of the database.
 _STRIDE = 7919
+_CANDIDATES = 6
 
 
 @dataclass(frozen=True)
@@ -112,7 +115,8 @@ def _digest(case: Case) -> int:
 class FuzzJob:
     """Cases `start` to `stop` of a kind. Each has a seed of its own, so any of them can be drawn again.
 
-    Some are mutants of `parents`. `traced` collects arcs, and `opinfo` says that OpInfo's ops are in play.
+    Some are mutants of `parents`. `traced` collects arcs, and `opinfo` says that OpInfo's ops are in play. With
+    `tried`, each case is the one of several drawn that has the most ingredients beyond those.
     """
 
     settings: Settings
@@ -122,6 +126,7 @@ class FuzzJob:
     parents: tuple[dict[str, Any], ...] = ()
     traced: bool = False
     opinfo: bool = False
+    tried: frozenset[str] | None = None
 
     @property
     def compiles(self) -> bool:
@@ -137,6 +142,14 @@ class FuzzJob:
                 parents = [from_json(data) for data in rng.sample(self.parents, rng.randint(1, 2))]
         return Hints(without, _STRIDE * (settings.seed + settings.shard[0] * 97 + number), parents)
 
+    def _draw(self, rng: Random, number: int, reached: set[str], announce: Callable[[Case], None]) -> Case:
+        def draw() -> Case:
+            return draw_case(rng, self.kind, self.settings.scope, announce, hints=self._hints(rng, number))
+
+        if (tried := self.tried) is None:
+            return draw()
+        return max((draw() for _ in range(_CANDIDATES)), key=lambda case: novelty(case, tried, reached))
+
     def __call__(self, send: Send) -> None:
         settings = self.settings
         load_plugins(settings.plugins)
@@ -146,8 +159,7 @@ class FuzzJob:
             rng, case = Random(f"{settings.seed}/{settings.shard}/{self.kind}/{number}"), None
             try:
                 with undisturbed():
-                    hints = self._hints(rng, number)
-                    case = draw_case(rng, self.kind, settings.scope, lambda so_far: send(Running(so_far)), hints=hints)
+                    case = self._draw(rng, number, reached, lambda so_far: send(Running(so_far)))
                 send(Running(case))
                 with tracer.on() if tracer else nullcontext():
                     verdict = judge(case, settings.oracles, settings.scope.paths)
@@ -158,7 +170,7 @@ class FuzzJob:
                 continue
             sightings = tuple(Sighting.of(case, finding, earlier) for finding in verdict.first_findings())
             seen = (tracer.take() if tracer else set()).union(*(o.behaviours for o in verdict.observations))
-            features = frozenset(seen - reached)
+            features = frozenset(seen.union(ingredients(case) if self.tried is not None else ()) - reached)
             reached |= features
             earlier.append(to_json(case))
             kept = earlier[-1] if features else None

@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 from shapefuzz.branches import branch_table
+from shapefuzz.novelty import TRIED
 from shapefuzz.reports.results import Moment, Results
 from shapefuzz.standing import results_of
 from shapefuzz.store import Bucket, Store, Stored, open_store, size_of
@@ -50,7 +51,8 @@ def merge(sources: Sequence[Path], out: Path) -> Results:
             with open_store(folder) as source:
                 _absorb(target, source)
             features = target.features(target.notes().get("torch", ""))
-            target.add_moment(Moment.of(target.counts(), len(target.findings()), len(features)))
+            covered = sum(not feature.startswith(TRIED) for feature in features)
+            target.add_moment(Moment.of(target.counts(), len(target.findings()), covered))
         if target.notes().get("coverage"):
             # Arcs can be counted only against the source that they ran in.
             installed = target.notes()["torch"] == torch.__version__

@@ -18,6 +18,7 @@ _TYPICAL_JOB_SECONDS = 3.0
 # The first compile in a process takes several seconds, which a very short run cannot spare.
 _SECONDS_TO_START_COMPILING = 12.0
 _BATCHES_PER_ROUND = 32
+_SECONDS_TO_FULL_BATCHES = 400
 # Tracing arcs more than doubles a batch's time.
 _ONE_TRACED_IN = 12
 
@@ -55,9 +56,10 @@ class Schedule:
         self.batches[kind] += 1
         self.corpus.fade(kind)
         rng = Random(f"{settings.seed}/{kind}/parents {start}")
-        parents = self.corpus.parents(rng, kind) if settings.guided and KINDS[kind].mutants else ()
+        steered = settings.guided and KINDS[kind].mutants
+        parents, tried = (self.corpus.parents(rng, kind), frozenset(self.corpus.tried)) if steered else ((), None)
         sampled = settings.guided and settings.cases is None and self.batches[kind] % _ONE_TRACED_IN == 0
-        return FuzzJob(settings, kind, start, start + count, parents, settings.coverage or sampled, is_loaded())
+        return FuzzJob(settings, kind, start, start + count, parents, settings.coverage or sampled, is_loaded(), tried)
 
     def _share(self, kind: str) -> float:
         """The kind's own share, from halved to doubled by how its recent yield compares with the others'."""
@@ -105,4 +107,5 @@ class Schedule:
         affordable = self.compiling or seconds_left > _SECONDS_TO_START_COMPILING
         kinds = [k for k in self.kinds if affordable or not FuzzJob(self.settings, k, 0, 0).compiles] or self.kinds
         kind = min(kinds, key=lambda name: spent[name] / self._share(name))
-        return self._fuzz(kind, KINDS[kind].batch)
+        # Small batches at first: a short run then sees every kind, and learns from each before its next.
+        return self._fuzz(kind, round(KINDS[kind].batch * min(1, 0.35 + total / _SECONDS_TO_FULL_BATCHES)))

@@ -36,7 +36,8 @@ class Kind:
     """`share` is the kind's part of a campaign's time, and `batch` the cases in one job.
 
     One variant is drawn from each table of `variants`. `calls` weighs the changes between compiled calls.
-    `mutants` is the percentage of cases that a guided campaign breeds from its corpus.
+    `mutants` is the percentage of cases that a guided campaign breeds from its corpus; it is 0 where a case is so cheap
+    that steering costs more than it gains.
     """
 
     share: int
@@ -45,7 +46,7 @@ class Kind:
     lengths: tuple[int, ...]
     variants: tuple[Weights, ...]
     calls: Weights = field(default_factory=dict)
-    mutants: int = 30
+    mutants: int = 25
 
     @property
     def compiles(self) -> bool:

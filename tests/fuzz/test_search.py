@@ -6,11 +6,12 @@ import sys
 from pathlib import Path
 
 import torch
-from making import start, summary
+from making import case, start, summary, tensor
 
 from shapefuzz.branches import branch_table
 from shapefuzz.corpus import Corpus
 from shapefuzz.jobs import Ran
+from shapefuzz.novelty import ingredients, novelty
 from shapefuzz.settings import Settings
 from shapefuzz.store import open_store
 from shapefuzz.tally import Counts
@@ -58,3 +59,14 @@ def test_only_cases_that_reach_something_new_are_kept_and_they_outlast_the_run(t
         resumed = Corpus(store, "2.16.0", settings)
     assert [case["number"] for _, case in resumed.cases] == [0, 2]
     assert (corpus.features, resumed.features) == ({"a", "b", "c"}, set())
+
+
+def test_a_case_is_new_for_the_ops_and_variants_that_have_not_been_tried():
+    tried, other_op, other_variant = (
+        case([tensor("x0", 2, 3)], step, variant=variant)
+        for step, variant in (
+            ("v0 = x0.t()", "fake.static"), ("v0 = x0.neg()", "fake.static"), ("v0 = x0.t()", "export.strict"),
+        )
+    )  # fmt: skip
+    scores = [novelty(subject, ingredients(tried).keys()) for subject in (tried, other_op, other_variant)]
+    assert 0 == scores[0] < scores[1] < scores[2]
