@@ -71,6 +71,8 @@ def _draw_style(rng: Random, kind: str, family: str | None) -> Style:
     style = Style(dims, empty=kind in ("tensor", "compiled") and chance(rng, 11), gradients=gradients)
     if kind == "layout":
         return Style(("static",), empty=chance(rng, 10), dress=_awkward)
+    if kind == "compiled" and chance(rng, 15):
+        return replace(style, plain_layouts=True, dress=lambda rng, spec: replace(spec, view=rng.choice(VIEWS[1:])))
     if kind == "invalid":
         return Style(("static",), plain_layouts=True)
     if family:

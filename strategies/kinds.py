@@ -67,7 +67,7 @@ KINDS = {
     "unbacked": Kind(
         8, 6, {**WRAPPED, "unbacked": 60, "arithmetic": 6}, (1, 2, 3, 4),
         ({"proxy.symbolic": 4, "cached.warm": 2, "compile.marked": 3, "compile.dynamic": 2,
-          "export.nonstrict": 1, "export.decomposed": 1},),
+          "export.nonstrict": 1, "export.decomposed": 1, "fake.with_data": 2},),
         {"data": 3, "grow": 1},
     ),
     "compiled": Kind(11, 5, COMPILED, (1, 2, 3, 4, 5), (ANY_COMPILED,), {"grow": 3, "neighbour": 5, "share": 1}),

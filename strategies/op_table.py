@@ -299,6 +299,7 @@ TABLE = {
         torch.full([{count}], {counts:})
         torch._check({equality})
         torch._check({equality})
+        torch.sym_constrain_range({item}, min={int:0,1}, max={int:6,9})
         torch._check({item} <= {count})
         torch._check({item} != {count})
     """,

@@ -130,7 +130,8 @@ def outcome_of(args: list[Any], out: dict[str, Any], keep_data: bool) -> Outcome
         facts = outcome.facts[address] = read_facts(value)
         if value.is_nested:
             # The ragged size is a token that differs from one tensor to the next.
-            facts.update(size=tuple(n if type(n) is int else "ragged" for n in facts["size"]), stride=Unknown)
+            ragged = value._ragged_idx  # type: ignore[attr-defined]
+            facts.update(size=(*facts["size"][:ragged], "ragged", *facts["size"][ragged + 1 :]), stride=Unknown)
         fake = facts["type"] == "FakeTensor"
         if facts["type"] == "Parameter" or (fake and not keep_data):
             facts["type"] = "Tensor"

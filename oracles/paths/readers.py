@@ -11,7 +11,7 @@ import torch
 from torch._dynamo.source import LocalSource
 from torch._guards import detect_fake_mode
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
-from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP, statically_known_true
+from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP, statically_known_false, statically_known_true
 from torch.utils._python_dispatch import TorchDispatchMode, is_traceable_wrapper_subclass
 from torch.utils._pytree import tree_leaves
 from torch.utils._sympy.printers import PythonPrinter
@@ -118,7 +118,8 @@ def wrong_sources(trace: Trace, args: list[Any]) -> list[str]:
         found = [read_source(s, args) for s in env.var_to_sources.get(symbol, []) if not s.is_ephemeral()]
         if set(found) != {hints[symbol]}:
             wrong.append(f"{symbol} is {hints[symbol]}, its sources give {found}")
-    return wrong
+    bound = {} if any(map(inner_tensors, args)) else env.bind_symbols(trace.args, args)
+    return wrong + [f"{s} is {hints[s]}, bind_symbols gives {n}" for s, n in bound.items() if hints.get(s, n) != n]
 
 
 def same_storage(a: torch.Tensor, b: torch.Tensor) -> bool:
@@ -154,7 +155,7 @@ def value_range(number: Any) -> tuple[float, float]:
     if not isinstance(number, SYMBOLIC):
         return number, number
     if isinstance(number, torch.SymBool):
-        return int(statically_known_true(number)), int(not statically_known_true(torch.sym_not(number)))
+        return int(statically_known_true(number)), int(not statically_known_false(number))
     bounds = number.node.shape_env.bound_sympy(number.node.expr)
     return (float(bounds.lower), float(bounds.upper)) if bounds else (float("-inf"), float("inf"))
 

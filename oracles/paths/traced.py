@@ -86,11 +86,18 @@ def fake_symbolic(program: Program, args: list[Any], dims: Dims) -> Trace:
     return run_symbolic(program, mode, symbolic_fakes(mode, args, dims))
 
 
+def fake_with_data(program: Program, args: list[Any], dims: Dims) -> Trace:
+    """As draft export runs it: real values ride along, and answer what depends on data."""
+    with torch._functorch.config.patch(fake_tensor_propagate_real_tensors=True):
+        return fake_symbolic(program, args, dims)
+
+
 def fake_cuda(program: Program, args: list[Any], dims: Dims, cache: bool = False) -> Trace:
     mode = fake_mode(cache)
     fakes = symbolic_fakes(mode, args, dims)
     for fake in filter(torch.is_tensor, fakes):
-        fake.fake_device = torch.device("cuda:0")
+        # A 0-d tensor may stay on the CPU beside cuda ones.
+        fake.fake_device = torch.device("cuda:0" if fake.dim() or fake is fakes[0] else "cpu")
     warm_up(program, mode, fakes)
     return run_symbolic(program, mode, fakes)
 

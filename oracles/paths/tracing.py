@@ -98,7 +98,7 @@ class _Prober:
             elif path_of(self.observation.variant) != "proxy":
                 wanted.append(("input nodes", f"input_nodes(args, {address})", address))
                 wanted.append(("expressions", f"expressions({address})", address))
-            if self.observation.has_unbacked and isinstance(value, torch.Tensor):
+            if self.observation.has_unbacked and isinstance(value, torch.Tensor) and not value.is_nested:
                 wanted.append(("size ranges", f"[value_range(size) for size in {address}.shape]", address))
         for aspect, expression, subject in wanted:
             try:

@@ -49,6 +49,12 @@ def test_an_error_that_other_data_avoids_is_no_leniency():
     assert (verdict.findings, verdict.observations[0].inconclusive) == ([], "eager's error: depends on data")
 
 
+def test_only_the_ragged_size_of_a_jagged_tensor_is_left_out():
+    inputs = [tensor("x0", 7, 5), tensor("x1", 4, dtype="int64", values=[0, 2, 4, 7])]
+    verdict = judge(case(inputs, "v0 = torch.nested.nested_tensor_from_jagged(x0, x1)"), probing=False)
+    assert verdict.observations[0].samples[0].got.facts["out['v0']"]["size"] == (3, "ragged", 5)
+
+
 def test_probes_come_up_to_the_edge_of_a_guard():
     samples = judge(case(X, "v0 = x0.t() if x0.size(0) < 19 else x0")).observations[0].samples
     assert max(sample.call[0].sizes[0] for sample in samples) == 18
