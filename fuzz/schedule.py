@@ -18,6 +18,7 @@ _TYPICAL_JOB_SECONDS = 3.0
 # The first compile in a process takes several seconds, which a very short run cannot spare.
 _SECONDS_TO_START_COMPILING = 12.0
 _BATCHES_PER_ROUND = 32
+_BATCHES_TO_JUDGE = 4
 _SECONDS_TO_FULL_BATCHES = 400
 # Tracing arcs more than doubles a batch's time.
 _ONE_TRACED_IN = 12
@@ -61,12 +62,17 @@ class Schedule:
         sampled = settings.guided and settings.cases is None and self.batches[kind] % _ONE_TRACED_IN == 0
         return FuzzJob(settings, kind, start, start + count, parents, settings.coverage or sampled, is_loaded(), tried)
 
+    def _rate(self, kind: str) -> float:
+        per_batch = self.seconds[kind] / self.batches[kind] if self.settings.cases is None else 1
+        return self.corpus.yields[kind] / max(per_batch, 0.5)
+
     def _share(self, kind: str) -> float:
         """The kind's own share, from halved to doubled by how its recent yield compares with the others'."""
-        yields = [self.corpus.yields[name] for name in self.kinds]
-        if not self.settings.guided or not any(yields) or not self.batches[kind]:
+        # Everything is new to the first batches, whichever kind they are of.
+        if not self.settings.guided or min(self.batches[name] for name in self.kinds) < _BATCHES_TO_JUDGE:
             return KINDS[kind].share
-        return KINDS[kind].share * min(2, max(0.5, self.corpus.yields[kind] * len(yields) / sum(yields)))
+        mean = sum(map(self._rate, self.kinds)) / len(self.kinds)
+        return KINDS[kind].share * (min(2, max(0.5, self._rate(kind) / mean)) if mean else 1)
 
     def _triage(self, again: bool, dear: bool = False) -> TriageJob | None:
         sighting = self.backlog.take(again, dear)
