@@ -3,6 +3,7 @@
 import dis
 import re
 import traceback
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -152,7 +153,8 @@ def describe(error: Exception, case: Case) -> Failure:
     site = next((name for name in reversed(in_torch) if not _PLUMBING.fullmatch(name)), "")
     if isinstance(root, RecursionError) and in_torch:
         # Where the stack runs out depends on how deep it began.
-        site = min(name for name in set(in_torch) if in_torch.count(name) * 2 > max(map(in_torch.count, set(in_torch))))
+        counts = Counter(name for name in in_torch if not _PLUMBING.fullmatch(name))
+        site = min((name for name, count in counts.items() if count * 2 > max(counts.values())), default="")
     # Dynamo words some failures of the fake call as "unsupported"; then the cause decides.
     judged = [link for link in chain if link is root or "when making fake tensor call" not in str(link)]
     declared = [_DECLARED.get(kind.__name__) for link in reversed(judged) for kind in type(link).__mro__]

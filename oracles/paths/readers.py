@@ -118,7 +118,8 @@ def wrong_sources(trace: Trace, args: list[Any]) -> list[str]:
         found = [read_source(s, args) for s in env.var_to_sources.get(symbol, []) if not s.is_ephemeral()]
         if set(found) != {hints[symbol]}:
             wrong.append(f"{symbol} is {hints[symbol]}, its sources give {found}")
-    bound = {} if any(map(inner_tensors, args)) else env.bind_symbols(trace.args, args)
+    bindable = [None if type(fake) is int or inner_tensors(fake) else fake for fake in trace.args]
+    bound = env.bind_symbols(bindable, args)
     return wrong + [f"{s} is {hints[s]}, bind_symbols gives {n}" for s, n in bound.items() if hints.get(s, n) != n]
 
 

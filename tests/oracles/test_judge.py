@@ -55,6 +55,11 @@ def test_only_the_ragged_size_of_a_jagged_tensor_is_left_out():
     assert verdict.observations[0].samples[0].got.facts["out['v0']"]["size"] == (3, "ragged", 5)
 
 
+@pytest.mark.parametrize("variant", ["fake.static", "fake.symbolic", "proxy.fake"])
+def test_an_int_argument_is_no_fault(variant):
+    assert serious(case([*X, {"name": "n1", "value": 2}], "v0 = x0.mul(n1)", variant=variant)) == []
+
+
 def test_probes_come_up_to_the_edge_of_a_guard():
     samples = judge(case(X, "v0 = x0.t() if x0.size(0) < 19 else x0")).observations[0].samples
     assert max(sample.call[0].sizes[0] for sample in samples) == 18
