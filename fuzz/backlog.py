@@ -3,12 +3,16 @@
 import math
 from collections import defaultdict
 
-from shapefuzz.jobs import Sighting
+from shapefuzz.messages import Sighting
 from shapefuzz.oracles.finding import Severity
+from shapefuzz.oracles.judge import ORACLES
 from shapefuzz.oracles.traits import defining
 from shapefuzz.reports.catalogue import catalogue
 from shapefuzz.reports.report import Report
+from shapefuzz.reports.reproducer import DEATHS
+from shapefuzz.settings import Settings
 from shapefuzz.store import Bucket, Store, size_of
+from shapefuzz.strategies.codec import loadable
 from shapefuzz.strategies.op_table import PLAINEST_OPS
 
 # Lowest cost first. The rest are added to these, so a flood of one severity cannot starve the next.
@@ -38,13 +42,23 @@ def _explains(report: Report, sighting: Sighting) -> bool:
     )
 
 
+def _can_show(settings: Settings, sighting: Sighting) -> bool:
+    symptom = sighting.symptom
+    oracles = (*(settings.oracles or ORACLES), "errors" if symptom.aspect in DEATHS else "")
+    return symptom.path in ("", *settings.scope.paths) and symptom.oracle in oracles and bool(loadable(sighting.case))
+
+
 class Backlog:
-    def __init__(self, store: Store, torch: str, use_catalogue: bool) -> None:
+    def __init__(self, store: Store, torch: str, settings: Settings) -> None:
         self.store, self.torch = store, torch
-        self.known = [bug for bug in catalogue().values() if use_catalogue and bug.affects(torch)]
+        self.known = [bug for bug in catalogue().values() if settings.use_catalogue and bug.affects(torch)]
         self.buckets = {key: bucket for (key, release), bucket in store.buckets().items() if release == torch}
         self.group_costs: dict[str, float] = defaultdict(float)
         self.taken: set[str] = set()
+        # These stay in the store for a run with the paths, oracles and plugins to show them.
+        self.out_of_reach = {
+            key for key, bucket in self.buckets.items() if bucket.sighting and not _can_show(settings, bucket.sighting)
+        }
         self.changed: set[str] = set()
         self.found: list[Report] = []
         self._resemblance: dict[str, float] = {}
@@ -93,7 +107,7 @@ class Backlog:
         due = [
             key
             for key, bucket in self.buckets.items()
-            if bucket.sighting and key not in self.taken
+            if bucket.sighting and key not in self.taken and key not in self.out_of_reach
             if not bucket.triaged or (again and bucket.seen >= 8**bucket.triaged)
         ]  # fmt: skip
         if not due:

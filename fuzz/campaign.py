@@ -16,13 +16,16 @@ from shapefuzz.baseline import Accepted, read_baseline
 from shapefuzz.branches import branch_table
 from shapefuzz.corpus import Corpus
 from shapefuzz.isolation import HarnessError, Spent
-from shapefuzz.jobs import Job, Ran, Rechecked, RecheckJob, Sighting, Triaged, TriageJob
+from shapefuzz.jobs import Job, RecheckJob, TriageJob
+from shapefuzz.messages import Ran, Rechecked, Sighting, Triaged
+from shapefuzz.novelty import count_reached
 from shapefuzz.reports.report import Report
 from shapefuzz.reports.results import Event, Finished, Found, Listener, Moment, Progress, Results
 from shapefuzz.schedule import Schedule, activity
 from shapefuzz.settings import Settings
 from shapefuzz.standing import entry_of, results_of
 from shapefuzz.store import Store, Stored, now, open_store
+from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.opinfo import Harvest
 from shapefuzz.tally import Counts
 from shapefuzz.workers import LocalPool, Pool, Retry
@@ -42,10 +45,11 @@ class Campaign:
         self.settings, self.store, self.baseline, self.listeners = settings, store, baseline, listeners
         self.torch = str(torch.__version__)
         self.findings = store.findings()
-        self.backlog = Backlog(store, self.torch, settings.use_catalogue)
+        self.backlog = Backlog(store, self.torch, settings)
         self.corpus = Corpus(store, self.torch, settings)
         self.schedule = Schedule(settings, self.backlog, self.corpus, self._confirmed)
-        self.coverage: dict[str, tuple[int, int]] = {}
+        notes = store.notes()
+        self.coverage = notes.get("coverage", {}) if notes.get("torch") == self.torch else {}
         self.totals, self.unsaved = store.counts(), Counts()
         self.harness_errors: list[str] = []
         self.stale: list[str] = []
@@ -87,8 +91,10 @@ class Campaign:
         saved = shown = 0.0
         try:
             while not self.stopped and (left := deadline - time.monotonic()) > 0:
-                if harvest.collect(wait=settings.cases is not None):
-                    self.schedule.kinds = settings.scope.kinds()
+                self._take_in(harvest)
+                if harvest.process and settings.cases is not None:
+                    time.sleep(0.1)
+                    continue
                 while pool.idle and not self.stopped and (job := self.schedule.next(pool.jobs, left)):
                     pool.submit(job)
                 if pool.idle and not pool.jobs:
@@ -115,6 +121,13 @@ class Campaign:
         results = results_of(self.store)
         self._emit(Finished(results))
         return results
+
+    def _take_in(self, harvest: Harvest) -> None:
+        try:
+            if harvest.collect(wait=False):
+                self.schedule.kinds = self.settings.scope.kinds()
+        except UsageError as error:  # The run goes on with the core ops, and ends with status 2.
+            self.harness_errors.append(str(error))
 
     def _receive(self, job: Job, message: Any) -> None:
         match message:
@@ -179,7 +192,7 @@ class Campaign:
         self.totals.update(self.unsaved)
         self.unsaved = Counter()
         self.backlog.save()
-        self.store.add_moment(Moment.of(self.totals, len(self.findings), self.corpus.covered))
+        self.store.add_moment(Moment.of(self.totals, len(self.findings), count_reached(self.corpus.features)))
         settings = self.settings
         notes = {
             "torch": self.torch, "seed": settings.seed, "plugins": settings.plugins, "fail_on": settings.fail_on,

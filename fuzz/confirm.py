@@ -34,6 +34,7 @@ def finish(
     use_catalogue: bool,
     confirmed: frozenset[str] = frozenset(),
     spent: Callable[[float], None] = lambda seconds: None,
+    stop_early: bool = True,
 ) -> Report:
     """Reduce, look the finding up in the catalogue, write its script, and run that."""
 
@@ -43,7 +44,7 @@ def finish(
         return replace(report, id=bug.key, known=bug.key, case=_naming(report.case, bug.key)) if bug else report
 
     # In a longer program, an earlier step may yet turn out to be the cause.
-    reduction.run(lambda: len(reduction.case.steps) <= 2 and current().id in confirmed)
+    reduction.run(lambda: stop_early and len(reduction.case.steps) <= 2 and current().id in confirmed)
     report = current()
     if report.id in confirmed:
         return report

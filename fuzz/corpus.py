@@ -6,7 +6,7 @@ from random import Random
 from typing import Any
 
 from shapefuzz.branches import ARC
-from shapefuzz.jobs import Ran
+from shapefuzz.messages import Ran
 from shapefuzz.novelty import TRIED
 from shapefuzz.settings import Settings
 from shapefuzz.store import Store
@@ -36,10 +36,6 @@ class Corpus:
         self.tried |= {feature for feature in new if feature.startswith(TRIED)}
         self.store.add_features(self.torch, new)
         return new
-
-    @property
-    def covered(self) -> int:
-        return len(self.features) - len(self.tried)
 
     def offer(self, ran: Ran) -> None:
         self.pending.append(ran)

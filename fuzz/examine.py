@@ -14,7 +14,7 @@ from shapefuzz.isolation import Died, HarnessError, Limits, Send, run_child
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.oracles.judge import Verdict, judge
 from shapefuzz.plugins import load_plugins
-from shapefuzz.strategies.case import PATHS, Case, path_of
+from shapefuzz.strategies.case import PATHS, Case, compiles
 from shapefuzz.strategies.codec import from_json
 
 
@@ -109,7 +109,7 @@ class Examiner:
 
 
 def is_compiled(case: Case) -> bool:
-    return any(path_of(variant) in ("compile", "export") for variant in case.variants)
+    return any(map(compiles, case.variants))
 
 
 _WARM_UP = {

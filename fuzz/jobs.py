@@ -1,10 +1,11 @@
-"""The jobs that workers do, and the messages that they send back."""
+"""The jobs that workers do."""
 
 import hashlib
 import traceback
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
-from dataclasses import astuple, dataclass, replace
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
 from random import Random
 from typing import Any
 
@@ -14,23 +15,20 @@ from shapefuzz.branches import Tracer
 from shapefuzz.confirm import finish
 from shapefuzz.examine import Examiner
 from shapefuzz.isolation import Died, HarnessError, Send, Spent
+from shapefuzz.messages import Ran, Rechecked, Running, Sighting, Triaged
 from shapefuzz.novelty import ingredients, novelty
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.oracles.judge import judge, undisturbed
-from shapefuzz.oracles.traits import defining, traits_of, whatever_the_op
 from shapefuzz.plugins import load_plugins
-from shapefuzz.program_edits import only_what_feeds
 from shapefuzz.reports.report import Report, report_of
 from shapefuzz.reports.reproducer import DEATHS
 from shapefuzz.settings import Settings
-from shapefuzz.strategies.case import ALL_VARIANTS, Case, path_of
+from shapefuzz.strategies.case import Case, compiles, path_of
 from shapefuzz.strategies.chance import chance
-from shapefuzz.strategies.codec import from_json, pretty, to_json
+from shapefuzz.strategies.codec import from_json, loadable, pretty, to_json
 from shapefuzz.strategies.drawing import Hints, draw_case
-from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.kinds import KINDS
-from shapefuzz.strategies.subclasses import FAMILIES
-from shapefuzz.strategies.syntax import mutates, op_name
+from shapefuzz.strategies.syntax import op_name
 from shapefuzz.tally import Counts, tally
 from shapefuzz.triage import Reduction, Symptom
 
@@ -39,72 +37,8 @@ _STRIDE = 7919
 _CANDIDATES = 6
 
 
-@dataclass(frozen=True)
-class Sighting:
-    """An unreduced finding. Cases travel as JSON; `earlier` ran before it in the same process.
-
-    `traits` are those of the steps that feed the finding, so they include what its reduced form will have.
-    """
-
-    symptom: Symptom
-    traits: tuple[str, ...]
-    case: dict[str, Any]
-    earlier: tuple[dict[str, Any], ...] = ()
-
-    @property
-    def bucket(self) -> str:
-        """Sightings that share this are probably one bug."""
-        return "|".join(map(str, (*astuple(self.symptom), *defining(self.traits))))
-
-    @property
-    def group(self) -> str:
-        """Buckets that differ only in the op, or in traits other than the subclass. They may be one bug too."""
-        families = tuple(trait for trait in self.traits if trait in FAMILIES)
-        return replace(self, symptom=replace(self.symptom, op=""), traits=families).bucket
-
-    @property
-    def dear(self) -> bool:
-        """Whether triage may have to compile, which takes ten times as long. A death has no path yet."""
-        return self.symptom.path in ("compile", "export", "")
-
-    @classmethod
-    def of(cls, case: Case, finding: Finding, earlier: list[dict[str, Any]]) -> "Sighting":
-        mutation = any(mutates(step.code) for step in case.steps)
-        feeding = only_what_feeds(case, finding.step) if finding.step and not mutation else case
-        alone = replace(case, variants=(finding.variant,)) if finding.variant in ALL_VARIANTS else case
-        symptom = Symptom.of(case, finding)
-        symptom = replace(symptom, op="") if whatever_the_op(case, finding) else symptom
-        return cls(symptom, traits_of(feeding, finding), to_json(alone), tuple(earlier[-30:]))
-
-
-@dataclass(frozen=True)
-class Running:
-    """The case that a death would be put down to."""
-
-    case: Case
-
-
-@dataclass(frozen=True)
-class Ran:
-    """`features` are the arcs and behaviours that are new to the job; if there are any, the case comes along."""
-
-    digest: int
-    counts: Counts
-    sightings: tuple[Sighting, ...]
-    kind: str = ""
-    features: frozenset[str] = frozenset()
-    case: dict[str, Any] | None = None
-
-
-@dataclass(frozen=True)
-class Triaged:
-    report: Report
-
-
-@dataclass(frozen=True)
-class Rechecked:
-    id: str
-    still_fails: bool
+def _announce(send: Send, number: int, case: Case) -> None:
+    send(Running(case, number))
 
 
 def _digest(case: Case) -> int:
@@ -113,7 +47,7 @@ def _digest(case: Case) -> int:
 
 @dataclass(frozen=True)
 class FuzzJob:
-    """Cases `start` to `stop` of a kind. Each has a seed of its own, so any of them can be drawn again.
+    """Cases `start` to `stop` of a kind. Each has a seed of its own, so the rest can go on after a death.
 
     Some are mutants of `parents`. `traced` collects arcs, and `opinfo` says that OpInfo's ops are in play. With
     `tried`, each case is the one of several drawn that has the most ingredients beyond those.
@@ -130,16 +64,14 @@ class FuzzJob:
 
     @property
     def compiles(self) -> bool:
-        return KINDS[self.kind].compiles and bool({"compile", "export"} & set(self.settings.scope.paths))
+        return KINDS[self.kind].compiles and any(map(compiles, self.settings.scope.paths))
 
     def _hints(self, rng: Random, number: int) -> Hints:
         settings, kind = self.settings, KINDS[self.kind]
         batch = Random(f"{settings.seed}/{settings.shard}/{self.kind}/batch {number // kind.batch}")
         without = frozenset(group for group in kind.steps if chance(batch, 50)) if chance(batch, 50) else frozenset()
-        parents: list[Case] = []
-        if self.parents and chance(rng, kind.mutants):
-            with suppress(UsageError):  # A case of another release may name an op that this one lacks.
-                parents = [from_json(data) for data in rng.sample(self.parents, rng.randint(1, 2))]
+        chosen = rng.sample(self.parents, rng.randint(1, 2)) if self.parents and chance(rng, kind.mutants) else []
+        parents = list(filter(None, map(loadable, chosen)))
         return Hints(without, _STRIDE * (settings.seed + settings.shard[0] * 97 + number), parents)
 
     def _draw(self, rng: Random, number: int, reached: set[str], announce: Callable[[Case], None]) -> Case:
@@ -159,8 +91,8 @@ class FuzzJob:
             rng, case = Random(f"{settings.seed}/{settings.shard}/{self.kind}/{number}"), None
             try:
                 with undisturbed():
-                    case = self._draw(rng, number, reached, lambda so_far: send(Running(so_far)))
-                send(Running(case))
+                    case = self._draw(rng, number, reached, partial(_announce, send, number))
+                _announce(send, number, case)
                 with tracer.on() if tracer else nullcontext():
                     verdict = judge(case, settings.oracles, settings.scope.paths)
             except MemoryError:
@@ -201,7 +133,7 @@ class TriageJob:
         load_plugins(self.settings.plugins)
         forking = replace(self.settings.examiner, beat=lambda: send("alive"))
         symptom, case = self.sighting.symptom, from_json(self.sighting.case)
-        after_others = replace(case, history=tuple(from_json(data) for data in self.sighting.earlier))
+        after_others = replace(case, history=tuple(filter(None, map(loadable, self.sighting.earlier))))
         for candidate in dict.fromkeys((case, after_others)):
             finding = next((f for f in forking(candidate).findings if symptom.shown_by(candidate, f)), None)
             if finding:
@@ -214,7 +146,9 @@ class TriageJob:
         examiner = forking if careful else replace(forking, limits=None)
         reduction = Reduction(candidate, finding, examiner)
         limits, use_catalogue = self.settings.limits, self.settings.use_catalogue
-        send(Triaged(finish(reduction, limits, use_catalogue, self.confirmed, lambda seconds: send(Spent(seconds)))))
+        # What is confirmed by now depends on timing, which must have no say in a run by counts.
+        early = self.settings.cases is None
+        send(Triaged(finish(reduction, limits, use_catalogue, self.confirmed, lambda cpu: send(Spent(cpu)), early)))
 
 
 def unrepeatable(case: Case, symptom: Symptom) -> Report:
@@ -245,11 +179,8 @@ class RecheckJob:
         load_plugins(self.settings.plugins)
         examine = Examiner(limits=self.settings.limits, beat=lambda: send("alive"))
         for identifier, data in self.cases:
-            try:
-                case = from_json(data)
-            except UsageError:  # It needs a plugin that this run does not have.
-                continue
-            status = examine.replay(case, data.get("finding")).status
+            case = loadable(data)
+            status = examine.replay(case, data.get("finding")).status if case else "ERROR"
             if status != "ERROR":
                 send(Rechecked(identifier, status == "FAILS"))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from shapefuzz.branches import branch_table
-from shapefuzz.novelty import TRIED
+from shapefuzz.novelty import count_reached
 from shapefuzz.reports.results import Moment, Results
 from shapefuzz.standing import results_of
 from shapefuzz.store import Bucket, Store, Stored, open_store, size_of
@@ -37,6 +37,7 @@ def _absorb(target: Store, source: Store) -> None:
     notes, theirs_notes = target.notes(), source.notes()
     for key, value in theirs_notes.items():
         merged = list(dict.fromkeys([*notes.get(key, []), *value])) if isinstance(value, list) else value
+        merged = merged or notes.get(key, value) if key == "coverage" else merged
         target.put_note(key, None if key == "seed" and notes.get(key, value) != value else merged)
 
 
@@ -51,7 +52,7 @@ def merge(sources: Sequence[Path], out: Path) -> Results:
             with open_store(folder) as source:
                 _absorb(target, source)
             features = target.features(target.notes().get("torch", ""))
-            covered = sum(not feature.startswith(TRIED) for feature in features)
+            covered = count_reached(features)
             target.add_moment(Moment.of(target.counts(), len(target.findings()), covered))
         if target.notes().get("coverage"):
             # Arcs can be counted only against the source that they ran in.

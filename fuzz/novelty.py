@@ -28,3 +28,8 @@ def novelty(case: Case, *tried: Set[str]) -> float:
     """For the time that the case will take, which grows with its steps."""
     new = sum(weight for name, weight in ingredients(case).items() if not any(name in names for names in tried))
     return new / (3 + len(case.steps))
+
+
+def count_reached(features: Set[str]) -> int:
+    """The arcs and behaviours among a campaign's features."""
+    return sum(not feature.startswith(TRIED) for feature in features)

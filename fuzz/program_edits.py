@@ -33,7 +33,7 @@ def with_steps(case: Case, steps: Iterable[Step]) -> Case:
             kept.append(step)
             defined.add(step.name)
     outputs = tuple(name for name in case.outputs if name in defined)
-    if not outputs and kept and kept[-1].region != "paused" and "_check(" not in kept[-1].code:
+    if not outputs and kept and kept[-1].returnable:
         outputs = (kept[-1].name,)
     used = {*outputs, *(name for step in kept for name in names_in(step.code))}
     for spec in (spec for call in case.calls for spec in tensors_of(call[::-1])):

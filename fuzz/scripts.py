@@ -2,6 +2,7 @@
 
 import os
 import select
+import signal
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,7 @@ from shapefuzz.isolation import die_with_parent
 from shapefuzz.strategies.errors import UsageError
 
 _SERVER = Path(__file__).with_name("script_server.py")
+_SECONDS_TO_START = 120
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,10 @@ class ScriptRunner:
             Path(folder, "repro.py").write_text(script, encoding="utf-8")
             with suppress(BrokenPipeError):
                 os.write(self.server.stdin.fileno(), f"{int(seconds) + 1} {folder}\n".encode())
+            deadline = time.monotonic() + seconds + _SECONDS_TO_START
             while not Path(folder, "status").exists():
+                if time.monotonic() > deadline:
+                    return ScriptRun(-signal.SIGKILL, "Timeout: the process that watched the script is gone", 0, "")
                 if self.stopped:
                     raise UsageError(f"{self.python} stopped; it has to be Python 3.11 or newer, with torch")
                 beat()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shapefuzz.campaign import Campaign
-from shapefuzz.jobs import Sighting
+from shapefuzz.messages import Sighting
 from shapefuzz.reports.report import Report
 from shapefuzz.reports.reproducer import without_plugins
 from shapefuzz.reports.results import Event, Found

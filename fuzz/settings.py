@@ -13,6 +13,7 @@ from shapefuzz.strategies.case import PATHS
 from shapefuzz.strategies.errors import UsageError, require_known
 from shapefuzz.strategies.kinds import Scope
 from shapefuzz.strategies.opinfo import load_opinfo
+from shapefuzz.strategies.ops import OPS
 from shapefuzz.strategies.subclasses import FAMILIES
 
 
@@ -48,7 +49,8 @@ class Settings:
                 require_known(what, name, known)
         if self.scope.backend:
             require_known("backend", self.scope.backend, torch._dynamo.list_backends(exclude_tags=()))
-        if self.scope.ops:
+        # A timed run takes OpInfo in when it is ready, unless a name may mean nothing without it.
+        if not set(self.scope.ops) <= {op.name for op in OPS}:
             load_opinfo()
         if not self.scope.kinds():
             raise UsageError("nothing to run: choose a path to compare with real, and ops that it can take")

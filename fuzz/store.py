@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from shapefuzz.jobs import Sighting
+from shapefuzz.messages import Sighting
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.reports.report import Report
 from shapefuzz.reports.results import Moment

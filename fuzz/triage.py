@@ -113,7 +113,7 @@ class Reduction:
         steps = self.case.steps
         names = [step.name for step in steps]
         earlier = steps[: names.index(self.finding.step) if self.finding.step in names else -1]
-        outputs = tuple(step.name for step in earlier if step.region != "paused" and "_check(" not in step.code)
+        outputs = tuple(step.name for step in earlier if step.returnable)
         if not outputs or self.finding.aspect in DEATHS:
             return False
         variants = [v for v in self._lower_variants() if v in ("fake.static", "fake.symbolic")]

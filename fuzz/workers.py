@@ -7,7 +7,8 @@ from typing import Any, Protocol
 
 from shapefuzz.examine import warm_up
 from shapefuzz.isolation import Child, Died, HarnessError
-from shapefuzz.jobs import FuzzJob, Job, Ran, Running, ran_until_death
+from shapefuzz.jobs import FuzzJob, Job, ran_until_death
+from shapefuzz.messages import Ran, Running
 from shapefuzz.scripts import own_runner
 from shapefuzz.strategies.case import Case
 from shapefuzz.strategies.opinfo import load_opinfo
@@ -37,6 +38,7 @@ class Worker:
     job: Job
     child: Child
     running: Case | None = None
+    number: int = -1
     done: list[Case] = field(default_factory=list)
 
     @classmethod
@@ -50,8 +52,8 @@ class Worker:
     def messages(self, timeout: float = 0) -> Iterator[Any]:
         for message in self.child.messages(timeout):
             match message:
-                case Running(case):
-                    self.running = case
+                case Running(case, number):
+                    self.running, self.number = case, number
                 case Died():
                     yield from self._after(message)
                 case "alive":
@@ -69,7 +71,7 @@ class Worker:
                 yield ran_until_death(died, self.running, self.done)
             elif died.how != "out of memory":
                 yield HarnessError(f"a worker died outside any case: {died.how}")
-            if (start := job.start + len(self.done) + 1) < job.stop:
+            if (start := max(job.start, self.number) + 1) < job.stop:
                 yield Retry(replace(job, start=start))
         elif not job.isolated:
             yield Retry(replace(job, isolated=True))

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from shapefuzz.oracles.compare import METADATA, SHAPE, differences, from_difference, is_inner, real_samples
 from shapefuzz.oracles.finding import Finding
 from shapefuzz.oracles.paths.observation import Observation
+from shapefuzz.strategies.case import compiles
 
 
 def promised_by(observation: Observation) -> tuple[str, ...]:
     """The facts that a variant has to get right."""
     if observation.variant == "compile.in_fake_mode":
         return SHAPE
-    if observation.variant.startswith(("compile", "export")):
+    if compiles(observation.variant):
         # Where in its storage a fresh result starts is the compiler's choice, and so are lazy bits.
         return ("type", *SHAPE, "stride", "device", "requires_grad")
     return METADATA

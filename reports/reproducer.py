@@ -8,7 +8,7 @@ from textwrap import indent
 from shapefuzz.oracles.finding import Finding, Side
 from shapefuzz.oracles.paths.variants import function_of, parameters_of
 from shapefuzz.reports.inline import names_used, support_for
-from shapefuzz.strategies.case import Arguments, Case, path_of
+from shapefuzz.strategies.case import Arguments, Case, compiles, path_of
 from shapefuzz.strategies.lift import EXTERNALS, class_sources, dims_of, inputs_source, program_source
 
 DEATHS = ("segfault", "abort", "hang", "out of memory", "exit")
@@ -111,7 +111,7 @@ def reproducer(case: Case, finding: Finding, title: str, plugins: Sequence[str] 
     functions, main = [], []
     for number, earlier in enumerate(case.history, start=1):
         for variant in earlier.variants:
-            stage = "call" if path_of(variant) in ("compile", "export") else "trace"
+            stage = "call" if compiles(variant) else "trace"
             name = f"earlier_{number}_{function_of(variant).__name__}"
             functions.append(script.function(name, earlier, Side(stage, variant, earlier.inputs)))
             main.append(f"attempt({name})")

@@ -57,7 +57,7 @@ class Results:
 
     @property
     def coverage(self) -> dict[str, int]:
-        """Empty unless the last run had `--coverage`."""
+        """Empty unless a run on this release had `--coverage`."""
         totals = map(sum, zip(*self.coverage_by_file.values(), strict=True))
         return dict(zip(("covered_branches", "branches"), totals, strict=False))
 

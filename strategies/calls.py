@@ -1,6 +1,7 @@
 """What surrounds a drawn program: the twin that warms the cache, and the calls of a compiled function."""
 
 import ast
+import math
 from dataclasses import replace
 from random import Random
 
@@ -35,8 +36,10 @@ def near_twin(rng: Random, case: Case) -> Case:
 
 def _lookalike(rng: Random, node: ast.expr) -> ast.expr | None:
     """1, 1.0 and True hash alike, which is what a cache key can get wrong."""
-    if isinstance(node, ast.Constant) and isinstance(node.value, int | float) and chance(rng, 50):
-        value = node.value
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow | ast.LShift):
+        return node  # The grammar has rules for exponents.
+    value = node.value if isinstance(node, ast.Constant) else None
+    if isinstance(value, int | float) and math.isfinite(value) and chance(rng, 50):
         return ast.Constant(rng.choice((float(value), int(value), bool(value), int(value) + 1)))
     return None
 

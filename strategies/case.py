@@ -34,6 +34,10 @@ def path_of(variant: str) -> str:
     return variant.partition(".")[0]
 
 
+def compiles(variant_or_path: str) -> bool:
+    return path_of(variant_or_path) in ("compile", "export")
+
+
 class Given(tuple[float, ...]):
     """The first values of a user's own tensor. All of them are in the lifter's external `name`."""
 
@@ -85,6 +89,10 @@ class Step:
     name: str
     code: str
     region: str | None = None
+
+    @property
+    def returnable(self) -> bool:
+        return self.region != "paused" and "_check(" not in self.code
 
     def __str__(self) -> str:
         return f"{f'with {self.region}: ' if self.region else ''}{self.name} = {self.code}"

@@ -149,6 +149,14 @@ def from_json(data: Any, *, depth: int = 0) -> Case:
     return Case(inputs, tuple(steps), outputs, variants, backend, probes, twin, earlier)
 
 
+def loadable(data: Any) -> Case | None:
+    """None for a stored case that needs a plugin, or an op of another release, that this run lacks."""
+    try:
+        return from_json(data)
+    except UsageError:
+        return None
+
+
 def _typed(value: Any, kind: type[T], what: str) -> T:
     if type(value) is not kind:
         found = "missing" if value is None else f"{type(value).__name__} {str(value)[:30]!r}"

@@ -159,7 +159,7 @@ class Draft:
         if not self.steps:
             self.steps.append(Step("v0", f"{self.inputs[0].name}.dim()"))
         used = ancestors(self.steps, (step.name for step in self.steps))
-        outputs = tuple(s.name for s in self.steps if s.region != "paused" and "_check(" not in s.code)
+        outputs = tuple(s.name for s in self.steps if s.returnable)
         return Case(tuple(spec for spec in self.inputs if spec.name in used), tuple(self.steps), outputs)
 
 

@@ -8,14 +8,14 @@ from random import Random
 import torch
 
 from shapefuzz.strategies.calls import near_twin, with_later_calls
-from shapefuzz.strategies.case import VIEWS, Case, Input, path_of
+from shapefuzz.strategies.case import VIEWS, Case, Input, Step, compiles
 from shapefuzz.strategies.chance import chance, weighted
 from shapefuzz.strategies.draft import DTYPE_WEIGHTS, Draft, Style, draw_sizes
 from shapefuzz.strategies.kinds import COMPILE_VARIANTS, DIM_STYLES, FAMILY_STEPS, KINDS, Kind, Scope
 from shapefuzz.strategies.layout import LAYOUTS, laid_out
 from shapefuzz.strategies.mutation import graft
+from shapefuzz.strategies.op_table import GROUP_REGIONS
 from shapefuzz.strategies.operands import Operands
-from shapefuzz.strategies.ops import select_ops
 from shapefuzz.strategies.subclasses import FAMILIES, draw_wrapper
 from shapefuzz.strategies.writer import Writer
 
@@ -112,10 +112,17 @@ def _add_in_turn(writer: Writer, length: int, turn: int | None) -> None:
     draft.attempt(lambda: writer.write(op))
 
 
+def _can_hold(kind: Kind, family: str | None, step: Step) -> bool:
+    """Regions, and steps that make a subclass, work on the paths of some kinds only."""
+    groups = [group for group, weight in {**kind.steps, **FAMILY_STEPS.get(family or "", {})}.items() if weight]
+    regions = (None, *(GROUP_REGIONS.get(group, group) for group in groups))
+    return step.region in regions and ("nested" not in step.code or "jagged" in groups)
+
+
 def _start(writer: Writer, kind_name: str, family: str | None, hints: Hints, length: int) -> None:
     draft = writer.draft
     for parent in hints.parents:
-        graft(draft, parent, regions={None, *(name for name, weight in KINDS[kind_name].steps.items() if weight)})
+        graft(draft, parent, lambda step: _can_hold(KINDS[kind_name], family, step))
     if kind_name == "invalid":
         writer.add_refused()
     if kind_name == "opinfo" and not draft.steps:
@@ -139,7 +146,7 @@ def draw_case(
         family = "parameter"
     draft = Draft(rng, _draw_style(rng, kind_name, family), announce)
     weights = {**kind.steps, **FAMILY_STEPS.get(family or "", {})}
-    writer = Writer(draft, select_ops(scope.ops), weights, only_ops=bool(scope.ops))
+    writer = Writer(draft, scope.selected_ops(), weights, only_ops=bool(scope.ops))
     writer.leave_out(hints.without)
     length = length or rng.choice(kind.lengths)
     with warnings.catch_warnings(action="ignore"), torch.random.fork_rng(devices=[]):
@@ -163,7 +170,7 @@ def _surround(rng: Random, case: Case, kind: Kind, scope: Scope, family: str | N
     case = replace(case, variants=tuple(weighted(rng, table) for table in tables))
     if "cached.twin" in case.variants:
         case = replace(case, twin=near_twin(rng, case))
-    if path_of(case.variants[0]) in ("compile", "export"):
+    if compiles(case.variants[0]):
         backend = scope.backend or weighted(rng, {"aot_eager": 6, "eager": 1})
         # Intermediates that are not returned take another way through AOTAutograd.
         case = replace(case, outputs=case.outputs[-1:]) if chance(rng, 40) else case

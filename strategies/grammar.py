@@ -7,7 +7,7 @@ import ast
 import re
 from collections.abc import Set
 
-from shapefuzz.strategies.allowed import callees
+from shapefuzz.strategies.allowed import callees, is_allowed
 from shapefuzz.strategies.case import DTYPES, Step
 from shapefuzz.strategies.errors import UsageError, require_known, unknown
 from shapefuzz.strategies.lift import REGIONS
@@ -108,12 +108,12 @@ def _check_callee(callee: ast.expr) -> list[ast.expr]:
         root = root.value
     if isinstance(root, ast.Name) and not (attributes and NAME.fullmatch(root.id)):
         dotted = ".".join([root.id, *reversed(attributes)])
-        if dotted not in callees():
-            require_known("op", dotted, (*_HELPERS, *callees()))
+        if dotted not in _HELPERS and not is_allowed(dotted):
+            raise unknown("op", dotted, (*_HELPERS, *callees()))
         return []
     if isinstance(callee, ast.Attribute):
-        if f"torch.{callee.attr}" not in callees():
-            require_known("op", callee.attr, (*SIZE_QUERIES, *(name.removeprefix("torch.") for name in callees())))
+        if callee.attr not in SIZE_QUERIES and not is_allowed(f"torch.{callee.attr}"):
+            raise unknown("op", callee.attr, (*SIZE_QUERIES, *(name.removeprefix("torch.") for name in callees())))
         return [callee.value]
     match callee:
         case ast.Call(func=ast.Attribute(value=ast.Name(id="torch"), attr="vmap")):

@@ -6,25 +6,23 @@ Run it as a process of its own: importing the database freezes `torch.backends` 
 import json
 import math
 import os
-import re
 import sys
 import warnings
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from random import Random
+from threading import Thread
 from typing import Any
 
 import torch
 
-from shapefuzz.strategies.allowed import callees
+from shapefuzz.strategies.allowed import is_allowed
 from shapefuzz.strategies.case import DTYPES
 from shapefuzz.strategies.draft import MAX_ELEMENTS, dtype_name
 from shapefuzz.strategies.grammar import ATTRIBUTES, read_step
 
 SAMPLES_READ, SAMPLES_KEPT, MOST_VALUES = 60, 10, 128
-# Kernels that leave it to their callers to check sizes and indices, so that varied samples would corrupt memory.
-_TRUSTING = re.compile(r"^native_|_backward|^unsafe_|ldl_solve|lu_solve|lu_unpack|ctc_loss")
 
 
 def _source(value: Any, tensors: list[torch.Tensor]) -> str:
@@ -83,8 +81,8 @@ def _usable(name: str, sample: Any) -> dict[str, Any] | None:
 def _samples(info: Any) -> Iterator[dict[str, Any]]:
     supported = info.supported_dtypes("cpu")
     dtype = next((dtype for dtype in (torch.float32, torch.int64, torch.complex64) if dtype in supported), None)
-    allowed = info.name in ATTRIBUTES or f"torch.{info.name}".replace("torch.nn.functional.", "F.") in callees()
-    if dtype is None or not allowed or _TRUSTING.search(info.name):
+    allowed = info.name in ATTRIBUTES or is_allowed(f"torch.{info.name}".replace("torch.nn.functional.", "F."))
+    if dtype is None or not allowed:
         return
     try:
         samples = list(islice(info.sample_inputs("cpu", dtype, set_seed=False), SAMPLES_READ))
@@ -106,6 +104,8 @@ def harvest() -> dict[str, list[dict[str, Any]]]:
 
 
 if __name__ == "__main__":
+    # Standard input is a pipe that only the parent holds, so it ends when the parent does.
+    Thread(target=lambda: os.read(0, 1) or os._exit(1), daemon=True).start()
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     target = Path(sys.argv[1])

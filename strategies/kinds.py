@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from shapefuzz.strategies.case import PATHS, path_of
-from shapefuzz.strategies.ops import select_ops
+from shapefuzz.strategies.ops import Op, select_ops
 from shapefuzz.strategies.subclasses import FAMILIES
 from shapefuzz.strategies.writer import Weights
 
@@ -85,12 +85,16 @@ FAMILY_WEIGHTS = {"generated": 7, "dtensor": 9, "two_tensor": 3, "jagged": 3, "f
 
 @dataclass(frozen=True)
 class Scope:
-    """What a campaign may draw from. `families=None` means all of them."""
+    """What a campaign may draw from. `families=None` means all of them; `opinfo`, its ops once they are loaded."""
 
     paths: tuple[str, ...] = PATHS
     ops: tuple[str, ...] = ()
     families: tuple[str, ...] | None = None
     backend: str | None = None
+    opinfo: bool = True
+
+    def selected_ops(self) -> list[Op]:
+        return [op for op in select_ops(self.ops) if self.opinfo or not op.samples]
 
     @property
     def family_weights(self) -> Weights:
@@ -106,7 +110,7 @@ class Scope:
         return [table for table in tables if table]
 
     def kinds(self) -> list[str]:
-        groups = {op.group for op in select_ops(self.ops)}
+        groups = {op.group for op in self.selected_ops()}
         return [
             name
             for name, kind in KINDS.items()

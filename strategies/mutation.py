@@ -1,11 +1,11 @@
 """Mutating and splicing: the steps of a finished case are run again, changed, in a new draft."""
 
 import ast
-from collections.abc import Set
+from collections.abc import Callable
 from functools import partial
 from random import Random
 
-from shapefuzz.strategies.case import RAMP, Argument, Case, Scalar
+from shapefuzz.strategies.case import RAMP, Argument, Case, Scalar, Step
 from shapefuzz.strategies.chance import chance, weighted
 from shapefuzz.strategies.draft import DTYPE_WEIGHTS, Draft, Value, draw_size
 from shapefuzz.strategies.syntax import names_in, renamed, rewrite
@@ -30,8 +30,8 @@ def _nudged(rng: Random, node: ast.expr) -> ast.expr | None:
     return ast.Constant(abs(ast.literal_eval(node) + rng.choice((-1, 1)))) if is_int and chance(rng, 8) else None
 
 
-def graft(draft: Draft, case: Case, regions: Set[str | None]) -> None:
-    """Add those steps of the case that eager still takes, and that lie in one of `regions`."""
+def graft(draft: Draft, case: Case, fits: Callable[[Step], bool]) -> None:
+    """Add those steps of the case that `fits` allows and that eager still takes."""
     splicing, rng = bool(draft.steps), draft.rng
     names: dict[str, str] = {}
     sizes: dict[int, int] = {}
@@ -46,6 +46,6 @@ def graft(draft: Draft, case: Case, regions: Set[str | None]) -> None:
     for spec in case.inputs:
         draft.attempt(partial(add_input, spec))
     for step in case.steps:
-        if step.region in regions and names_in(step.code) & own <= names.keys():
+        if fits(step) and names_in(step.code) & own <= names.keys():
             code = rewrite(step.code, partial(_nudged, rng))
             draft.attempt(partial(add_step, step.name, code, step.region))

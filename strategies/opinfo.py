@@ -61,7 +61,7 @@ class Harvest:
             self.errors = tempfile.TemporaryFile()  # noqa: SIM115
             command = [sys.executable, "-P", "-m", "shapefuzz.strategies.harvest", str(cache_file())]
             self.process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=self.errors, stderr=self.errors, process_group=0
+                command, stdin=subprocess.PIPE, stdout=self.errors, stderr=self.errors, process_group=0
             )
 
     def collect(self, wait: bool) -> bool:
@@ -78,7 +78,7 @@ class Harvest:
     def close(self) -> None:
         if self.process:
             self.process.kill()
-            self.process.wait()
+            self.process.communicate()
             self.errors.close()
             self.process = None
 

@@ -13,7 +13,7 @@ from shapefuzz.strategies.operands import FILLERS, PLACEHOLDER
 from shapefuzz.strategies.samples import Sample
 from shapefuzz.strategies.syntax import op_name
 
-_CALLEE = re.compile(r"([A-Za-z_][\w.]*)\(")
+_CALLEE = re.compile(r"(\.?[A-Za-z_][\w.]*)\(")
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def register_op(template: str, *, names: Mapping[str, object] | None = None, gro
         require_known("placeholder", placeholder, FILLERS)
     skeleton = PLACEHOLDER.sub("x0", template)
     OPS.append(Op(op_name(skeleton), template, group, GROUP_REGIONS.get(group)))
-    REGISTERED.update(callee.removeprefix("x0.") for callee in _CALLEE.findall(skeleton))
+    REGISTERED.update(re.sub(r"^(\w\d+)?\.", "torch.", callee) for callee in _CALLEE.findall(skeleton))
     EXTERNALS.update(names or {})
 
 

@@ -72,9 +72,9 @@ def cases(
     """Programs with their inputs. `ops` are globs; steps that make an op's operands come on top."""
     require_known("kind", kind, KINDS)
     _require_range("steps", min_steps, max_steps, 1, 200)
-    if kind == "opinfo":
+    scope = Scope(ops=(ops,) if isinstance(ops, str) else tuple(ops), opinfo=kind == "opinfo" or bool(ops))
+    if scope.opinfo:
         load_opinfo()
-    scope = Scope(ops=(ops,) if isinstance(ops, str) else tuple(ops))
     if kind not in scope.kinds():
         raise UsageError(f"cases of kind {kind!r} use none of the ops {list(scope.ops)}")
     drawn = _RANDOMS.map(lambda rng: draw_case(rng, kind, scope, length=rng.randint(min_steps, max_steps)))
@@ -94,11 +94,11 @@ def arithmetic_cases(*, max_steps: int = 4) -> st.SearchStrategy[Case]:
 
 def subclass_cases(*, families: Sequence[str] = ("generated",)) -> st.SearchStrategy[Case]:
     """Programs whose inputs are tensor subclasses. For `generated`, the class itself is drawn."""
-    scope = Scope(families=_known("subclass family", families, FAMILIES))
+    scope = Scope(families=_known("subclass family", families, FAMILIES), opinfo=False)
     return _RANDOMS.map(lambda rng: draw_case(rng, "subclass", scope))
 
 
 def mutants(case: Case, *donors: Case, kind: str = "tensor") -> st.SearchStrategy[Case]:
     """The case with other inputs, arguments and variants, spliced with the donors, and a few steps longer."""
     require_known("kind", kind, KINDS.keys() - {"opinfo"})
-    return _RANDOMS.map(lambda rng: draw_case(rng, kind, hints=Hints(parents=(case, *donors))))
+    return _RANDOMS.map(lambda rng: draw_case(rng, kind, Scope(opinfo=False), hints=Hints(parents=(case, *donors))))

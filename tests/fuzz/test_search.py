@@ -6,15 +6,19 @@ import sys
 from pathlib import Path
 
 import torch
-from making import case, start, summary, tensor
+from making import case, case_json, start, summary, tensor
 
+from shapefuzz.backlog import Backlog
 from shapefuzz.branches import branch_table
 from shapefuzz.corpus import Corpus
-from shapefuzz.jobs import Ran
+from shapefuzz.messages import Ran, Sighting
 from shapefuzz.novelty import ingredients, novelty
+from shapefuzz.oracles.finding import Severity
 from shapefuzz.settings import Settings
-from shapefuzz.store import open_store
+from shapefuzz.store import Bucket, open_store
+from shapefuzz.strategies.kinds import Scope
 from shapefuzz.tally import Counts
+from shapefuzz.triage import Symptom
 
 WORK = """
 from torch.utils._sympy.functions import FloorDiv
@@ -70,3 +74,13 @@ def test_a_case_is_new_for_the_ops_and_variants_that_have_not_been_tried():
     )  # fmt: skip
     scores = [novelty(subject, ingredients(tried).keys()) for subject in (tried, other_op, other_variant)]
     assert 0 == scores[0] < scores[1] < scores[2]
+
+
+def test_a_sighting_waits_for_a_run_that_can_show_it(tmp_path):
+    symptom = Symptom("metadata", "proxy", "size", Severity.WRONG, "t", "", "")
+    sighting = Sighting(symptom, (), case_json([tensor("x0", 2)], "v0 = x0.t()"))
+    with open_store(tmp_path, write=True) as store:
+        store.put_bucket(sighting.bucket, "2.13.0", Bucket(1, 0, sighting))
+        narrower = ({"scope": Scope(paths=("fake",))}, {"oracles": ("cache",)}, {})
+        taken = [Backlog(store, "2.13.0", Settings(tmp_path, 0, **limits)).take(again=False) for limits in narrower]
+    assert taken == [None, None, sighting]

@@ -9,7 +9,9 @@ from making import case, tensor
 
 from shapefuzz import strategies
 from shapefuzz.strategies import build_inputs, build_program
+from shapefuzz.strategies.calls import near_twin
 from shapefuzz.strategies.case import tensors_of
+from shapefuzz.strategies.codec import from_json, to_json
 from shapefuzz.strategies.draft import Draft, Style
 from shapefuzz.strategies.drawing import Hints, draw_case
 from shapefuzz.strategies.kinds import KINDS, Scope
@@ -105,6 +107,19 @@ def test_a_batch_keeps_to_the_groups_that_it_does_not_leave_out():
     hints = Hints(without=frozenset(KINDS["layout"].steps) - {"norm"})
     used = {op_name(draw_case(Random(seed), "layout", hints=hints).steps[-1].code) for seed in range(30)}
     assert used <= {op.name for op in OPS if op.group == "norm"}
+
+
+def test_mutants_take_only_the_steps_that_their_kind_can_run():
+    inputs = [tensor("x0", 7, 5), tensor("x1", 4, dtype="int64", values=[0, 2, 4, 7])]
+    parent = case(inputs, "v0 = torch.nested.nested_tensor_from_jagged(x0, x1)", "with paused: v1 = x0.size(0) + 1")
+    mutants = [draw_case(Random(seed), "compiled", hints=Hints(parents=[parent])) for seed in range(20)]
+    assert not [step for mutant in mutants for step in mutant.steps if "nested" in step.code or step.region == "paused"]
+
+
+def test_twins_of_infinities_and_exponents_load():
+    original = case([tensor("x0", 3)], "v0 = x0.norm(1e309)", "v1 = 2 ** (x0.size(0) ** 2 % 5)")
+    twins = [near_twin(Random(seed), original) for seed in range(80)]
+    assert [from_json(to_json(twin)).steps for twin in twins] == [twin.steps for twin in twins]
 
 
 def test_op_globs_limit_what_is_drawn():

@@ -1,0 +1,84 @@
+"""What workers send back."""
+
+from dataclasses import astuple, dataclass, replace
+from typing import Any
+
+from shapefuzz.oracles.finding import Finding
+from shapefuzz.oracles.traits import defining, traits_of, whatever_the_op
+from shapefuzz.program_edits import only_what_feeds
+from shapefuzz.reports.report import Report
+from shapefuzz.strategies.case import ALL_VARIANTS, Case, compiles
+from shapefuzz.strategies.codec import to_json
+from shapefuzz.strategies.subclasses import FAMILIES
+from shapefuzz.strategies.syntax import mutates
+from shapefuzz.tally import Counts
+from shapefuzz.triage import Symptom
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """An unreduced finding. Cases travel as JSON; `earlier` ran before it in the same process.
+
+    `traits` are those of the steps that feed the finding, so they include what its reduced form will have.
+    """
+
+    symptom: Symptom
+    traits: tuple[str, ...]
+    case: dict[str, Any]
+    earlier: tuple[dict[str, Any], ...] = ()
+
+    @property
+    def bucket(self) -> str:
+        """Sightings that share this are probably one bug."""
+        return "|".join(map(str, (*astuple(self.symptom), *defining(self.traits))))
+
+    @property
+    def group(self) -> str:
+        """Buckets that differ only in the op, or in traits other than the subclass. They may be one bug too."""
+        families = tuple(trait for trait in self.traits if trait in FAMILIES)
+        return replace(self, symptom=replace(self.symptom, op=""), traits=families).bucket
+
+    @property
+    def dear(self) -> bool:
+        """Whether triage may have to compile, which takes ten times as long. A death has no path yet."""
+        return not self.symptom.path or compiles(self.symptom.path)
+
+    @classmethod
+    def of(cls, case: Case, finding: Finding, earlier: list[dict[str, Any]]) -> "Sighting":
+        mutation = any(mutates(step.code) for step in case.steps)
+        feeding = only_what_feeds(case, finding.step) if finding.step and not mutation else case
+        alone = replace(case, variants=(finding.variant,)) if finding.variant in ALL_VARIANTS else case
+        symptom = Symptom.of(case, finding)
+        symptom = replace(symptom, op="") if whatever_the_op(case, finding) else symptom
+        return cls(symptom, traits_of(feeding, finding), to_json(alone), tuple(earlier[-30:]))
+
+
+@dataclass(frozen=True)
+class Running:
+    """The case that a death would be put down to, and its number in the job."""
+
+    case: Case
+    number: int
+
+
+@dataclass(frozen=True)
+class Ran:
+    """`features` are the arcs and behaviours that are new to the job; if there are any, the case comes along."""
+
+    digest: int
+    counts: Counts
+    sightings: tuple[Sighting, ...]
+    kind: str = ""
+    features: frozenset[str] = frozenset()
+    case: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Triaged:
+    report: Report
+
+
+@dataclass(frozen=True)
+class Rechecked:
+    id: str
+    still_fails: bool
