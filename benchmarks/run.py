@@ -16,6 +16,8 @@ from peers import opinfo
 from rediscovery import rediscovery
 from speed import speed
 
+from shapefuzz.cli import pin_hash_seed
+
 # Rediscovery comes first: it forks, which a process that has run autograd cannot safely do.
 SECTIONS = {
     section.__name__: section
@@ -25,6 +27,7 @@ SECTIONS = {
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - SECTIONS.keys():
         sys.exit(f"no section {unknown.pop()!r}; there are {', '.join(SECTIONS)}")
+    pin_hash_seed()
     torch.set_num_threads(1)
     torch.manual_seed(0)
     logging.disable(logging.CRITICAL)

@@ -22,9 +22,15 @@ _SEVERITY_COST = {
 _AGAIN_COST = 4.0
 _LOOKS_KNOWN_COST = 1.5
 _LOOKS_FOUND_COST = 7.0
-_ORACLE_COST = 0.05
+_ORACLE_COST = 0.03
 _TRAIT_COST = 0.1
 _GROUP_COST = {"novel": 0.15, "repeat": 0.6}
+
+
+def _ingredients(traits: tuple[str, ...]) -> set[str]:
+    """Reduction puts TwoTensor in the place of a more elaborate class where it can, so those count as one."""
+    telling = (*defining(traits), *{"view"} & set(traits))
+    return {"wrapper" if trait in ("generated", "dtensor", "two_tensor") else trait for trait in telling}
 
 
 def _explains(report: Report, sighting: Sighting) -> bool:
@@ -33,19 +39,21 @@ def _explains(report: Report, sighting: Sighting) -> bool:
     # Blame moves a finding to a lower path, and from a probe to an example.
     alike &= report.oracle == symptom.oracle or symptom.oracle in ("guards", "values")
     alike &= report.severity != Severity.LENIENT or report.gist == symptom.gist
-    # Reduction puts TwoTensor in the place of a more elaborate class where it can.
-    traits = {*sighting.traits, *(["two_tensor"] if {"generated", "dtensor"} & set(sighting.traits) else [])}
-    return (
-        alike
-        and (not symptom.op or report.op in (symptom.op, *PLAINEST_OPS))
-        and set(defining(report.traits)) <= traits
-    )
+    needs, has = _ingredients(report.traits), _ingredients(sighting.traits)
+    if not symptom.op and not symptom.cause:
+        # With neither an op nor an exception to go by, the traits have to say it all.
+        return alike and needs - {"gradient"} == has - {"gradient"}
+    return alike and (not symptom.op or report.op in (symptom.op, *PLAINEST_OPS)) and needs <= has
 
 
 def _can_show(settings: Settings, sighting: Sighting) -> bool:
     symptom = sighting.symptom
     oracles = (*(settings.oracles or ORACLES), "errors" if symptom.aspect in DEATHS else "")
     return symptom.path in ("", *settings.scope.paths) and symptom.oracle in oracles and bool(loadable(sighting.case))
+
+
+def _lane(sighting: Sighting) -> str:
+    return f"{sighting.symptom.oracle} {sighting.dear}"
 
 
 class Backlog:
@@ -90,7 +98,9 @@ class Backlog:
         if key not in self._resemblance:
             self._resemblance[key] = self._resembles(bucket.sighting)
         cost = _SEVERITY_COST[symptom.severity] + _AGAIN_COST * bucket.triaged
-        cost += self.group_costs[bucket.sighting.group] + self.group_costs[symptom.oracle] + self._resemblance[key]
+        cost += (
+            self.group_costs[bucket.sighting.group] + self.group_costs[_lane(bucket.sighting)] + self._resemblance[key]
+        )
         cost += _TRAIT_COST * len(defining(bucket.sighting.traits))
         # What is seen often gets in users' way often.
         return cost - 0.3 * math.log2(min(bucket.seen, 8)), key
@@ -120,7 +130,7 @@ class Backlog:
         bucket = self.buckets[sighting.bucket]
         bucket.triaged, bucket.sighting = bucket.triaged + 1, None
         self.group_costs[sighting.group] += _GROUP_COST["novel" if novel else "repeat"]
-        self.group_costs[sighting.symptom.oracle] += _ORACLE_COST
+        self.group_costs[_lane(sighting)] += _ORACLE_COST
         self.taken.discard(sighting.bucket)
         self.changed.add(sighting.bucket)
 

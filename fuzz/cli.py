@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` does not load torch."""
 
+import os
 import random
 import sys
 import time
@@ -248,5 +249,12 @@ def invoke(arguments: list[str] | None = None) -> int:
     return 2
 
 
+def pin_hash_seed() -> None:
+    """torch walks sets of symbols, so some bugs show under some seeds only. Workers and scripts share this one."""
+    if not os.environ.get("PYTHONHASHSEED", "").isdigit():
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], {**os.environ, "PYTHONHASHSEED": "0"})
+
+
 def main() -> None:
+    pin_hash_seed()
     sys.exit(invoke())

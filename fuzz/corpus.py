@@ -7,14 +7,13 @@ from typing import Any
 
 from shapefuzz.branches import ARC
 from shapefuzz.messages import Ran
-from shapefuzz.novelty import TRIED
+from shapefuzz.novelty import SIGHTED, TRIED
 from shapefuzz.settings import Settings
 from shapefuzz.store import Store
 
 _PARENTS_PER_JOB = 12
 _FADING_BATCHES = 4
-# Forms of expression never run out, so they count for little beside arcs.
-_FOR_A_BEHAVIOUR = 0.01
+_FOR_A_SYMPTOM = 5
 
 
 class Corpus:
@@ -50,7 +49,9 @@ class Corpus:
             if new and ran.case:
                 self.cases.append((ran.kind, ran.case))
                 self.store.add_to_corpus(self.topic, ran.digest, ran.kind, ran.case)
-                self.yields[ran.kind] += (sum(feature.startswith(ARC) for feature in new) + _FOR_A_BEHAVIOUR) ** 0.5
+                # Forms of expression never run out, so they earn a place in the corpus and no time.
+                arcs, symptoms = (sum(feature.startswith(mark) for feature in new) for mark in (ARC, SIGHTED))
+                self.yields[ran.kind] += arcs**0.5 + _FOR_A_SYMPTOM * symptoms
         self.pending.clear()
 
     def fade(self, kind: str) -> None:

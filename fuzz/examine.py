@@ -112,6 +112,8 @@ def is_compiled(case: Case) -> bool:
     return any(map(compiles, case.variants))
 
 
+# By sympy's simplify, and by the first backward pass.
+_IMPORTED_LATE = {False: ["sympy.physics.units"], True: ["torch._inductor.lowering", "torch._inductor.pattern_matcher"]}
 _WARM_UP = {
     "format": 1,
     "inputs": [{"name": "x0", "sizes": [2, 3]}],
@@ -133,8 +135,8 @@ def _warm_up(compiled: bool, /) -> None:
     case = from_json(_WARM_UP)
     with suppress(Exception):  # A plugin's mistake is reported by the first worker that meets it, with its case.
         judge(replace(case, variants=("compile.dynamic", "export.nonstrict")) if compiled else case, probing=False)
-    if compiled:
-        importlib.import_module("torch._inductor.lowering")  # The first backward would.
+    for module in _IMPORTED_LATE[compiled]:
+        importlib.import_module(module)
     gc.collect()
     gc.freeze()
     # Frozen objects are never freed, which Triton's bindings would report at length as leaks.

@@ -16,7 +16,7 @@ from shapefuzz.confirm import finish
 from shapefuzz.examine import Examiner
 from shapefuzz.isolation import Died, HarnessError, Send, Spent
 from shapefuzz.messages import Ran, Rechecked, Running, Sighting, Triaged
-from shapefuzz.novelty import ingredients, novelty
+from shapefuzz.novelty import SIGHTED, ingredients, novelty
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.oracles.judge import judge, undisturbed
 from shapefuzz.plugins import load_plugins
@@ -102,6 +102,7 @@ class FuzzJob:
                 continue
             sightings = tuple(Sighting.of(case, finding, earlier) for finding in verdict.first_findings())
             seen = (tracer.take() if tracer else set()).union(*(o.behaviours for o in verdict.observations))
+            seen |= {SIGHTED + s.group for s in sightings if s.symptom.severity.rank <= Severity.CRASH.rank}
             features = frozenset(seen.union(ingredients(case) if self.tried is not None else ()) - reached)
             reached |= features
             earlier.append(to_json(case))
@@ -111,7 +112,9 @@ class FuzzJob:
 
 def ran_until_death(died: Died, case: Case, earlier: list[Case]) -> Ran:
     """The message that a dead worker could not send. Triage finds out which path it died on."""
-    symptom = Symptom("errors", "", died.how, Severity.CRASH, op_name(case.steps[-1].code), "", "")
+    symptom = Symptom(
+        "errors", "", died.how, Severity.CRASH, "" if case.families else op_name(case.steps[-1].code), "", ""
+    )
     sighting = Sighting(symptom, case.families, to_json(case), tuple(map(to_json, earlier[-30:])))
     return Ran(_digest(case), Counts(), (sighting,))
 

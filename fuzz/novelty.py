@@ -5,7 +5,7 @@ from collections.abc import Set
 from shapefuzz.strategies.case import Case, path_of, tensors_of
 from shapefuzz.strategies.syntax import op_name, operators_in
 
-TRIED = "tried "
+TRIED, SIGHTED = "tried ", "sighted "
 
 
 def ingredients(case: Case) -> dict[str, int]:
@@ -32,4 +32,4 @@ def novelty(case: Case, *tried: Set[str]) -> float:
 
 def count_reached(features: Set[str]) -> int:
     """The arcs and behaviours among a campaign's features."""
-    return sum(not feature.startswith(TRIED) for feature in features)
+    return sum(not feature.startswith((TRIED, SIGHTED)) for feature in features)

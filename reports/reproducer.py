@@ -1,6 +1,7 @@
 """The script that shows a finding with torch alone: exit 1 while the bug is there, 0 once it is fixed."""
 
 import ast
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from textwrap import indent
@@ -100,6 +101,18 @@ def _plugin_lines(plugins: Sequence[str], script: str) -> list[str]:
     return [line + PLUGIN_MARK for line in lines]
 
 
+def _same_hash_seed(finding: Finding) -> list[str]:
+    """Which symbol without a Source torch meets first, and so whether and how it raises, depends on hash order."""
+    seed = os.environ.get("PYTHONHASHSEED", "")
+    if not (finding.oracle == "sources" and finding.cause and seed.isdigit()):
+        return []
+    return [
+        "import os",
+        f"if os.environ.get('PYTHONHASHSEED') != {seed!r}:  # The order of a set decides how this fails.",
+        f"    os.execve(sys.executable, [sys.executable, __file__], {{**os.environ, 'PYTHONHASHSEED': {seed!r}}})",
+    ]
+
+
 def without_plugins(script: str) -> str:
     return "\n".join(line for line in script.split("\n") if not line.endswith(PLUGIN_MARK))
 
@@ -138,9 +151,8 @@ def reproducer(case: Case, finding: Finding, title: str, plugins: Sequence[str] 
     classes = class_sources(tuple(script.calls))
     text = "\n".join([*classes, *own, *main])
     imports, helpers = support_for(text)
-    standard = (
-        ["import faulthandler"] * (finding.aspect in DEATHS) + ["import importlib"] * bool(plugins) + ["import sys"]
-    )
+    standard = ["import faulthandler"] * (finding.aspect in DEATHS) + ["import importlib"] * bool(plugins)
+    standard += ["import sys", *_same_hash_seed(finding)]
     header = "\n".join([f"# {' '.join(title.split())}", *standard, *imports, *_plugin_lines(plugins, text)])
     support = [*classes, *helpers]
     if support:

@@ -73,8 +73,8 @@ def _draw_style(rng: Random, kind: str, family: str | None) -> Style:
         return Style(("static",), empty=chance(rng, 10), dress=_awkward)
     if kind == "compiled" and chance(rng, 15):
         return replace(style, plain_layouts=True, dress=lambda rng, spec: replace(spec, view=rng.choice(VIEWS[1:])))
-    if kind == "invalid":
-        return Style(("static",), plain_layouts=True)
+    if kind in ("invalid", "ranged"):
+        return Style(("static" if kind == "invalid" else "dynamic",), plain_layouts=True)
     if family:
         plain = family in ("dtensor", "jagged") or chance(rng, 70)
         style = replace(style, plain_layouts=plain, max_rank=3)
@@ -87,6 +87,9 @@ def _add_first_inputs(writer: Writer, kind: str, family: str | None) -> None:
     draft, rng = writer.draft, writer.rng
     if kind == "arithmetic":
         draft.add_input([rng.randint(2, 24) for _ in range(rng.randint(1, 2))], "float32")
+    elif kind == "ranged":
+        unit = rng.randint(2, 5)
+        draft.add_input(rng.sample([unit, unit * rng.randint(2, 4)], 2), "float32")
     else:
         sizes = draw_sizes(rng, draft.style, rng.randint(2, 3) if family in ("dtensor", "jagged") else None)
         dtype = "float32" if kind == "aliasing" or draft.style.gradients else weighted(rng, DTYPE_WEIGHTS)
@@ -100,7 +103,7 @@ def _add_first_inputs(writer: Writer, kind: str, family: str | None) -> None:
             draft.values[:] = [written, read]
     elif family == "jagged" and not first.real.is_nested and "jagged" in writer.groups:
         draft.add_step(Operands(draft, writer.groups["jagged"][0].template).fill())
-    elif kind != "layout" and chance(rng, 50 if kind == "arithmetic" else 15):
+    elif kind not in ("layout", "ranged") and chance(rng, 50 if kind == "arithmetic" else 15):
         draft.add_scalar(rng.randint(-9, 12) if kind == "arithmetic" else rng.randint(-2, 6))
 
 

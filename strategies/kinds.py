@@ -54,33 +54,37 @@ class Kind:
 
 
 KINDS = {
-    "tensor": Kind(18, 24, CORE, (1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 7, 8, 12, 20), CORE_VARIANTS),
+    "tensor": Kind(14, 24, CORE, (1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 7, 8, 12, 20), CORE_VARIANTS),
     # Each op of OpInfo in turn, between cheap steps.
     "opinfo": Kind(
         16, 30, {"view": 4, "index": 2, "copy": 1, "opinfo": 1}, (1, 1, 1, 2, 3),
         ({"cached.warm": 4, "cached.cold": 2, "proxy.symbolic": 3, "proxy.pre_dispatch": 1},), mutants=0,
     ),
     # Static and short, so cheap: most faults of strides and offsets need no more.
-    "layout": Kind(7, 100, SINGLE_OPS, (1, 2, 2), ({"cached.static": 3, "cached.twin": 1},), mutants=0),
+    "layout": Kind(7, 100, SINGLE_OPS, (1, 2, 2), ({"cached.static": 2, "cached.cold": 2, "cached.twin": 1},), mutants=0),
     "invalid": Kind(2, 150, REFUSING, (1,), ({"fake.static": 1},), mutants=0),
-    "arithmetic": Kind(7, 80, {"arithmetic": 1}, (1, 2, 3, 4), ({"fake.symbolic": 9, "proxy.symbolic": 1},), mutants=0),
+    "arithmetic": Kind(4, 80, {"arithmetic": 1}, (1, 2, 3, 4), ({"fake.symbolic": 9, "proxy.symbolic": 1},), mutants=0),
     "unbacked": Kind(
-        8, 6, {**WRAPPED, "unbacked": 60, "arithmetic": 6}, (1, 2, 3, 4),
+        12, 12, {**WRAPPED, "unbacked": 60, "arithmetic": 6}, (1, 2, 3, 4),
         ({"proxy.symbolic": 4, "cached.warm": 2, "compile.marked": 3, "compile.dynamic": 2,
           "export.nonstrict": 1, "export.decomposed": 1, "fake.with_data": 2},),
         {"data": 3, "grow": 1},
     ),
-    "compiled": Kind(11, 5, COMPILED, (1, 2, 3, 4, 5), (ANY_COMPILED,), {"grow": 3, "neighbour": 5, "share": 1}),
+    "compiled": Kind(13, 8, COMPILED, (1, 2, 3, 4, 5), (ANY_COMPILED,), {"grow": 3, "neighbour": 5, "share": 1}),
+    # Sizes that are multiples of one another, exported for their whole declared range.
+    "ranged": Kind(
+        3, 8, {"view": 6, "index": 2, "join": 1, "pointwise": 1}, (1, 2), ({"export.ranged": 1},), {"grow": 1}, mutants=0
+    ),
     "aliasing": Kind(
-        6, 4, {"view": 3, "index": 2, "pointwise": 4, "mutate": 1}, (2, 3),
+        6, 8, {"view": 3, "index": 2, "pointwise": 4, "mutate": 1}, (2, 3),
         ({"compile.static": 3, "compile.dynamic": 2, "compile.automatic": 1},), {"share": 1}, mutants=0,
     ),
     "subclass": Kind(
-        27, 6, {**WRAPPED, "mutate": 2, "plugin": 10, "opinfo": 4}, (1, 1, 2, 2, 3),
+        25, 8, {**WRAPPED, "mutate": 2, "plugin": 10, "opinfo": 4}, (1, 1, 2, 2, 3),
         ({**COMPILE_VARIANTS, "cached.warm": 4, "export.nonstrict": 1},), {"grow": 6, "neighbour": 1, "share": 1},
     ),
 }  # fmt: skip
-FAMILY_WEIGHTS = {"generated": 7, "dtensor": 9, "two_tensor": 3, "jagged": 3, "function": 1, "parameter": 1}
+FAMILY_WEIGHTS = {"generated": 7, "dtensor": 9, "two_tensor": 3, "jagged": 4, "function": 1, "parameter": 1}
 
 
 @dataclass(frozen=True)

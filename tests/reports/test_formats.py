@@ -3,16 +3,18 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from collections import Counter
 from xml.etree import ElementTree
 
 import pytest
-from making import a_report
+from making import a_report, case, tensor
 from markdown_it import MarkdownIt
 
-from shapefuzz.oracles.finding import Severity
+from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.reports.files import write_reports
 from shapefuzz.reports.report import Report
+from shapefuzz.reports.reproducer import reproducer
 from shapefuzz.reports.results import Entry, Moment, Results
 
 NASTY = "<script>document.title='hit'</script> & ]]> | ``` [red]\x1b\x00 <b>"
@@ -82,3 +84,16 @@ def test_the_page_filters_in_a_browser(folder, filters, shown):
     assert "".join(name for name, rest in findings if 'hidden=""' not in rest) == shown
     assert "<title>shapefuzz on torch" in dom
     assert dom.count("<mark>") == 4
+
+
+def test_a_script_that_depends_on_hash_order_runs_under_the_seed_that_found_it(monkeypatch, tmp_path):
+    monkeypatch.setenv("PYTHONHASHSEED", "7")
+    subject = case([tensor("x0", 2)], "v0 = x0.t()")
+    comparison = Comparison("os.environ['PYTHONHASHSEED']", Side("eager", "real", subject.inputs))
+    finding = Finding(
+        "sources", "fake.static", Severity.CRASH, "error", "v0", "", "", comparison, cause="AssertionError"
+    )
+    (tmp_path / "repro.py").write_text(reproducer(subject, finding, "title"))
+    monkeypatch.setenv("PYTHONHASHSEED", "8")
+    done = subprocess.run([sys.executable, tmp_path / "repro.py"], capture_output=True, text=True, check=False)
+    assert "error: expected 7, actual None" in done.stderr
