@@ -61,7 +61,9 @@ KINDS = {
         ({"cached.warm": 4, "cached.cold": 2, "proxy.symbolic": 3, "proxy.pre_dispatch": 1},), mutants=0,
     ),
     # Static and short, so cheap: most faults of strides and offsets need no more.
-    "layout": Kind(7, 100, SINGLE_OPS, (1, 2, 2), ({"cached.static": 2, "cached.cold": 2, "cached.twin": 1},), mutants=0),
+    "layout": Kind(
+        7, 100, SINGLE_OPS, (1, 2, 2), ({"cached.static": 2, "cached.cold": 2, "cached.twin": 1},), mutants=0
+    ),
     "invalid": Kind(2, 150, REFUSING, (1,), ({"fake.static": 1},), mutants=0),
     "arithmetic": Kind(4, 80, {"arithmetic": 1}, (1, 2, 3, 4), ({"fake.symbolic": 9, "proxy.symbolic": 1},), mutants=0),
     "unbacked": Kind(
@@ -73,7 +75,8 @@ KINDS = {
     "compiled": Kind(13, 8, COMPILED, (1, 2, 3, 4, 5), (ANY_COMPILED,), {"grow": 3, "neighbour": 5, "share": 1}),
     # Sizes that are multiples of one another, exported for their whole declared range.
     "ranged": Kind(
-        3, 8, {"view": 6, "index": 2, "join": 1, "pointwise": 1}, (1, 2), ({"export.ranged": 1},), {"grow": 1}, mutants=0
+        3, 8, {"view": 6, "index": 2, "join": 1, "pointwise": 1}, (1, 2), ({"export.ranged": 1},), {"grow": 1},
+        mutants=0,
     ),
     "aliasing": Kind(
         6, 8, {"view": 3, "index": 2, "pointwise": 4, "mutate": 1}, (2, 3),
