@@ -23,6 +23,8 @@ _AGAIN_COST = 4.0
 _LOOKS_KNOWN_COST = 1.5
 _LOOKS_FOUND_COST = 7.0
 _ORACLE_COST = 0.03
+# Each try at a hang takes the whole time limit.
+_HANG_COST = 4.0
 _TRAIT_COST = 0.1
 _GROUP_COST = {"novel": 0.15, "repeat": 0.6}
 
@@ -101,6 +103,7 @@ class Backlog:
         cost += (
             self.group_costs[bucket.sighting.group] + self.group_costs[_lane(bucket.sighting)] + self._resemblance[key]
         )
+        cost += _HANG_COST * (symptom.aspect == "hang")
         cost += _TRAIT_COST * len(defining(bucket.sighting.traits))
         # What is seen often gets in users' way often.
         return cost - 0.3 * math.log2(min(bucket.seen, 8)), key

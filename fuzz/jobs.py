@@ -24,7 +24,7 @@ from shapefuzz.reports.report import Report, report_of
 from shapefuzz.reports.reproducer import DEATHS
 from shapefuzz.settings import Settings
 from shapefuzz.strategies.case import Case, compiles, path_of
-from shapefuzz.strategies.chance import chance
+from shapefuzz.strategies.chance import chance, weighted
 from shapefuzz.strategies.codec import from_json, loadable, pretty, to_json
 from shapefuzz.strategies.drawing import Hints, draw_case
 from shapefuzz.strategies.kinds import KINDS
@@ -50,7 +50,7 @@ class FuzzJob:
     """Cases `start` to `stop` of a kind. Each has a seed of its own, so the rest can go on after a death.
 
     Some are mutants of `parents`. `traced` collects arcs, and `opinfo` says that OpInfo's ops are in play. With
-    `tried`, each case is the one of several drawn that has the most ingredients beyond those.
+    `tried`, half of the cases are the one of several drawn with the most ingredients beyond those.
     """
 
     settings: Settings
@@ -75,10 +75,14 @@ class FuzzJob:
         return Hints(without, _STRIDE * (settings.seed + settings.shard[0] * 97 + number), parents)
 
     def _draw(self, rng: Random, number: int, reached: set[str], announce: Callable[[Case], None]) -> Case:
-        def draw() -> Case:
-            return draw_case(rng, self.kind, self.settings.scope, announce, hints=self._hints(rng, number))
+        scope = self.settings.scope
+        # The families keep their weights, and half of the cases those of the ops: bugs cluster in the common ones.
+        family = weighted(rng, scope.family_weights) if self.kind == "subclass" else None
 
-        if (tried := self.tried) is None:
+        def draw() -> Case:
+            return draw_case(rng, self.kind, scope, announce, hints=replace(self._hints(rng, number), family=family))
+
+        if (tried := self.tried) is None or chance(rng, 50):
             return draw()
         return max((draw() for _ in range(_CANDIDATES)), key=lambda case: novelty(case, tried, reached))
 

@@ -107,8 +107,9 @@ class Schedule:
         # Near the end, a new sighting could not be triaged any more, and a waiting one can.
         closing = seconds_left < min(20.0, (self.settings.seconds or 0) / 8)
         due = closing or spent["triage"] + spent["dear triage"] < TRIAGE_SHARE * total
-        # Each lane has half, or one compiled sighting would hold up ten others.
-        if due and (triage := self._triage(again=True, dear=not closing and spent["dear triage"] < spent["triage"])):
+        # Cheap sightings keep a third of it, or each compiled one would hold up ten of them.
+        dear = not closing and spent["dear triage"] < 2 * spent["triage"]
+        if due and (triage := self._triage(again=True, dear=dear)):
             return triage
         affordable = self.compiling or seconds_left > _SECONDS_TO_START_COMPILING
         kinds = [k for k in self.kinds if affordable or not FuzzJob(self.settings, k, 0, 0).compiles] or self.kinds

@@ -77,8 +77,8 @@ class Reduction:
             if self.finding.step:
                 self.adopt(only_what_feeds(self.case, self.finding.step))
             self._blame_lowest_path()
-            for _ in range(3):
-                budget = 12 if self.finding.aspect == "hang" else 45 if is_compiled(self.case) else 250
+            for compiling_budget in (40, 15, 10):
+                budget = 12 if self.finding.aspect == "hang" else compiling_budget if is_compiled(self.case) else 250
                 minimise(self.case, self.adopt, budget, self.edits, is_repeat)
                 if is_repeat():
                     return

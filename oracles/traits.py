@@ -6,7 +6,7 @@ from shapefuzz.oracles.finding import Finding
 from shapefuzz.strategies.case import Case, Input, Scalar, tensors_of
 from shapefuzz.strategies.layout import contiguous
 from shapefuzz.strategies.subclasses import FAMILIES
-from shapefuzz.strategies.syntax import divisors_in, is_arithmetic, mutates, operators_in
+from shapefuzz.strategies.syntax import divisors_in, is_arithmetic, mutates, names_in, operators_in
 
 _OF_INPUTS: dict[str, Callable[[Input], object]] = {
     "empty": lambda spec: 0 in spec.sizes,
@@ -43,7 +43,9 @@ def traits_of(case: Case, finding: Finding) -> tuple[str, ...]:
         traits.update(f"uses {name}" for s in case.steps if is_arithmetic(s.code) for name in operators_in(s.code))
         negative = {s.name for call in case.calls for s in call if isinstance(s, Scalar) and s.value < 0}
         negative |= {step.name for step in case.steps if "-" in step.code}
-        if any("-" in divisor or divisor in negative for step in case.steps for divisor in divisors_in(step.code)):
+        if any(
+            "-" in divisor or names_in(divisor) & negative for step in case.steps for divisor in divisors_in(step.code)
+        ):
             traits.add("negative divisor")
     return tuple(sorted(traits))
 

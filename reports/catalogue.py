@@ -33,7 +33,7 @@ class KnownBug:
 
     A finding is this bug if it fits any pattern in `match`. In a pattern, a field of the Report has a list of
     globs, one of which must fit. The finding must have every trait in `needs`, and no defining trait beyond
-    those and the ones in `allows`.
+    those and the globs in `allows`.
     """
 
     key: str
@@ -61,10 +61,13 @@ class KnownBug:
         ]
 
     def matches(self, report: Report) -> bool:
-        return any(
-            set(defining(report.traits)) <= {*pattern.get("needs", []), *pattern.get("allows", [])}
-            for pattern in self.patterns_for(report, report.traits)
-        )
+        def accounts_for(pattern: dict[str, list[str]], trait: str) -> bool:
+            return trait in pattern.get("needs", []) or any(
+                fnmatchcase(trait, glob) for glob in pattern.get("allows", [])
+            )
+
+        patterns = self.patterns_for(report, report.traits)
+        return any(all(accounts_for(pattern, trait) for trait in defining(report.traits)) for pattern in patterns)
 
 
 @cache

@@ -31,6 +31,7 @@ class Hints:
     without: frozenset[str] = frozenset()
     turn: int | None = None
     parents: Sequence[Case] = ()
+    family: str | None = None
 
 
 def _dresser(rng: Random, family: str) -> Callable[[Random, Input], Input]:
@@ -144,7 +145,7 @@ def draw_case(
     hints: Hints | None = None,
 ) -> Case:
     scope, kind, hints = scope or Scope(), KINDS[kind_name], hints or Hints()
-    family = weighted(rng, scope.family_weights) if kind_name == "subclass" else None
+    family = (hints.family or weighted(rng, scope.family_weights)) if kind_name == "subclass" else None
     if kind_name == "aliasing" and "parameter" in scope.family_weights and chance(rng, 15):
         family = "parameter"
     draft = Draft(rng, _draw_style(rng, kind_name, family), announce)

@@ -87,7 +87,7 @@ KINDS = {
         ({**COMPILE_VARIANTS, "cached.warm": 4, "export.nonstrict": 1},), {"grow": 6, "neighbour": 1, "share": 1},
     ),
 }  # fmt: skip
-FAMILY_WEIGHTS = {"generated": 7, "dtensor": 9, "two_tensor": 3, "jagged": 4, "function": 1, "parameter": 1}
+FAMILY_WEIGHTS = {"generated": 6, "dtensor": 11, "two_tensor": 3, "jagged": 4, "function": 1, "parameter": 1}
 
 
 @dataclass(frozen=True)

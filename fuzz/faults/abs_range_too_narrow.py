@@ -4,7 +4,7 @@ from typing import Any
 
 from torch.utils._sympy.value_ranges import SymPyValueRangeAnalysis, ValueRanges
 
-_abs = SymPyValueRangeAnalysis.abs
+_abs: Any = SymPyValueRangeAnalysis.abs
 
 
 def narrowed(bounds: Any) -> Any:

@@ -166,6 +166,8 @@ class Eager:
                 sample.precise = Outcome()
         if got.failure and not real.failure and needs_gradients(call) and not self.has_backward(call):
             got.failure = replace(got.failure, refusal="the backward pass fails in eager too")
+        if got.failure and "dtensor" in self.case.families and got.failure.unforeseeable == "depends on data":
+            got.failure = replace(got.failure, refusal="the fake process group moves no data")
         return sample
 
     def _unsteady(self, call: Arguments, real: Outcome, backward: bool) -> frozenset[str]:

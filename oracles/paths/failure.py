@@ -36,9 +36,8 @@ _DECLARED_MESSAGES = {
     r"not implemented yet|(is|are) not (currently|yet) supported|currently does not support|NYI": (
         "declared as not implemented"
     ),
-    r"aot_autograd\(\) does not yet handle|Encountered aliased inputs that are mutated": (
-        "AOTAutograd refuses this aliasing"
-    ),
+    r"aot_autograd\(\) does not yet handle|Encountered aliased inputs that are mutated"
+    r"|is currently being used with tensor subclass": "AOTAutograd refuses this aliasing",
     r"refers? to a single memory location": "writes to overlapping memory",
     r"numpy\(\) is not supported|Cannot access data pointer|unhashable type: non-nested SymInt": "needs real data",
     r"There was no fake impl registered": "no fake kernel",

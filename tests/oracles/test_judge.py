@@ -11,6 +11,7 @@ from shapefuzz.oracles.compare import step_of
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.judge import judge
 from shapefuzz.oracles.paths import tracing, variants
+from shapefuzz.oracles.paths.eager import Eager
 from shapefuzz.oracles.paths.edges import probes_for
 from shapefuzz.oracles.paths.guard_origins import traced_guards
 from shapefuzz.oracles.paths.observation import outcome_of
@@ -58,6 +59,12 @@ def test_only_the_ragged_size_of_a_jagged_tensor_is_left_out():
 @pytest.mark.parametrize("variant", ["fake.static", "fake.symbolic", "proxy.fake"])
 def test_an_int_argument_is_no_fault(variant):
     assert serious(case([*X, {"name": "n1", "value": 2}], "v0 = x0.mul(n1)", variant=variant)) == []
+
+
+def test_a_bad_index_after_a_collective_on_the_fake_process_group_is_inconclusive():
+    subject = case([tensor("x0", 4, wrappers=[{"family": "dtensor"}])], "v0 = x0.neg()")
+    sample = Eager(subject).sample("call", subject.inputs, lambda x: {"v0": torch.ones(2)[torch.tensor([10**9])]})
+    assert sample.got.failure.refusal == "the fake process group moves no data"
 
 
 def test_probes_come_up_to_the_edge_of_a_guard():
