@@ -61,7 +61,9 @@ def read_baseline(path: Path) -> dict[str, Accepted]:
     try:
         data = tomllib.loads(text)
         version, entries = data.get("format", FORMAT), data.get("finding", [])
-        if type(version) is not int or version > FORMAT:
+        if type(version) is not int:
+            raise UsageError(f"format must be a number without quotes, not {version!r}")
+        if version > FORMAT:
             raise UsageError(f"format {version!r} is newer than format {FORMAT}; upgrade shapefuzz to read it")
         for key in data:
             require_known("key", key, ("format", "finding"))

@@ -73,6 +73,13 @@ def _confine(limits: Limits, parent: int) -> None:
     os.dup2(silence, 2)
 
 
+def _seconds_without_a_core(pid: int) -> float:
+    """A busy machine is no hang. Only Linux keeps this figure."""
+    with suppress(OSError):
+        return int(Path(f"/proc/{pid}/schedstat").read_text().split()[1]) / 1e9
+    return 0
+
+
 class Child:
     """`work(send)` in a fork. Whatever it sends comes out of `messages`, and counts as a sign of life."""
 
@@ -115,7 +122,8 @@ class Child:
                 return
             self.heard = time.monotonic()
             yield self._reap()[1] if message is None else message
-        if not self.ended and time.monotonic() - self.heard > self.limits.seconds:
+        overdue = time.monotonic() - self.heard - self.limits.seconds
+        if not self.ended and overdue > 0 and overdue > _seconds_without_a_core(self.pid):
             ended = self.kill()
             yield Died("hang")
             yield ended

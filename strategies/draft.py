@@ -11,7 +11,7 @@ import torch
 from shapefuzz.strategies.case import DTYPES, RAMP, Argument, Case, Input, Scalar, Step
 from shapefuzz.strategies.chance import chance, weighted
 from shapefuzz.strategies.layout import contiguous, laid_out
-from shapefuzz.strategies.lift import REGIONS, build_inputs, namespace
+from shapefuzz.strategies.lift import REFUSALS, REGIONS, build_inputs, namespace
 from shapefuzz.strategies.syntax import ancestors, renamed
 
 MAX_ELEMENTS = 6000
@@ -117,7 +117,7 @@ class Draft:
     def add_argument(self, spec: Argument) -> Value:
         try:
             (real,) = build_inputs((spec,))
-        except (RuntimeError, ValueError, NotImplementedError) as error:
+        except REFUSALS as error:
             raise Unfit from error
         self.inputs.append(spec)
         self.scope[spec.name] = real

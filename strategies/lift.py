@@ -23,6 +23,8 @@ REGIONS = {
     "autocast": "torch.autocast('cpu')",
     "index_mode": "TransformGetItemToIndex()",
 }
+# How a subclass says that it cannot wrap a tensor.
+REFUSALS = (RuntimeError, ValueError, NotImplementedError, AssertionError)
 PROGRAM_FILE = "<program"
 
 # Objects of plugins and checks that lifted source refers to by name.

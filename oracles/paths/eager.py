@@ -14,7 +14,7 @@ from shapefuzz.oracles.paths.observation import Outcome, Sample, addressed, outc
 from shapefuzz.oracles.paths.readers import close, geometry, watch_mutation
 from shapefuzz.oracles.paths.traced import Program
 from shapefuzz.strategies.case import Arguments, Case, Input, tensors_of
-from shapefuzz.strategies.lift import EXTERNALS, build_inputs, build_program
+from shapefuzz.strategies.lift import EXTERNALS, REFUSALS, build_inputs, build_program
 from shapefuzz.strategies.subclasses import FAMILIES
 from shapefuzz.strategies.syntax import is_arithmetic
 
@@ -36,7 +36,7 @@ def needs_gradients(call: Arguments) -> bool:
 def fresh_inputs(call: Arguments) -> list[Any]:
     try:
         return build_inputs(call)
-    except (RuntimeError, ValueError, NotImplementedError, AssertionError) as error:
+    except REFUSALS as error:
         raise Unusable("the inputs cannot be built") from error
 
 

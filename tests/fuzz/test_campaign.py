@@ -122,6 +122,7 @@ def test_a_baseline_reads_the_same_however_it_was_saved(text, tmp_path):
     ("text", "message"),
     [
         ("format = 2", "newer"),
+        ("format = '1'", "without quotes"),
         ("[[findings]]", "did you mean 'finding'"),
         ("[[finding]]\ntitle = ''", "needs an id"),
         ("id = ", "line 1|end of"),
