@@ -1,6 +1,7 @@
 """The jobs that workers do."""
 
 import hashlib
+import math
 import traceback
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -184,7 +185,10 @@ class RecheckJob:
 
     def __call__(self, send: Send) -> None:
         load_plugins(self.settings.plugins)
-        examine = Examiner(limits=self.settings.limits, beat=lambda: send("alive"))
+        # A stored hang must not use up a short run. A case that is cut short counts as still failing.
+        limits, seconds = self.settings.limits, self.settings.seconds or math.inf
+        limits = replace(limits, seconds=min(limits.seconds, max(3, seconds / 20)))
+        examine = Examiner(limits=limits, beat=lambda: send("alive"))
         for identifier, data in self.cases:
             case = loadable(data)
             status = examine.replay(case, data.get("finding")).status if case else "ERROR"

@@ -54,7 +54,7 @@ class Kind:
 
 
 KINDS = {
-    "tensor": Kind(14, 24, CORE, (1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 7, 8, 12, 20), CORE_VARIANTS),
+    "tensor": Kind(13, 24, CORE, (1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 7, 8, 12, 20), CORE_VARIANTS),
     # Each op of OpInfo in turn, between cheap steps.
     "opinfo": Kind(
         16, 30, {"view": 4, "index": 2, "copy": 1, "opinfo": 1}, (1, 1, 1, 2, 3),
@@ -66,6 +66,7 @@ KINDS = {
     ),
     "invalid": Kind(2, 150, REFUSING, (1,), ({"fake.static": 1},), mutants=0),
     "arithmetic": Kind(4, 80, {"arithmetic": 1}, (1, 2, 3, 4), ({"fake.symbolic": 9, "proxy.symbolic": 1},), mutants=0),
+    "paused": Kind(2, 20, {"paused": 1}, (2,), ({"proxy.symbolic": 1, "proxy.warm": 1},), mutants=0),
     "unbacked": Kind(
         12, 12, {**WRAPPED, "unbacked": 60, "arithmetic": 6}, (1, 2, 3, 4),
         ({"proxy.symbolic": 4, "cached.warm": 2, "compile.marked": 3, "compile.dynamic": 2,
