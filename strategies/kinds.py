@@ -16,7 +16,7 @@ CORE = {
 SINGLE_OPS = {**CORE, "arithmetic": 0, "paused": 0, "opinfo": 35, "view": 24, "again": 40}
 # The groups in which one operand has to suit another.
 REFUSING = {"index": 2, "join": 2, "pointwise": 3, "matmul": 5, "window": 2, "norm": 1, "scatter": 5, "mutate": 2}
-COMPILED = {**CORE, "paused": 0, "autocast": 3, "higher_order": 5, "vmap_index": 2}
+COMPILED = {**CORE, "paused": 0, "autocast": 3, "higher_order": 6, "vmap_index": 6}
 WRAPPED = {"view": 10, "index": 10, "join": 8, "pointwise": 14, "reduce": 6, "matmul": 5, "copy": 3, "norm": 3}
 FAMILY_STEPS = {"dtensor": {"dtensor": 40}, "jagged": {"jagged": 8, "norm": 10}, "parameter": {"mutate": 8}}
 
