@@ -10,6 +10,7 @@ from shapefuzz.jobs import FuzzJob, Job, RecheckJob, TriageJob
 from shapefuzz.settings import Settings
 from shapefuzz.strategies.kinds import KINDS
 from shapefuzz.strategies.opinfo import is_loaded
+from shapefuzz.strategies.ops import OPS
 
 TRIAGE_SHARE = 1 / 3
 RECHECK_SHARE = 1 / 6
@@ -19,6 +20,9 @@ _TYPICAL_JOB_SECONDS = 3.0
 _SECONDS_TO_START_COMPILING = 12.0
 _BATCHES_PER_ROUND = 32
 _BATCHES_TO_JUDGE = 4
+# A run of this length owes each op of OpInfo its turn, whatever that yields.
+_SECONDS_FOR_EVERY_OP = 480
+_UNTIL_EVERY_OP_HAS_RUN = 2
 _SECONDS_TO_FULL_BATCHES = 400
 # Tracing arcs more than doubles a batch's time.
 _ONE_TRACED_IN = 12
@@ -68,6 +72,9 @@ class Schedule:
 
     def _share(self, kind: str) -> float:
         """The kind's own share, from halved to doubled by how its recent yield compares with the others'."""
+        long_run = (self.settings.seconds or 0) >= _SECONDS_FOR_EVERY_OP
+        if kind == "opinfo" and long_run and self.drawn[kind] < len(OPS):
+            return _UNTIL_EVERY_OP_HAS_RUN * KINDS[kind].share
         # Everything is new to the first batches, whichever kind they are of.
         if not self.settings.guided or min(self.batches[name] for name in self.kinds) < _BATCHES_TO_JUDGE:
             return KINDS[kind].share

@@ -193,5 +193,5 @@ def _is_malformed_jagged(value: Any) -> bool:
     nested: Any = value
     offsets = nested.offsets().tolist()
     return bool(
-        offsets != sorted(offsets) or offsets[0] != 0 or offsets[-1] != nested._values.size(nested._ragged_idx - 1)
+        offsets != sorted(offsets) or offsets[:1] != [0] or offsets[-1] != nested._values.size(nested._ragged_idx - 1)
     )

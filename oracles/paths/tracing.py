@@ -53,6 +53,9 @@ def observe_trace(case: Case, variant: str, eager: Eager) -> Observation:
     except Exception as error:
         observation.samples.append(Sample("trace", case.inputs, real, Outcome(describe(error, case))))
         return observation
+    numbers = readers.numbers_in([trace.args, trace.out])
+    if any(isinstance(number, torch.SymInt) and not hasattr(number.node, "expr") for number in numbers):
+        raise Unusable("a jagged tensor keeps its real ragged size outside Dynamo")
     prober = _Prober(observation, trace, eager)
     observation.readings += [Reading("paused nodes", "leaked", leaked), *prober.readings()]
     prober.visit(case.inputs)

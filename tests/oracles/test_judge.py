@@ -67,6 +67,18 @@ def test_a_bad_index_after_a_collective_on_the_fake_process_group_is_inconclusiv
     assert sample.got.failure.refusal == "the fake process group moves no data"
 
 
+def test_a_jagged_tensor_with_no_offsets_is_inconclusive():
+    inputs = [tensor("x0", 0, 0), tensor("x1", 0, dtype="int64")]
+    verdict = judge(case(inputs, "v0 = torch.nested.nested_tensor_from_jagged(x0, x1)", variant="compile.static"))
+    assert verdict.observations[0].inconclusive == "offsets do not fit the values of a jagged tensor"
+
+
+def test_a_real_ragged_size_in_a_trace_is_inconclusive():
+    inputs = [tensor("x0", 7, 5, wrappers=[{"family": "jagged"}])]
+    verdict = judge(case(inputs, "v0 = x0.sigmoid()", variant="fake.static"))
+    assert "ragged size" in verdict.observations[0].inconclusive
+
+
 def test_probes_come_up_to_the_edge_of_a_guard():
     samples = judge(case(X, "v0 = x0.t() if x0.size(0) < 19 else x0")).observations[0].samples
     assert max(sample.call[0].sizes[0] for sample in samples) == 18
