@@ -7,6 +7,7 @@ import torch
 
 from shapefuzz.oracles.compare import SHAPE, Difference, differences, from_difference, real_samples
 from shapefuzz.oracles.finding import Finding
+from shapefuzz.oracles.paths.disturbance import distance
 from shapefuzz.oracles.paths.eager import same_data
 from shapefuzz.oracles.paths.observation import Observation, Sample, name_at
 from shapefuzz.strategies.case import Case, tensors_of
@@ -55,7 +56,8 @@ def value_findings(oracle: str, observation: Observation, sample: Sample) -> Ite
             continue
         if got is None or (got.shape, got.dtype) != (real.shape, real.dtype):
             continue
-        if not same_data(real, got) and not _within_rounding(real, got, sample.precise.data.get(address)):
+        telling, precise = distance(real, got) > 4 * sample.play[address], sample.precise.data.get(address)
+        if not same_data(real[telling], got[telling]) and not _within_rounding(real, got, precise):
             expected, actual = (str(side.flatten()[:12].tolist()) for side in (real, got))
             difference = Difference(address, "values", f"{address}.detach()", expected, actual)
             finding = from_difference(oracle, observation, sample, difference)

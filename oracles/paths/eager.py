@@ -9,6 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from shapefuzz.oracles.paths.compiled import with_gradients
+from shapefuzz.oracles.paths.disturbance import Nudging, Unsettling, play
 from shapefuzz.oracles.paths.failure import Failure, describe
 from shapefuzz.oracles.paths.observation import Outcome, Sample, addressed, outcome_of
 from shapefuzz.oracles.paths.readers import close, geometry, watch_mutation
@@ -59,21 +60,6 @@ def _unwrapped(case: Case, out: dict[str, Any]) -> Iterator[tuple[str, torch.Ten
         for address, value in addressed("out", out):
             if isinstance(value, torch.Tensor) and type(value) is not torch.Tensor and "." not in address:
                 yield f"{unwrap}({address})", eval(unwrap, dict(EXTERNALS))(value).detach()
-
-
-class _Unsettling(TorchDispatchMode):
-    """Fills uninitialised memory with a marker, and notes whether anything random runs."""
-
-    def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
-        self.random = False
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        out = func(*args, **(kwargs or {}))
-        # Attention is tagged as random for its dropout, which is mostly off.
-        seeded = torch.Tag.nondeterministic_seeded in getattr(func, "tags", ())
-        self.random |= seeded and "attention" not in str(func)
-        return out.fill_(True if out.dtype == torch.bool else 113) if "empty" in str(func) else out
 
 
 def _fixed_metadata(args: list[Any]) -> list[Any]:
@@ -160,6 +146,7 @@ class Eager:
         if any(not same_data(real.data[at], got.data[at]) for at in real.data.keys() & got.data.keys()):
             wider = (replace(s, dtype=_WIDER.get(s.dtype, s.dtype)) if isinstance(s, Input) else s for s in call)
             sample.unsteady = self._unsteady(call, real, backward)
+            sample.play = self._play(call, real, backward)
             try:
                 sample.precise = self.outcome(tuple(wider), backward)
             except Unusable:
@@ -170,17 +157,25 @@ class Eager:
             got.failure = replace(got.failure, refusal="the fake process group moves no data")
         return sample
 
-    def _unsteady(self, call: Arguments, real: Outcome, backward: bool) -> frozenset[str]:
-        mode, program = _Unsettling(), with_gradients(self.program) if backward else self.program
+    def _data_under(self, mode: TorchDispatchMode, call: Arguments, backward: bool) -> dict[str, torch.Tensor]:
+        program = with_gradients(self.program) if backward else self.program
 
-        def unsettled(*args: Any) -> dict[str, Any]:
+        def disturbed(*args: Any) -> dict[str, Any]:
             with mode:
                 return program(*args)
 
-        again = run_real(unsettled, fresh_inputs(call), self.case)[0].data
+        return run_real(disturbed, fresh_inputs(call), self.case)[0].data
+
+    def _unsteady(self, call: Arguments, real: Outcome, backward: bool) -> frozenset[str]:
+        mode = Unsettling()
+        again = self._data_under(mode, call, backward)
         return frozenset(
             at for at in real.data if mode.random or (at in again and not same_data(real.data[at], again[at]))
         )
+
+    def _play(self, call: Arguments, real: Outcome, backward: bool) -> dict[str, torch.Tensor]:
+        runs = [self._data_under(Nudging(direction), call, backward) for direction in (1, -1)]
+        return {at: play(data, [run[at] for run in runs if at in run]) for at, data in real.data.items()}
 
 
 def same_data(a: torch.Tensor, b: torch.Tensor) -> bool:

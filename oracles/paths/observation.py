@@ -57,8 +57,9 @@ class Sample:
     """Eager and a variant at one input.
 
     The stage is `trace` (what the trace says of this input), `replay` (its graph ran), or `call` (a compiled
-    function ran, after the `earlier` calls). Where values differ, `precise` is eager in float64, and
-    `unsteady` holds the addresses at which eager does not even agree with itself.
+    function ran, after the `earlier` calls). Where values differ, `precise` is eager in float64,
+    `unsteady` holds the addresses at which eager does not even agree with itself, and `play` says how far
+    rounding in an earlier op can move each element.
     """
 
     stage: str
@@ -68,6 +69,7 @@ class Sample:
     earlier: tuple[Arguments, ...] = ()
     precise: Outcome | None = None
     unsteady: frozenset[str] = frozenset()
+    play: dict[str, torch.Tensor] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

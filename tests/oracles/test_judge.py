@@ -7,6 +7,7 @@ from making import case, tensor
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._sympy.functions import Mod
 
+from shapefuzz.oracles import values
 from shapefuzz.oracles.compare import step_of
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.judge import judge
@@ -14,7 +15,7 @@ from shapefuzz.oracles.paths import tracing, variants
 from shapefuzz.oracles.paths.eager import Eager
 from shapefuzz.oracles.paths.edges import probes_for
 from shapefuzz.oracles.paths.guard_origins import traced_guards
-from shapefuzz.oracles.paths.observation import outcome_of
+from shapefuzz.oracles.paths.observation import Observation, outcome_of
 from shapefuzz.oracles.paths.readers import as_python
 from shapefuzz.strategies import build_inputs, build_program
 from shapefuzz.strategies.case import ALL_VARIANTS
@@ -118,6 +119,15 @@ def test_what_cannot_be_judged_is_inconclusive_with_a_reason(steps, reason):
             probes=[[tensor("x0", 2), tensor("x1", 2)]],
         ),
         case([tensor("x0", dtype="int64")], "v0 = x0.item()", "v1 = torch._check(v0 != 2)"),
+        *(
+            case(
+                [tensor("x0", 2, 2, 2, 2, dims=["static"] * 4)],
+                "v0 = F.interpolate(x0, size=[10, 2], mode='bilinear')",
+                f"v1 = v0.{amplifier}()",
+                variant="proxy.symbolic",
+            )
+            for amplifier in ("digamma", "floor")
+        ),
     ],
     ids=[
         "arbitrary values",
@@ -128,10 +138,23 @@ def test_what_cannot_be_judged_is_inconclusive_with_a_reason(steps, reason):
         "cuda autograd",
         "aliasing probe",
         "0-d item",
+        "rounding before a pole",
+        "rounding before a step",
     ],
 )
 def test_no_wolf_is_cried(subject):
     assert serious(subject) == []
+
+
+@pytest.mark.parametrize(("first", "error"), [("x0.div(3)", 0.01), ("x0.mul(0.5)", 1)])
+def test_rounding_excuses_only_the_elements_that_it_decides(first, error):
+    """Thirds are rounded, and some lie at a pole. Halves are exact, so even at a step there is one right value."""
+    last = "digamma" if "div" in first else "floor"
+    subject = case([tensor("x0", 3, values=[-6, 2, 4])], f"v0 = {first}", f"v1 = v0.{last}()", outputs=["v1"])
+    program = build_program(subject)
+    sample = Eager(subject).sample("replay", subject.inputs, lambda x: {"v1": program(x)["v1"] - error})
+    observation = Observation(subject, "proxy.symbolic", [sample])
+    assert [finding.aspect for finding in values.check(observation)] == ["values"]
 
 
 def test_a_fake_tensor_among_real_results_is_told_apart():
