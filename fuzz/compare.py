@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 from contextlib import closing
 
+from shapefuzz.isolation import Limits
 from shapefuzz.reports.report import Report
 from shapefuzz.reports.reproducer import DEATHS
 from shapefuzz.scripts import ScriptRun, ScriptRunner
 
-_SECONDS = 300
+_LIMITS = Limits(seconds=300, megabytes=8192)
 
 
 def run_under(python: str, reports: Sequence[Report]) -> tuple[str, list[str]]:
     """The interpreter's torch release, and for each report: fails, passes, or error."""
     with closing(ScriptRunner(python)) as runner:
-        release = runner.run("", _SECONDS).torch
-        return release, [_outcome(report, runner.run(report.script, _SECONDS)) for report in reports]
+        release = runner.run("", _LIMITS).torch
+        return release, [_outcome(report, runner.run(report.script, _LIMITS)) for report in reports]
 
 
 def _outcome(report: Report, ran: ScriptRun) -> str:

@@ -48,10 +48,11 @@ def finish(
     report = current()
     if report.id in confirmed:
         return report
-    seconds = limits.seconds
-    script = reproducer(reduction.case, reduction.finding, report.title, reduction.examine.plugins, seconds)
+    script = reproducer(reduction.case, reduction.finding, report.title, reduction.examine.plugins, limits.seconds)
     report = replace(reduction.explained(report), script=script)
-    ran = own_runner().run(report.script, seconds + 60, reduction.examine.beat)
+    # These only guard the machine: a script has to fail by itself, and not for a limit that plain Python lacks.
+    generous = Limits(limits.seconds + 60, 4 * limits.megabytes)
+    ran = own_runner().run(report.script, generous, reduction.examine.beat)
     spent(ran.cpu_seconds)
     if fails_as_stated(report, ran.status, ran.errors):
         return replace(report, state="confirmed")

@@ -1,15 +1,17 @@
 """Runs each script that it is told of in a new process that has imported torch and done nothing else.
 
-Run as a file, by any Python that has torch; it never imports shapefuzz. Each line of input is a time limit and a
-folder with `repro.py`, to which go `errors` and then `status`.
+Run as a file, by any Python that has torch; it never imports shapefuzz. Each line of input is a limit in seconds, one
+in megabytes, and a folder with `repro.py`, to which go `errors` and then `status`.
 """
 
 import ctypes
 import os
+import resource
 import runpy
 import signal
 import sys
 import traceback
+from contextlib import suppress
 
 
 def _fork() -> int:
@@ -36,10 +38,17 @@ def _run(folder: str) -> int:
     return 0
 
 
-def _watch(seconds: int, folder: str) -> None:
+def _cap_memory(megabytes: int) -> None:
+    with suppress(OSError, ValueError), open("/proc/self/statm") as file:  # No /proc, or a lower cap is in force.
+        cap = int(file.read().split()[0]) * resource.getpagesize() + (megabytes << 20)
+        resource.setrlimit(resource.RLIMIT_AS, (cap, resource.getrlimit(resource.RLIMIT_AS)[1]))
+
+
+def _watch(seconds: int, megabytes: int, folder: str) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     if (pid := _fork()) == 0:
         signal.alarm(seconds)
+        _cap_memory(megabytes)
         status = _run(folder)
         sys.stderr.flush()
         os._exit(status)
@@ -57,9 +66,9 @@ if __name__ == "__main__":
 
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     for line in sys.stdin:
-        limit, _, path = line.rstrip("\n").partition(" ")
+        time_limit, memory_limit, path = line.rstrip("\n").split(" ", 2)
         if _fork() == 0:
             try:
-                _watch(int(limit), path)
+                _watch(int(time_limit), int(memory_limit), path)
             finally:
                 os._exit(0)

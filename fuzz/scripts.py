@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from shapefuzz.isolation import die_with_parent
+from shapefuzz.isolation import Limits, die_with_parent
 from shapefuzz.strategies.errors import UsageError
 
 _SERVER = Path(__file__).with_name("script_server.py")
@@ -51,13 +51,15 @@ class ScriptRunner:
         closed.register(self.server.stdin, select.POLLERR)
         return bool(closed.poll(0))
 
-    def run(self, script: str, seconds: float, beat: Callable[[], None] = lambda: None) -> ScriptRun:
+    def run(self, script: str, limits: Limits, beat: Callable[[], None] = lambda: None) -> ScriptRun:
         assert self.server.stdin
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "repro.py").write_text(script, encoding="utf-8")
             with suppress(BrokenPipeError):
-                os.write(self.server.stdin.fileno(), f"{int(seconds) + 1} {folder}\n".encode())
-            deadline = time.monotonic() + seconds + _SECONDS_TO_START
+                os.write(
+                    self.server.stdin.fileno(), f"{int(limits.seconds) + 1} {limits.megabytes} {folder}\n".encode()
+                )
+            deadline = time.monotonic() + limits.seconds + _SECONDS_TO_START
             while not Path(folder, "status").exists():
                 if time.monotonic() > deadline:
                     return ScriptRun(-signal.SIGKILL, "Timeout: the process that watched the script is gone", 0, "")

@@ -84,7 +84,7 @@ def hunt(name: str, seconds: float, seed: int, workers: int) -> Report | None:
             report = event.entry.report if isinstance(event, Found) else None
             if not report or (report.oracle, report.state) != (fault.oracle, "confirmed"):
                 return
-            if own_runner().run(without_plugins(report.script), settings.limits.seconds).status == 0:
+            if own_runner().run(without_plugins(report.script), settings.limits).status == 0:
                 caught.append(report)
                 campaign.stop()
 
