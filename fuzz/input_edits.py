@@ -47,6 +47,8 @@ def _all_then_each(case: Case, change: Change) -> Iterator[Case]:
 
 def drop_calls(case: Case) -> Iterator[Case]:
     calls = list(case.calls)
+    if len(calls) > 2:
+        yield case.with_calls([calls[0], calls[-1]])
     for position in reversed(range(len(calls))) if len(calls) > 1 else ():
         yield case.with_calls(calls[:position] + calls[position + 1 :])
 

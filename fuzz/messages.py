@@ -48,6 +48,9 @@ class Sighting:
         mutation = any(mutates(step.code) for step in case.steps)
         feeding = only_what_feeds(case, finding.step) if finding.step and not mutation else case
         alone = replace(case, variants=(finding.variant,)) if finding.variant in ALL_VARIANTS else case
+        if finding.path == "compile" and (call := finding.comparison.actual.call) in case.calls:
+            # Each call after the one that diverges would be compiled again in every try.
+            alone = alone.with_calls(list(case.calls[: case.calls.index(call) + 1]))
         symptom = Symptom.of(case, finding)
         symptom = replace(symptom, op="") if whatever_the_op(case, finding) else symptom
         return cls(symptom, traits_of(feeding, finding), to_json(alone), tuple(earlier[-30:]))

@@ -1,6 +1,7 @@
 """Making a case smaller while a predicate holds. It knows nothing of bugs."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 
 from shapefuzz import expression_edits, input_edits, program_edits
 from shapefuzz.strategies.case import Case
@@ -37,21 +38,19 @@ def minimise(
     """Apply edits to a fixpoint, or until `holds` has been asked `budget` times, or until that is `enough`."""
     tried = {case}
 
-    def improved(edit: Edit) -> Case | None:
-        for candidate in edit(case):
-            if len(tried) > budget:
-                break
-            if candidate.steps and candidate not in tried:
-                tried.add(candidate)
-                if holds(candidate):
-                    return candidate
-        return None
-
     while True:
         before = case
         for edit in edits:
-            while smaller := improved(edit):
-                case = smaller
+            # After a success the edit goes on from there: what it tried before that waits for the next pass.
+            position, candidates = 0, edit(case)
+            while len(tried) <= budget and (candidate := next(candidates, None)):
+                fresh = bool(candidate.steps) and candidate not in tried
+                if fresh:
+                    tried.add(candidate)
+                if fresh and holds(candidate):
+                    case, candidates = candidate, islice(edit(candidate), position, None)
+                else:
+                    position += 1
             if enough():
                 return case
         if case is before:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from shapefuzz.examine import Examiner, is_compiled
 from shapefuzz.oracles.finding import Finding, Severity
@@ -54,6 +55,7 @@ class Reduction:
 
     def __init__(self, case: Case, finding: Finding, examine: Examiner, edits: Sequence[Edit] = EDITS) -> None:
         self.case, self.finding, self.examine, self.edits = case, finding, examine, edits
+        self._examined = lru_cache(64)(examine)
 
     @property
     def probing(self) -> bool:
@@ -63,7 +65,7 @@ class Reduction:
     def adopt(self, case: Case, wanted: Callable[[Finding], bool] | None = None) -> bool:
         """Move on to `case` if it has a wanted finding: by default, one with the same symptom."""
         symptom = Symptom.of(self.case, self.finding)
-        for finding in self.examine(case, self.probing).findings:
+        for finding in self._examined(case, self.probing).findings:
             if wanted(finding) if wanted else symptom.shown_by(case, finding):
                 self.case, self.finding = case, finding
                 return True
@@ -72,12 +74,12 @@ class Reduction:
     def run(self, is_repeat: Callable[[], bool] = lambda: False) -> None:
         """It stops early once `is_repeat` says that the case has come to a finding that there is already."""
         with undisturbed():
-            if self.finding.variant in ALL_VARIANTS:
+            if self.finding.variant in ALL_VARIANTS and self.case.variants != (self.finding.variant,):
                 self.adopt(replace(self.case, variants=(self.finding.variant,)))
             if self.finding.step:
                 self.adopt(only_what_feeds(self.case, self.finding.step))
             self._blame_lowest_path()
-            for compiling_budget in (40, 15, 10):
+            for compiling_budget in (32, 12, 8):
                 budget = 12 if self.finding.aspect == "hang" else compiling_budget if is_compiled(self.case) else 250
                 minimise(self.case, self.adopt, budget, self.edits, is_repeat)
                 if is_repeat():
@@ -143,7 +145,8 @@ class Reduction:
         self.adopt(case)
         # Several oracles may see the one fault; the first of them names it.
         mine = (self.finding.step, self.finding.aspect, self.finding.severity, self.finding.variant)
-        rivals = [f for f in self.examine(self.case, False).first if (f.step, f.aspect, f.severity, f.variant) == mine]
+        first = self._examined(self.case, False).first
+        rivals = [f for f in first if (f.step, f.aspect, f.severity, f.variant) == mine]
         self.finding = rivals[0] if rivals else self.finding
 
     def explained(self, report: Report) -> Report:
@@ -154,7 +157,7 @@ class Reduction:
         guards: Sequence[str] = ()
         if finding.oracle in ("guards", "specialisation") or self.probing:
             if is_compiled(case):
-                guards = self.examine(case, probing=False).guards
+                guards = self._examined(case, False).guards
             elif is_symbolic(finding.variant):
                 with undisturbed():
                     guards = traced_guards(case)
@@ -167,7 +170,7 @@ class Reduction:
         return replace(report, guards=tuple(guards[-8:]), paths=(*paths, (finding.variant, finding.actual)))
 
     def _outcome_on(self, variant: str) -> str:
-        examined = self.examine(replace(self.case, variants=(variant,)), probing=False)
+        examined = self._examined(replace(self.case, variants=(variant,)), False)
         found = [f for f in examined.findings if f.variant == variant and f.severity != Severity.COSMETIC]
         if variant in examined.inconclusive:
             return f"is inconclusive ({examined.inconclusive[variant]})"

@@ -1,10 +1,17 @@
+from dataclasses import replace
+
 import pytest
 from making import a_report, case, tensor
 
 from shapefuzz.confirm import fails_as_stated
-from shapefuzz.examine import Examiner
+from shapefuzz.examine import Examiner, death
+from shapefuzz.isolation import Limits
+from shapefuzz.messages import Sighting
+from shapefuzz.oracles.finding import Side
 from shapefuzz.reducer import minimise
 from shapefuzz.reports.report import report_of
+from shapefuzz.scripts import own_runner
+from shapefuzz.strategies.codec import from_json
 from shapefuzz.triage import Reduction
 
 NOISE = ("v0 = x0.mul(2)", "v1 = v0.flip([0])", "v2 = torch.cat([v1, v0])")
@@ -36,6 +43,34 @@ def test_minimise_keeps_to_its_budget():
     asked = []
     minimise(case([tensor("x0", 5, 7)], *NOISE), lambda other: asked.append(other) or False, budget=3)
     assert len(asked) == 3
+
+
+def test_an_edit_goes_on_from_its_last_success():
+    asked = []
+
+    def drop_one(subject):
+        return (
+            replace(subject, steps=subject.steps[:at] + subject.steps[at + 1 :]) for at in range(len(subject.steps))
+        )
+
+    def holds(subject):
+        asked.append("".join(step.name[1] for step in subject.steps))
+        return subject.steps[0].name == "v0"
+
+    minimise(case([tensor("x0", 2)], *(f"v{n} = x0.neg()" for n in range(4))), holds, edits=[drop_one])
+    assert asked == ["123", "023", "03", "0"]
+
+
+def test_a_sighting_keeps_no_call_after_the_one_that_diverges():
+    calls = [[tensor("x0", size)] for size in (2, 3, 4)]
+    subject = case(calls[0], "v0 = x0.neg()", variant="compile.dynamic", probes=calls[1:])
+    finding = death("hang", Side("call", "compile.dynamic", subject.calls[1]))
+    assert from_json(Sighting.of(subject, finding, []).case).calls == subject.calls[:2]
+
+
+def test_a_script_cannot_take_the_machines_memory():
+    script, runner = "held = bytearray(600 << 20)", own_runner()
+    assert [runner.run(script, Limits(megabytes=cap)).status for cap in (300, 900)] == [1, 0]
 
 
 def test_one_bug_gets_one_id_from_different_programs():
