@@ -13,6 +13,7 @@ from shapefuzz.strategies.syntax import rewrite
 
 # The storage size is in the cache key too, so only a dtype of the same width puts the dtype to the test.
 _SAME_WIDTH = {"float32": "int32", "int32": "float32", "float64": "int64", "bool": "uint8", "float16": "bfloat16"}
+_DATA_CALLS = 5
 
 
 def near_twin(rng: Random, case: Case) -> Case:
@@ -64,7 +65,7 @@ def _over(spec: Input, base: Input, offset: int) -> Input:
 
 
 def with_later_calls(rng: Random, case: Case, weights: dict[str, int]) -> Case:
-    """Add one to three calls in which sizes, layouts, data or aliasing change."""
+    """Add calls for one to three changes of sizes, layouts, data or aliasing."""
     calls = [case.inputs]
     for _ in range(rng.randint(1, 3)):
         match weighted(rng, weights):
@@ -73,7 +74,9 @@ def with_later_calls(rng: Random, case: Case, weights: dict[str, int]) -> Case:
             case "neighbour" if case.inputs:
                 calls.append(probes.neighbour(rng, case.inputs))
             case "data":
-                calls.append(rng.choice([*probes.with_other_data(case.inputs)] or calls))
+                # These need no new graph, so several cost no more than one.
+                others = [*probes.with_other_data(case.inputs)]
+                calls += rng.sample(others, min(len(others), _DATA_CALLS))
             case "share":
                 calls.insert(0 if chance(rng, 30) else len(calls), shared(rng, case.inputs))
     return case.with_calls([call for call in dict.fromkeys(calls) if probes.is_modest(call, case.inputs)])

@@ -12,6 +12,7 @@ from shapefuzz.strategies.case import DTYPES, RAMP, Argument, Case, Input, Scala
 from shapefuzz.strategies.chance import chance, weighted
 from shapefuzz.strategies.layout import contiguous, laid_out
 from shapefuzz.strategies.lift import REFUSALS, REGIONS, build_inputs, namespace
+from shapefuzz.strategies.probes import free_sizes
 from shapefuzz.strategies.syntax import ancestors, renamed
 
 MAX_ELEMENTS = 6000
@@ -46,13 +47,17 @@ class Value:
 
 @dataclass(frozen=True)
 class Style:
-    """What the inputs of one case have in common."""
+    """What the inputs of one case have in common.
+
+    At most `symbolic_sizes` distinct sizes are symbolic. A trace costs about twice as much for each further one.
+    """
 
     dim_kinds: tuple[str, ...] = ("dynamic",)
     empty: bool = False
     gradients: bool = False
     plain_layouts: bool = False
     max_rank: int = 5
+    symbolic_sizes: int | None = None
     dress: Callable[[Random, Input], Input] = lambda rng, spec: spec
 
 
@@ -109,7 +114,17 @@ class Draft:
     def add_input(self, sizes: list[int], dtype: str, values: tuple[float, ...] = RAMP) -> Value:
         if math.prod(sizes) > MAX_ELEMENTS:
             raise Unfit
-        return self.add_argument(draw_input(self.rng, self.style, f"x{len(self.inputs)}", sizes, dtype, values))
+        spec = draw_input(self.rng, self.style, f"x{len(self.inputs)}", sizes, dtype, values)
+        return self.add_argument(self._with_few_symbols(spec))
+
+    def _with_few_symbols(self, spec: Input) -> Input:
+        """It goes by value, since a static dim would pin a symbolic one that has to equal it."""
+        if self.style.symbolic_sizes is None:
+            return spec
+        drawn = (*free_sizes(tuple(self.inputs)), *self.rng.sample(spec.sizes, len(spec.sizes)))
+        kept = [0, 1, *[size for size in dict.fromkeys(drawn) if size > 1][: self.style.symbolic_sizes]]
+        kinds = zip(spec.sizes, spec.dims, strict=True)
+        return replace(spec, dims=tuple(kind if size in kept else "static" for size, kind in kinds))
 
     def add_scalar(self, value: int) -> Value:
         return self.add_argument(Scalar(f"n{len(self.inputs)}", value))

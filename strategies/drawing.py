@@ -11,7 +11,7 @@ from shapefuzz.strategies.calls import near_twin, with_later_calls
 from shapefuzz.strategies.case import VIEWS, Case, Input, Step, compiles
 from shapefuzz.strategies.chance import chance, weighted
 from shapefuzz.strategies.draft import DTYPE_WEIGHTS, Draft, Style, draw_sizes
-from shapefuzz.strategies.kinds import COMPILE_VARIANTS, DIM_STYLES, FAMILY_STEPS, KINDS, Kind, Scope
+from shapefuzz.strategies.kinds import COMPILE_VARIANTS, DIM_STYLES, FAMILY_STEPS, KINDS, SYMBOLIC_SIZES, Kind, Scope
 from shapefuzz.strategies.layout import LAYOUTS, laid_out
 from shapefuzz.strategies.mutation import graft
 from shapefuzz.strategies.op_table import GROUP_REGIONS
@@ -24,8 +24,8 @@ from shapefuzz.strategies.writer import Writer
 class Hints:
     """How a campaign steers one draw.
 
-    `without` holds the groups of steps that this batch leaves out, so that the others meet more often. `turn` picks
-    the op of an `opinfo` case. With `parents`, the case is a mutant of the first, spliced with the others.
+    `without` holds the groups of steps that this batch leaves out, so that the others meet more often. `turn` is the
+    position of an `opinfo` case's op. With `parents`, the case is a mutant of the first, spliced with the others.
     """
 
     without: frozenset[str] = frozenset()
@@ -38,7 +38,7 @@ def _dresser(rng: Random, family: str) -> Callable[[Random, Input], Input]:
     wrappers = (draw_wrapper(rng, family),)
     nested = draw_wrapper(rng, family) if family == "generated" and chance(rng, 15) else wrappers[0]
     inner = () if nested in wrappers else (nested,)
-    views = chance(rng, 30) and family in ("generated", "two_tensor", "dtensor")
+    views = chance(rng, 18) and family in ("generated", "two_tensor", "dtensor")
 
     def dress(rng: Random, spec: Input) -> Input:
         if family == "jagged" and (spec.name != "x0" or len(spec.sizes) < 2):
@@ -70,8 +70,10 @@ def _draw_style(rng: Random, kind: str, family: str | None) -> Style:
         dims = ("dynamic", "dynamic", "unbacked")
     gradients = chance(rng, {"tensor": 8, "compiled": 35, "subclass": 70}.get(kind, 0))
     style = Style(dims, empty=kind in ("tensor", "compiled") and chance(rng, 11), gradients=gradients)
-    if kind == "layout":
-        return Style(("static",), empty=chance(rng, 10), dress=_awkward)
+    if kind in ("tensor", "opinfo"):
+        style = replace(style, symbolic_sizes=weighted(rng, SYMBOLIC_SIZES))
+    if kind in ("layout", "respelled"):
+        return Style(("static",), empty=chance(rng, 10 if kind == "layout" else 50), dress=_awkward)
     if kind == "compiled" and chance(rng, 15):
         return replace(style, plain_layouts=True, dress=lambda rng, spec: replace(spec, view=rng.choice(VIEWS[1:])))
     if kind in ("invalid", "ranged"):
@@ -92,7 +94,7 @@ def _add_first_inputs(writer: Writer, kind: str, family: str | None) -> None:
         unit = rng.randint(2, 5)
         draft.add_input(rng.sample([unit, unit * rng.randint(2, 4)], 2), "float32")
     else:
-        sizes = draw_sizes(rng, draft.style, rng.randint(2, 3) if family in ("dtensor", "jagged") else None)
+        sizes = draw_sizes(rng, draft.style, rng.choice((2, 2, 3)) if family in ("dtensor", "jagged") else None)
         dtype = "float32" if kind == "aliasing" or draft.style.gradients else weighted(rng, DTYPE_WEIGHTS)
         first = draft.add_input(sizes, dtype)
     if kind == "aliasing":
@@ -104,7 +106,7 @@ def _add_first_inputs(writer: Writer, kind: str, family: str | None) -> None:
             draft.values[:] = [written, read]
     elif family == "jagged" and not first.real.is_nested and "jagged" in writer.groups:
         draft.add_step(Operands(draft, writer.groups["jagged"][0].template).fill())
-    elif kind not in ("layout", "ranged") and chance(rng, 50 if kind == "arithmetic" else 15):
+    elif kind not in ("layout", "respelled", "ranged") and chance(rng, 50 if kind == "arithmetic" else 15):
         draft.add_scalar(rng.randint(-9, 12) if kind == "arithmetic" else rng.randint(-2, 6))
 
 

@@ -9,16 +9,18 @@ from shapefuzz.strategies.writer import Weights
 
 # Groups of the op table, and the steps that are no single op: arithmetic, paused, autocast and again.
 CORE = {
-    "view": 16, "copy": 7, "index": 10, "join": 9, "pointwise": 9, "reduce": 8, "matmul": 5, "window": 5,
-    "norm": 4, "scatter": 8, "factory": 5, "mutate": 6, "arithmetic": 7, "paused": 4, "plugin": 20, "opinfo": 8,
-    "again": 3,
+    "reshape": 6, "view": 11, "copy": 7, "index": 10, "join": 9, "pointwise": 9, "reduce": 8, "matmul": 5,
+    "window": 5, "norm": 4, "scatter": 8, "factory": 5, "mutate": 6, "arithmetic": 7, "paused": 4, "plugin": 20,
+    "opinfo": 8, "again": 3,
 }  # fmt: skip
-SINGLE_OPS = {**CORE, "arithmetic": 0, "paused": 0, "opinfo": 35, "view": 24, "again": 40}
+SINGLE_OPS = {**CORE, "arithmetic": 0, "paused": 0, "opinfo": 35, "view": 16, "again": 20}
 # The groups in which one operand has to suit another.
 REFUSING = {"index": 2, "join": 2, "pointwise": 3, "matmul": 5, "window": 2, "norm": 1, "scatter": 5, "mutate": 2}
 COMPILED = {**CORE, "paused": 0, "autocast": 3, "higher_order": 6, "vmap_index": 6}
-WRAPPED = {"view": 10, "index": 10, "join": 8, "pointwise": 14, "reduce": 6, "matmul": 5, "copy": 3, "norm": 3}
-FAMILY_STEPS = {"dtensor": {"dtensor": 40}, "jagged": {"jagged": 8, "norm": 10}, "parameter": {"mutate": 8}}
+WRAPPED = {
+    "reshape": 4, "view": 6, "index": 10, "join": 8, "pointwise": 14, "reduce": 6, "matmul": 5, "copy": 3, "norm": 3,
+}  # fmt: skip
+FAMILY_STEPS = {"dtensor": {"dtensor": 40}, "jagged": {"jagged": 40}, "parameter": {"mutate": 8}}
 
 CORE_VARIANTS = (
     {"cached.warm": 9, "cached.static": 4, "cached.twin": 3, "cached.cold": 2, "cached.cuda": 1},
@@ -29,6 +31,7 @@ OTHER_COMPILE_VARIANTS = {"compile.globals": 1, "compile.closure": 1, "compile.a
 EXPORT_VARIANTS = {"export.nonstrict": 5, "export.strict": 2, "export.ranged": 4, "export.decomposed": 2}
 ANY_COMPILED = {**COMPILE_VARIANTS, **OTHER_COMPILE_VARIANTS, **EXPORT_VARIANTS}
 DIM_STYLES = {("dynamic",): 55, ("duck",): 18, ("dynamic", "dynamic", "duck", "static"): 23, ("static",): 4}
+SYMBOLIC_SIZES = {1: 25, 2: 55, None: 20}
 
 
 @dataclass(frozen=True)
@@ -57,12 +60,16 @@ KINDS = {
     "tensor": Kind(13, 24, CORE, (1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 7, 8, 12, 20), CORE_VARIANTS),
     # Each op of OpInfo in turn, between cheap steps.
     "opinfo": Kind(
-        16, 30, {"view": 4, "index": 2, "copy": 1, "opinfo": 1}, (1, 1, 1, 2, 3),
+        16, 30, {"reshape": 1, "view": 3, "index": 2, "copy": 1, "opinfo": 1}, (1, 1, 1, 2, 3),
         ({"cached.warm": 4, "cached.cold": 2, "proxy.symbolic": 3, "proxy.pre_dispatch": 1},), mutants=0,
     ),
     # Static and short, so cheap: most faults of strides and offsets need no more.
     "layout": Kind(
         7, 100, SINGLE_OPS, (1, 2, 2), ({"cached.static": 2, "cached.cold": 2, "cached.twin": 1},), mutants=0
+    ),
+    # One view spelled in two ways, which meet in the cache. Sizes 0 and 1 take code of their own there.
+    "respelled": Kind(
+        1, 80, {"reshape": 3, "view": 1, "again": 12}, (2, 2, 3), ({"cached.static": 1, "cached.cold": 2},), mutants=0
     ),
     "invalid": Kind(2, 150, REFUSING, (1,), ({"fake.static": 1},), mutants=0),
     "arithmetic": Kind(4, 80, {"arithmetic": 1}, (1, 2, 3, 4), ({"fake.symbolic": 9, "proxy.symbolic": 1},), mutants=0),
@@ -76,11 +83,11 @@ KINDS = {
     "compiled": Kind(13, 8, COMPILED, (1, 2, 3, 4, 5), (ANY_COMPILED,), {"grow": 3, "neighbour": 5, "share": 1}),
     # Sizes that are multiples of one another, exported for their whole declared range.
     "ranged": Kind(
-        3, 8, {"view": 6, "index": 2, "join": 1, "pointwise": 1}, (1, 2), ({"export.ranged": 1},), {"grow": 1},
-        mutants=0,
+        3, 8, {"reshape": 5, "view": 2, "index": 2, "join": 1, "pointwise": 1}, (1, 2), ({"export.ranged": 1},),
+        {"grow": 1}, mutants=0,
     ),
     "aliasing": Kind(
-        6, 8, {"view": 3, "index": 2, "pointwise": 4, "mutate": 1}, (2, 3),
+        6, 8, {"reshape": 1, "view": 2, "index": 2, "pointwise": 4, "mutate": 1}, (2, 3),
         ({"compile.static": 3, "compile.dynamic": 2, "compile.automatic": 1},), {"share": 1}, mutants=0,
     ),
     "subclass": Kind(

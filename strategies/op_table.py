@@ -1,15 +1,18 @@
 """The built-in ops, by group. docs/extending.md lists the placeholders."""
 
 TABLE = {
-    "view": """
+    "reshape": """
+        {x}.view({reshape})
         {x}.view({reshape})
         {x}.view(-1)
-        {x}.view({dtype})
         {x}.reshape({reshape})
         {x}.view_as({tensor:*})
         {x}.flatten({dim}, {one:-1|0|1})
         {x}.unflatten({dim}, {factors})
         {x}.ravel()
+    """,
+    "view": """
+        {x}.view({dtype})
         {x}.permute({permutation})
         {x}.transpose({dim}, {other_dim})
         {x}.movedim({dim}, {other_dim})
@@ -279,6 +282,7 @@ TABLE = {
         {x:m,...}.repeat_interleave({counts:m}, dim=0)
         torch.repeat_interleave({counts:i})
         {counts:}.item()
+        {counts:1}.item()
         {counts:K}.tolist()
         {x}.mul({float_item})
         {x}.masked_fill({mask:*}, {bool_item})
@@ -296,9 +300,11 @@ TABLE = {
         {x}.add({item})
         torch.arange({counts:})
         torch.arange({counts:}, {counts:})
+        torch.arange({counts:2}[0], {counts:2}[1])
         torch.full([{count}], {counts:})
         torch._check({equality})
-        torch._check({equality})
+        {x}.add({checked_item})
+        {x}.new_zeros([{checked_item}])
         torch.sym_constrain_range({item}, min={int:0,1}, max={int:6,9})
         torch._check({item} <= {count})
         torch._check({item} != {count})
@@ -326,6 +332,10 @@ TABLE = {
         torch.nested.nested_tensor_from_jagged({float:m,n}, {offsets:m})
         {x}.values()
         torch.nested.to_padded_tensor({x}, 0.0)
+        F.layer_norm({float:...,c}, [{size:c}])
+        F.linear({x:...,k}, {tensor:n,k})
+        {float}.mean(1)
+        {float}.softmax(1)
     """,
 }
 

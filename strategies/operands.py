@@ -233,11 +233,19 @@ class Operands:
         return name
 
     def new_item(self, dtype: str, value: float) -> str:
-        return self.draft.add_step(f"{self.draft.add_input([], dtype, (value,)).code}.item()").code
+        # Dynamo guards on the value of a 0-d input, so only that of a 1-d one is unbacked there.
+        holder = self.draft.add_input([] if chance(self.rng, 25) else [1], dtype, (value,))
+        return self.draft.add_step(f"{holder.code}.item()").code
 
-    def equality(self) -> str:
+    def item_and_equality(self) -> tuple[str, str]:
         size = self.count()
-        return " == ".join(self.rng.sample([self.new_item("int64", self.draft.evaluate(size)), size], 2))
+        name = self.new_item("int64", self.draft.evaluate(size))
+        return name, " == ".join(self.rng.sample([name, size], 2))
+
+    def checked_item(self) -> str:
+        name, equality = self.item_and_equality()
+        self.draft.add_step(f"torch._check({equality})")
+        return name
 
     def placements(self) -> str:
         if not hasattr(self.x.real, "device_mesh"):
@@ -291,7 +299,8 @@ FILLERS: dict[str, Callable[[Operands, str], object]] = {
     "item": lambda o, _: o.item(),
     "float_item": lambda o, _: o.new_item("float32", 1.5),
     "bool_item": lambda o, _: o.new_item("bool", 1),
-    "equality": lambda o, _: o.equality(),
+    "equality": lambda o, _: o.item_and_equality()[1],
+    "checked_item": lambda o, _: o.checked_item(),
     "shape": lambda o, _: listed([o.count() for _ in range(o.rng.randint(1, 3))]),
     "reshape": lambda o, _: o.reshape(),
     "factors": lambda o, _: listed(o.factors()),

@@ -91,7 +91,9 @@ class Writer:
         """Compute a size while tracing is paused, by arithmetic or by an op, and use it afterwards."""
         by_op = chance(self.rng, 55)
         draft = self.draft
-        self._inside("paused", lambda: self.add_op("view", "index", "join") if by_op else add_arithmetic(draft, 2))
+        self._inside(
+            "paused", lambda: self.add_op("reshape", "view", "index", "join") if by_op else add_arithmetic(draft, 2)
+        )
         last = draft.values[-1]
         if isinstance(last.real, torch.Tensor) and last.real.dim():
             size = f"{last.code}.size({self.rng.randrange(last.real.dim())})"

@@ -14,7 +14,9 @@ from shapefuzz.strategies.ops import OPS, Op
 from shapefuzz.strategies.syntax import names_in
 
 FAMILY = "subclass"
-_GROUPS = ("view", "copy", "index", "join", "pointwise", "reduce", "matmul", "window", "norm", "scatter", "mutate")
+_GROUPS = (
+    "reshape", "view", "copy", "index", "join", "pointwise", "reduce", "matmul", "window", "norm", "scatter", "mutate",
+)  # fmt: skip
 # Quantised classes are mostly weights, which the op table has in second place.
 _AS_WEIGHT = (
     Op("linear", "F.linear({tensor:m,k}, {x:n,k})", "matmul", None),

@@ -63,7 +63,7 @@ class Survey:
                 for call in (case.inputs, *self._other_sizes(case)[1:]):
                     if self.session.examine.admits(case, call):
                         self._blame(other := replace(case, inputs=call), self.faithful.against_plain(other))
-                if op.group in ("view", "index"):
+                if op.group in ("reshape", "view", "index"):
                     self._blame(case, self.faithful.against_its_strides(case))
 
     def _other_sizes(self, case: Case) -> list[Arguments]:

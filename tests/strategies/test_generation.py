@@ -91,6 +91,15 @@ def test_tensor_cases_are_distinct_mostly_valid_and_seldom_empty():
     assert cases[:20] == [draw_case(Random(seed), "tensor") for seed in range(20)]
 
 
+def test_equal_sizes_are_symbolic_together_and_few_sizes_are():
+    for seed in range(20):
+        draft = Draft(Random(seed), Style(symbolic_sizes=2))
+        for sizes in ([2, 3, 4, 3], [4, 5, 2]):
+            draft.add_input(sizes, "float32")
+        dims = {dim for spec in draft.inputs for dim in zip(spec.sizes, spec.dims, strict=True)}
+        assert sorted(kind for _, kind in dims) == ["dynamic", "dynamic", "static", "static"]
+
+
 def test_invalid_cases_are_refused_by_eager():
     refused = [not valid(draw_case(Random(seed), "invalid")) for seed in range(100)]
     assert sum(refused) > 70
