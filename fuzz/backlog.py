@@ -17,22 +17,22 @@ from shapefuzz.strategies.op_table import PLAINEST_OPS
 
 # Lowest cost first. The rest are added to these, so a flood of one severity cannot starve the next.
 _SEVERITY_COST = {
-    Severity.WRONG: 0.0, Severity.CRASH: 0.3, Severity.LENIENT: 4.0, Severity.SPECIALISES: 4.0, Severity.COSMETIC: 5.0,
+    Severity.WRONG: 0.0, Severity.CRASH: 0.3, Severity.LENIENT: 1.5, Severity.SPECIALISES: 1.5, Severity.COSMETIC: 2.0,
 }  # fmt: skip
 _AGAIN_COST = 4.0
 _LOOKS_KNOWN_COST = 1.5
 _LOOKS_FOUND_COST = 7.0
-_ORACLE_COST = 0.03
+_LANE_COST = 0.06
 # Each try at a hang takes the whole time limit.
 _HANG_COST = 4.0
 _TRAIT_COST = 0.1
 _GROUP_COST = {"novel": 0.15, "repeat": 0.6}
+# Few compiled sightings get their turn, so those have to differ more from each other.
+_DEAR_FACTOR = 4
 
 
 def _ingredients(traits: tuple[str, ...]) -> set[str]:
-    """Reduction puts TwoTensor in the place of a more elaborate class where it can, so those count as one."""
-    telling = (*defining(traits), *{"view"} & set(traits))
-    return {"wrapper" if trait in ("generated", "dtensor", "two_tensor") else trait for trait in telling}
+    return {*defining(traits), *{"view"} & set(traits)}
 
 
 def _explains(report: Report, sighting: Sighting) -> bool:
@@ -42,6 +42,8 @@ def _explains(report: Report, sighting: Sighting) -> bool:
     alike &= report.oracle == symptom.oracle or symptom.oracle in ("guards", "values")
     alike &= report.severity != Severity.LENIENT or report.gist == symptom.gist
     needs, has = _ingredients(report.traits), _ingredients(sighting.traits)
+    if "two_tensor" in needs:  # Reduction puts it in the place of a more elaborate class where it can.
+        has = {"two_tensor" if trait in ("generated", "dtensor") else trait for trait in has}
     if not symptom.op and not symptom.cause:
         # With neither an op nor an exception to go by, the traits have to say it all.
         return alike and needs - {"gradient"} == has - {"gradient"}
@@ -55,7 +57,7 @@ def _can_show(settings: Settings, sighting: Sighting) -> bool:
 
 
 def _lane(sighting: Sighting) -> str:
-    return f"{sighting.symptom.oracle} {sighting.dear}"
+    return f"{sighting.symptom.oracle} {sighting.symptom.severity} {sighting.dear}"
 
 
 class Backlog:
@@ -132,8 +134,9 @@ class Backlog:
     def done(self, sighting: Sighting, novel: bool) -> None:
         bucket = self.buckets[sighting.bucket]
         bucket.triaged, bucket.sighting = bucket.triaged + 1, None
-        self.group_costs[sighting.group] += _GROUP_COST["novel" if novel else "repeat"]
-        self.group_costs[_lane(sighting)] += _ORACLE_COST
+        factor = _DEAR_FACTOR if sighting.dear else 1
+        self.group_costs[sighting.group] += factor * _GROUP_COST["novel" if novel else "repeat"]
+        self.group_costs[_lane(sighting)] += factor * _LANE_COST
         self.taken.discard(sighting.bucket)
         self.changed.add(sighting.bucket)
 

@@ -18,7 +18,6 @@ from shapefuzz.corpus import Corpus
 from shapefuzz.isolation import HarnessError, Spent
 from shapefuzz.jobs import Job, RecheckJob, TriageJob
 from shapefuzz.messages import Ran, Rechecked, Sighting, Triaged
-from shapefuzz.novelty import count_reached
 from shapefuzz.reports.report import Report
 from shapefuzz.reports.results import Event, Finished, Found, Listener, Moment, Progress, Results
 from shapefuzz.schedule import Schedule, activity
@@ -85,7 +84,7 @@ class Campaign:
 
     def run(self, pool: Pool, started: float) -> Results:
         settings, harvest = self.settings, Harvest()
-        self.schedule.kinds = settings.scope.kinds()
+        self.schedule.take_stock()
         deadline = started + (settings.seconds or math.inf) - _SECONDS_FOR_REPORTS
         deadline -= _SECONDS_TO_COUNT_BRANCHES * settings.coverage
         saved = shown = 0.0
@@ -125,7 +124,7 @@ class Campaign:
     def _take_in(self, harvest: Harvest) -> None:
         try:
             if harvest.collect(wait=False):
-                self.schedule.kinds = self.settings.scope.kinds()
+                self.schedule.take_stock()
         except UsageError as error:  # The run goes on with the core ops, and ends with status 2.
             self.harness_errors.append(str(error))
 
@@ -192,7 +191,7 @@ class Campaign:
         self.totals.update(self.unsaved)
         self.unsaved = Counter()
         self.backlog.save()
-        self.store.add_moment(Moment.of(self.totals, len(self.findings), count_reached(self.corpus.features)))
+        self.store.add_moment(Moment.of(self.totals, len(self.findings), self.corpus.reached))
         settings = self.settings
         notes = {
             "torch": self.torch, "seed": settings.seed, "plugins": settings.plugins, "fail_on": settings.fail_on,

@@ -7,7 +7,7 @@ from typing import Any
 
 from shapefuzz.branches import ARC
 from shapefuzz.messages import Ran
-from shapefuzz.novelty import SIGHTED, TRIED
+from shapefuzz.novelty import SIGHTED, TRIED, count_reached
 from shapefuzz.settings import Settings
 from shapefuzz.store import Store
 
@@ -23,16 +23,25 @@ class Corpus:
         self.store, self.torch, self.by_count = store, torch, settings.cases is not None
         # A campaign that is narrowed to some ops must not breed from cases with others.
         self.topic = repr((settings.scope.ops, settings.plugins))
-        self.features = store.features(torch)
-        self.tried = {feature for feature in self.features if feature.startswith(TRIED)}
+        self.features: set[str] = set()
+        # Kept up beside the features, which grow to tens of thousands: what was tried, and a count of the arcs and
+        # behaviours.
+        self.tried: set[str] = set()
+        self.reached = 0
+        self._note(store.features(torch))
+        self.compared: set[str] = set()
         self.cases = store.corpus(self.topic)
         self.pending: list[Ran] = []
         self.yields: dict[str, float] = defaultdict(float)
 
-    def reach(self, features: Iterable[str]) -> set[str]:
-        new = set(features) - self.features
+    def _note(self, new: set[str]) -> None:
         self.features |= new
         self.tried |= {feature for feature in new if feature.startswith(TRIED)}
+        self.reached += count_reached(new)
+
+    def reach(self, features: Iterable[str]) -> set[str]:
+        new = set(features) - self.features
+        self._note(new)
         self.store.add_features(self.torch, new)
         return new
 
@@ -43,6 +52,7 @@ class Corpus:
 
     def settle(self) -> None:
         for ran in sorted(self.pending, key=lambda ran: ran.digest):
+            self.compared.update(key[1] for key in ran.counts if key[0] == "op")
             # Which arcs run depends on the order of sets, and so on the process.
             ignored = (TRIED, ARC) if self.by_count else TRIED
             new = [feature for feature in self.reach(ran.features) if not feature.startswith(ignored)]

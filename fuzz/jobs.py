@@ -33,8 +33,6 @@ from shapefuzz.strategies.syntax import op_name
 from shapefuzz.tally import Counts, tally
 from shapefuzz.triage import Reduction, Symptom
 
-# A prime above the number of ops: stepping by it visits each op once, and not in the order of the database.
-_STRIDE = 7919
 _CANDIDATES = 6
 
 
@@ -51,7 +49,8 @@ class FuzzJob:
     """Cases `start` to `stop` of a kind. Each has a seed of its own, so the rest can go on after a death.
 
     Some are mutants of `parents`. `traced` collects arcs, and `opinfo` says that OpInfo's ops are in play. With
-    `tried`, half of the cases are the one of several drawn with the most ingredients beyond those.
+    `tried`, half of the cases are the one of several drawn with the most ingredients beyond those. `turns` has
+    an op of OpInfo for each case, if the kind takes them in turn.
     """
 
     settings: Settings
@@ -62,6 +61,7 @@ class FuzzJob:
     traced: bool = False
     opinfo: bool = False
     tried: frozenset[str] | None = None
+    turns: tuple[int, ...] = ()
 
     @property
     def compiles(self) -> bool:
@@ -73,7 +73,7 @@ class FuzzJob:
         without = frozenset(group for group in kind.steps if chance(batch, 50)) if chance(batch, 50) else frozenset()
         chosen = rng.sample(self.parents, rng.randint(1, 2)) if self.parents and chance(rng, kind.mutants) else []
         parents = list(filter(None, map(loadable, chosen)))
-        return Hints(without, _STRIDE * (settings.seed + settings.shard[0] * 97 + number), parents)
+        return Hints(without, self.turns[number - self.stop] if self.turns else None, parents)
 
     def _draw(self, rng: Random, number: int, reached: set[str], announce: Callable[[Case], None]) -> Case:
         scope = self.settings.scope

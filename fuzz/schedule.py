@@ -7,10 +7,10 @@ from random import Random
 from shapefuzz.backlog import Backlog
 from shapefuzz.corpus import Corpus
 from shapefuzz.jobs import FuzzJob, Job, RecheckJob, TriageJob
+from shapefuzz.rota import Rota
 from shapefuzz.settings import Settings
 from shapefuzz.strategies.kinds import KINDS
-from shapefuzz.strategies.opinfo import is_loaded
-from shapefuzz.strategies.ops import OPS
+from shapefuzz.strategies.opinfo import GROUP, is_loaded
 
 TRIAGE_SHARE = 1 / 3
 RECHECK_SHARE = 1 / 6
@@ -41,12 +41,17 @@ class Schedule:
         self.settings, self.backlog, self.corpus, self.confirmed = settings, backlog, corpus, confirmed
         self.batches: dict[str, int] = defaultdict(int)
         self.settled = 0
-        self.kinds = settings.scope.kinds()
         self.drawn: dict[str, int] = defaultdict(int)
         self.seconds: dict[str, float] = defaultdict(float)
         self.retries: deque[Job] = deque()
         self.rechecks: deque[RecheckJob] = deque()
         self.compiling = False
+        self.take_stock()
+
+    def take_stock(self) -> None:
+        """Call it again when ops have been added."""
+        self.kinds = self.settings.scope.kinds()
+        self.rota = Rota(self.settings, self.corpus.compared)
 
     def next(self, running: list[Job], seconds_left: float) -> Job | None:
         if self.retries:
@@ -64,7 +69,8 @@ class Schedule:
         steered = settings.guided and KINDS[kind].mutants
         parents, tried = (self.corpus.parents(rng, kind), frozenset(self.corpus.tried)) if steered else ((), None)
         sampled = settings.guided and settings.cases is None and self.batches[kind] % _ONE_TRACED_IN == 0
-        return FuzzJob(settings, kind, start, start + count, parents, settings.coverage or sampled, is_loaded(), tried)
+        traced, turns = settings.coverage or sampled, self.rota.take(count) if kind == GROUP else ()
+        return FuzzJob(settings, kind, start, start + count, parents, traced, is_loaded(), tried, turns)
 
     def _rate(self, kind: str) -> float:
         per_batch = self.seconds[kind] / self.batches[kind] if self.settings.cases is None else 1
@@ -73,7 +79,7 @@ class Schedule:
     def _share(self, kind: str) -> float:
         """The kind's own share, from halved to doubled by how its recent yield compares with the others'."""
         long_run = (self.settings.seconds or 0) >= _SECONDS_FOR_EVERY_OP
-        if kind == "opinfo" and long_run and self.drawn[kind] < len(OPS):
+        if kind == GROUP and long_run and self.rota.owes_turns:
             return _UNTIL_EVERY_OP_HAS_RUN * KINDS[kind].share
         # Everything is new to the first batches, whichever kind they are of.
         if not self.settings.guided or min(self.batches[name] for name in self.kinds) < _BATCHES_TO_JUDGE:

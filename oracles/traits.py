@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from shapefuzz.oracles.finding import Finding
-from shapefuzz.strategies.case import Case, Input, Scalar, tensors_of
+from shapefuzz.strategies.case import Arguments, Case, Input, Scalar, tensors_of
 from shapefuzz.strategies.layout import contiguous
 from shapefuzz.strategies.subclasses import FAMILIES
 from shapefuzz.strategies.syntax import divisors_in, is_arithmetic, mutates, names_in, operators_in
@@ -24,7 +24,13 @@ _OF_INPUTS: dict[str, Callable[[Input], object]] = {
     "complex": lambda spec: "complex" in spec.dtype,
     "half": lambda spec: spec.dtype.endswith("float16"),
 }
-_DEFINING = {"empty", "unbacked", "gradient", "overlap", "duplicate", "paused", "autocast", "history"}
+_DEFINING = {"empty", "unbacked", "gradient", "overlap", "duplicate", "paused", "autocast", "history", "run at 1"}
+
+
+def _shrinks_to_one(example: Arguments, call: Arguments) -> bool:
+    """Tracing takes sizes to be 2 or more, and only export lets a smaller one into the same graph."""
+    specs = zip(tensors_of(example), tensors_of(call), strict=False)
+    return any(old > new == 1 for a, b in specs for old, new in zip(a.sizes, b.sizes, strict=False))
 
 
 def traits_of(case: Case, finding: Finding) -> tuple[str, ...]:
@@ -37,6 +43,8 @@ def traits_of(case: Case, finding: Finding) -> tuple[str, ...]:
         traits.add("mixed dtypes")
     if finding.comparison.actual.earlier:
         traits.add("later call")
+    if finding.path == "export" and _shrinks_to_one(case.inputs, finding.comparison.actual.call):
+        traits.add("run at 1")
     if case.history:
         traits.add("history")
     if finding.op(case) == "arithmetic":
@@ -69,4 +77,6 @@ def whatever_the_op(case: Case, finding: Finding) -> bool:
     shared = any(spec.alias_of or spec.same_as for call in case.calls for spec in tensors_of(call))
     # Each op has to bind its own unbacked symbols, though one function notices when it does not.
     general = finding.general and finding.oracle != "unbacked" and finding.op(case) != "arithmetic"
-    return general or finding.aspect in _OF_NO_OP or (shared and finding.path == "compile")
+    # AOTAutograd, and no op, gives a subclass result its outer strides.
+    rebuilt = bool(case.families) and finding.aspect == "stride"
+    return general or finding.aspect in _OF_NO_OP or ((shared or rebuilt) and finding.path == "compile")

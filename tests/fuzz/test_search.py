@@ -14,9 +14,11 @@ from shapefuzz.corpus import Corpus
 from shapefuzz.messages import Ran, Sighting
 from shapefuzz.novelty import ingredients, novelty
 from shapefuzz.oracles.finding import Severity
+from shapefuzz.rota import Rota
 from shapefuzz.settings import Settings
 from shapefuzz.store import Bucket, open_store
 from shapefuzz.strategies.kinds import Scope
+from shapefuzz.strategies.opinfo import load_opinfo
 from shapefuzz.tally import Counts
 from shapefuzz.triage import Symptom
 
@@ -84,3 +86,27 @@ def test_a_sighting_waits_for_a_run_that_can_show_it(tmp_path):
         narrower = ({"scope": Scope(paths=("fake",))}, {"oracles": ("cache",)}, {})
         taken = [Backlog(store, "2.13.0", Settings(tmp_path, 0, **limits)).take(again=False) for limits in narrower]
     assert taken == [None, None, sighting]
+
+
+def test_a_flood_of_compiled_crashes_leaves_room_for_a_milder_sighting(tmp_path):
+    data = case_json([tensor("x0", 2)], "v0 = x0.t()", variant="compile.static")
+    flood = [Symptom("errors", "compile", "error", Severity.CRASH, "t", f"KeyError in f{n}", "") for n in range(30)]
+    mild = Symptom("unbacked", "compile", "error", Severity.LENIENT, "t", "", "")
+    with open_store(tmp_path, write=True) as store:
+        backlog, order = Backlog(store, "2.13.0", Settings(tmp_path, 0, use_catalogue=False)), []
+        for symptom in (mild, *flood):
+            backlog.add(Sighting(symptom, (), data))
+        while sighting := backlog.take(again=False, dear=True):
+            order.append(sighting.symptom)
+            backlog.done(sighting, novel=True)
+    assert 0 < order.index(mild) < 10
+
+
+def test_ops_that_have_not_been_compared_get_their_turns_first(tmp_path):
+    load_opinfo()
+    compared = set()
+    rota = Rota(Settings(tmp_path, 0, scope=Scope(ops=("erf", "erfc", "erfinv"))), compared)
+    first, *others = rota.take(3)
+    assert sorted([first, *others]) == [0, 1, 2]
+    compared.update(rota.names[position] for position in others)
+    assert (rota.owes_turns, rota.take(1), rota.owes_turns) == (True, (first,), False)
