@@ -17,6 +17,9 @@ def trace_samples():
     from torch.fx.experimental.proxy_tensor import make_fx
     from torch.testing._internal.common_methods_invocations import op_db
 
+    def trace(op, sample):
+        make_fx(lambda a, k: op(*a, **k), tracing_mode="symbolic")((sample.input, *sample.args), sample.kwargs)
+
     traced = 0
     for turn in range(100):
         for info in op_db:
@@ -24,9 +27,8 @@ def trace_samples():
                 return traced
             with suppress(Exception):
                 sample = next(islice(info.sample_inputs("cpu", torch.float32, set_seed=False), turn, None))
+                trace(info.op, sample)
                 traced += 1
-                call = make_fx(lambda a, k, info=info: info.op(*a, **k), tracing_mode="symbolic")
-                call((sample.input, *sample.args), sample.kwargs)
     return traced
 
 

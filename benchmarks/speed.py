@@ -19,6 +19,7 @@ from shapefuzz.oracles.judge import judge, undisturbed
 from shapefuzz.reports.inline import support_for
 from shapefuzz.strategies.drawing import draw_case
 from shapefuzz.strategies.lift import PROGRAM_FILE, build_inputs, build_program, inputs_source, program_source
+from shapefuzz.strategies.opinfo import load_opinfo
 
 PROGRAMS, FRESH_PROGRAMS = 100, 6
 # A lifted program does nothing but call torch.
@@ -78,6 +79,7 @@ def compiled_afresh(cases):
 
 
 def speed():
+    load_opinfo()
     warm_up(compiled=True)
     cases, probes, seconds, own = fuzz([5] * PROGRAMS)
     rate, steps = len(set(cases)) / seconds, sum(len(case.steps) for case in cases)
