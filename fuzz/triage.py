@@ -60,7 +60,8 @@ class Reduction:
     @property
     def probing(self) -> bool:
         """Whether the finding takes more than the example to show."""
-        return self.finding.comparison.actual.call != self.case.inputs or self.finding.aspect == "guards expression"
+        side = self.finding.comparison.actual
+        return side.call != self.case.inputs or (side.reading.startswith("accepts(") and "inputs()" not in side.reading)
 
     def adopt(self, case: Case, wanted: Callable[[Finding], bool] | None = None) -> bool:
         """Move on to `case` if it has a wanted finding: by default, one with the same symptom."""

@@ -127,15 +127,25 @@ class _Prober:
         further = probes_for(self.case, trace, inputs, observation.has_unbacked) if self.eager.probing else None
         for call in filter(self._differs_only_in_what_guards_cover, further or self.case.probes):
             try:
-                if readers.accepts(trace, guards, self.eager.untouched_inputs(call)):
+                if self._accepts(guards, call):
                     self.visit(call)
-                elif joined and not self.aliased and readers.accepts(trace, joined, self.eager.untouched_inputs(call)):
-                    joined, rejected = None, ", ".join(argument_source(spec, call) for spec in call)
-                    expression = f"accepts(trace, guards_expression(trace), [{rejected}])"
+                elif joined and not self.aliased and self._accepts(joined, call):
+                    joined, expression = None, _accepts_at("guards_expression", call)
                     observation.readings.append(Reading("guards expression", expression, True))
             except Unusable:
                 continue
             observation.probes += 1
+
+    def _accepts(self, guards: Any, call: Arguments) -> bool:
+        """Guards that run at the example may hold a part that only another input reaches, and that cannot run."""
+        inputs = self.eager.untouched_inputs(call)
+        try:
+            return readers.accepts(self.trace, guards, inputs)
+        except Exception as error:
+            if not self.aliased and not self.observation.read("unreadable"):
+                failure = describe(error, self.case)
+                self.observation.readings.append(Reading("unreadable", _accepts_at("guard_code", call), failure))
+            raise Unusable("the guards raise") from error
 
     def _differs_only_in_what_guards_cover(self, call: Arguments) -> bool:
         """Shape guards say nothing of dtypes, aliasing or classes; Dynamo has other guards for those."""
@@ -175,6 +185,10 @@ class _Prober:
 
 
 _ACCEPTS = "accepts(trace, guard_code(trace), inputs())"
+
+
+def _accepts_at(guards: str, call: Arguments) -> str:
+    return f"accepts(trace, {guards}(trace), [{', '.join(argument_source(spec, call) for spec in call)}])"
 
 
 def _evaluate(value: Any, symbols: dict[str, Any]) -> Any:

@@ -176,6 +176,12 @@ def test_guards_that_mean_less_when_joined_are_one_finding_and_not_the_ops(monke
     assert [finding.aspect for finding in serious(subject)] == ["guards expression"]
 
 
+def test_a_guard_that_raises_only_at_a_probe_is_a_finding(monkeypatch):
+    monkeypatch.setattr(ShapeEnv, "produce_guards", lambda *args, **kwargs: ["L['t0'].size(0) == 4 or undefined"])
+    findings = serious(case(X, "v0 = x0.neg()"))
+    assert [finding.cause for finding in findings if finding.cause] == ["NameError in evaluate_guards_expression"]
+
+
 def test_a_ragged_size_needs_no_source():
     inputs = [tensor("x0", 4, 2), tensor("x1", 4, dtype="int64", values=[0, 1, 2, 4])]
     subject = case(inputs, "v0 = torch.nested.nested_tensor_from_jagged(x0, x1)", variant="fake.static")
