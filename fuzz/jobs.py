@@ -33,7 +33,7 @@ from shapefuzz.strategies.syntax import op_name
 from shapefuzz.tally import Counts, tally
 from shapefuzz.triage import Reduction, Symptom
 
-_CANDIDATES = 6
+_CANDIDATES = 4
 
 
 def _announce(send: Send, number: int, case: Case) -> None:

@@ -82,13 +82,16 @@ def _explains(earlier: Finding, later: Finding, feeds: bool) -> bool:
 @contextmanager
 def undisturbed() -> Iterator[None]:
     """Keep torch's warnings and logs out of the user's way, and leave the random state as it was."""
-    level = logging.root.manager.disable
+    level, traces = logging.root.manager.disable, logging.getLogger("torch.__trace")
     logging.disable(logging.CRITICAL)
+    # torch prints whole graphs for this log if it has a handler, even though no record gets through.
+    handlers, traces.handlers = traces.handlers, []
     try:
         with warnings.catch_warnings(action="ignore"), torch.random.fork_rng(devices=[]):
             yield
     finally:
         logging.disable(level)
+        traces.handlers = handlers
 
 
 def _why_inconclusive(observation: Observation) -> str | None:
