@@ -47,8 +47,8 @@ def _simpler(node: ast.expr, values: dict[str, Any]) -> Iterator[ast.expr]:
             operator = ast.FloorDiv() if isinstance(node.op, ast.RShift) else ast.Mult()
             yield from (ast.BinOp(node.left, operator, right) for right in (node.right, ast.Constant(2), node.left))
         operands = node.args if isinstance(node, ast.Call) else ast.iter_child_nodes(node)
-        if op_name(code) not in SIZE_QUERIES:
-            yield from (child for child in operands if isinstance(child, ast.expr))
+        for child in () if op_name(code) in SIZE_QUERIES else operands:
+            yield from child.elts if isinstance(child, ast.List) else [child] if isinstance(child, ast.expr) else []
         value = _value_of(code, values)
         if type(value) in (int, bool, float):
             yield parse(repr(value))

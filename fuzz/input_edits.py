@@ -91,6 +91,12 @@ def simplify_inputs(case: Case) -> Iterator[Case]:
             yield replace(case, inputs=substitute(case.inputs, replace(spec, value=2 if spec.value > 0 else -2)))
 
 
+def use_plain_data(case: Case) -> Iterator[Case]:
+    """Only indices, masks and the like keep values of their own, and with them their dtype."""
+    for spec in (spec for spec in tensors_of(case.inputs) if spec.values != RAMP):
+        yield _changing(case, lambda spec: replace(spec, values=RAMP, dtype="float32"), spec.name)
+
+
 def _without(dim: int, rank: int, spec: Input) -> Input:
     return without_dim(spec, dim) if len(spec.sizes) == rank else spec
 

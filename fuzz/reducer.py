@@ -25,6 +25,7 @@ EDITS: tuple[Edit, ...] = (
     input_edits.drop_dims,
     input_edits.shrink_sizes,
     input_edits.make_static,
+    input_edits.use_plain_data,
 )
 
 

@@ -21,6 +21,7 @@ _OF_INPUTS: dict[str, Callable[[Input], object]] = {
     "gradient": lambda spec: spec.requires_grad,
     "overlap": lambda spec: spec.alias_of,
     "duplicate": lambda spec: spec.same_as,
+    "nested": lambda spec: len(spec.wrappers) > 1,
     "complex": lambda spec: "complex" in spec.dtype,
     "half": lambda spec: spec.dtype.endswith("float16"),
 }

@@ -312,7 +312,7 @@ TABLE = {
     "higher_order": """
         torch.vmap(lambda r0: r0.{one:sum(0)|unsqueeze(0)|flatten()|mul(2)}, in_dims={dim})({x})
         torch.vmap(lambda r0, r1: r0.mul(r1))({x}, {tensor:*})
-        torch.cond({condition}, lambda r0: r0.add(1), lambda r0: r0.neg(), [{x}])
+        torch.cond({condition}, lambda r0: r0.add(1), lambda r0: r0.mul(2), [{x}])
     """,
     "vmap_index": """
         torch.vmap(lambda r0: {x:m,...}[r0])(torch.arange({size:m}))

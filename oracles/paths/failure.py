@@ -32,6 +32,7 @@ _DECLARED = {
 }
 _DECLARED_MESSAGES = {
     r"Could not (guard on|extract specialized integer from) data-dependent": "data-dependent guard",
+    r"non-broadcasting semantics require": "unbacked sizes are assumed not to broadcast",
     r"trying to get value out of a tracing tensor": "data-dependent output",
     r"not implemented yet|(is|are) not (currently|yet) supported|currently does not support|NYI": (
         "declared as not implemented"
@@ -85,6 +86,8 @@ class Failure:
         size, untracked, _ = self.message.partition("is not tracked with proxy")
         if not untracked:
             return where
+        if "Tensor(" in size:
+            return f"{where} on a tensor"
         size = size.rpartition(" (")[0]
         function = re.search(r"[A-Za-z_]\w+(?=\()", size)
         return f"{where} on {function[0] if function else _lookup(_FORMS, size) or 'a symbol'}"

@@ -81,8 +81,8 @@ def test_one_bug_gets_one_id_from_different_programs():
 
 
 def test_arithmetic_that_only_hides_a_value_is_no_part_of_the_id():
-    plain, hidden = ("v0 = x0.size(0) // 3 // -2", "v0 = torch.sym_max(x0.size(0) % 5, 1) // 3 // -2")
-    assert len({reduced(case([tensor("x0", 2)], step))[1].id for step in (plain, hidden)}) == 1
+    sizes = ("x0.size(0)", "torch.sym_max(x0.size(0) % 5, 1)", "torch.sym_sum([x0.size(0)])")
+    assert len({reduced(case([tensor("x0", 2)], f"v0 = {size} // 3 // -2"))[1].id for size in sizes}) == 1
 
 
 def test_blame_goes_to_the_first_step_and_the_lowest_path():

@@ -1,3 +1,4 @@
+import ast
 from itertools import islice
 from random import Random
 
@@ -10,15 +11,16 @@ from making import case, tensor
 from shapefuzz import strategies
 from shapefuzz.strategies import build_inputs, build_program
 from shapefuzz.strategies.calls import near_twin
-from shapefuzz.strategies.case import tensors_of
+from shapefuzz.strategies.case import DTYPES, tensors_of
 from shapefuzz.strategies.codec import from_json, to_json
 from shapefuzz.strategies.draft import Draft, Style
 from shapefuzz.strategies.drawing import Hints, draw_case
 from shapefuzz.strategies.kinds import KINDS, Scope
 from shapefuzz.strategies.layout import resized
+from shapefuzz.strategies.operands import PLACEHOLDER
 from shapefuzz.strategies.ops import OPS
 from shapefuzz.strategies.probes import neighbours
-from shapefuzz.strategies.syntax import op_name
+from shapefuzz.strategies.syntax import op_name, parse
 from shapefuzz.strategies.writer import Writer
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -98,6 +100,14 @@ def test_equal_sizes_are_symbolic_together_and_few_sizes_are():
             draft.add_input(sizes, "float32")
         dims = {dim for spec in draft.inputs for dim in zip(spec.sizes, spec.dims, strict=True)}
         assert sorted(kind for _, kind in dims) == ["dynamic", "dynamic", "static", "static"]
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_both_branches_of_cond_are_valid_since_a_trace_runs_both(dtype):
+    (op,) = (op for op in OPS if op.name == "cond")
+    lambdas = [node for node in ast.walk(parse(PLACEHOLDER.sub("x0", op.template))) if isinstance(node, ast.Lambda)]
+    first, second = (eval(ast.unparse(node))(torch.ones(2, dtype=getattr(torch, dtype))) for node in lambdas)
+    assert first.dtype == second.dtype
 
 
 def test_invalid_cases_are_refused_by_eager():
