@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from shapefuzz.oracles.finding import Finding
+from shapefuzz.oracles.finding import Finding, Severity
 from shapefuzz.strategies.case import Arguments, Case, Input, Scalar, tensors_of
 from shapefuzz.strategies.layout import contiguous
 from shapefuzz.strategies.subclasses import FAMILIES
@@ -80,4 +80,7 @@ def whatever_the_op(case: Case, finding: Finding) -> bool:
     general = finding.general and finding.oracle != "unbacked" and finding.op(case) != "arithmetic"
     # AOTAutograd, and no op, gives a subclass result its outer strides.
     rebuilt = bool(case.families) and finding.aspect == "stride"
+    # Nothing can depend on the layout of an empty tensor, so one finding stands for every op that differs in it.
+    empty = finding.severity == Severity.COSMETIC and any(0 in spec.sizes for spec in tensors_of(case.inputs))
+    general |= empty and finding.aspect in ("stride", "storage_offset")
     return general or finding.aspect in _OF_NO_OP or ((shared or rebuilt) and finding.path == "compile")

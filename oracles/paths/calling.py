@@ -29,6 +29,7 @@ from shapefuzz.strategies.case import Arguments, Case, Input, unwrapped
 from shapefuzz.strategies.layout import resized
 from shapefuzz.strategies.lift import build_program, dims_of
 from shapefuzz.strategies.probes import neighbours, with_other_data, with_size
+from shapefuzz.strategies.syntax import operators_in
 
 _INPUT_REJECTED = re.compile(r"Guard failed|Expected input at|Expected input .* to be")
 _ASSUMPTION_BROKEN = re.compile(r"Runtime assertion failed|Invalid value range")
@@ -122,9 +123,21 @@ def observe_export(case: Case, variant: str, eager: Eager) -> Observation:
             continue
         observation.probes += call != case.inputs
         rejected = sample.got.failure and _INPUT_REJECTED.search(sample.got.failure.message)
-        if not rejected or call == case.inputs or variant == "export.ranged":
+        if (
+            not rejected
+            or call == case.inputs
+            or (variant == "export.ranged" and _one_graph_serves(case, real, sample))
+        ):
             observation.samples.append(_with_assumptions_declared(sample))
     return observation
+
+
+def _one_graph_serves(case: Case, example: Outcome, sample: Sample) -> bool:
+    """Where the program itself branches on sizes, or gives more results or dims, a guard is right to reject."""
+    if any(operators_in(step.code) & {"if", "min", "max"} for step in case.steps):
+        return False
+    ranks = [{at: len(row.get("size", ())) for at, row in side.facts.items()} for side in (example, sample.real)]
+    return ranks[0] == ranks[1]
 
 
 def _export_probes(case: Case, variant: str, eager: Eager, has_unbacked: bool) -> Iterator[Arguments]:

@@ -7,18 +7,25 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 
+def _storages(tree: Any) -> set[int]:
+    return {leaf.untyped_storage()._cdata for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)}
+
+
 class Unsettling(TorchDispatchMode):
-    """Fills uninitialised memory with a marker, and notes whether anything random runs."""
+    """Fills uninitialised memory with a marker, and notes whether an op runs that has no single right result."""
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.random = False
+        self.arbitrary = False
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         out = func(*args, **(kwargs or {}))
         # Attention is tagged as random for its dropout, which is mostly off.
         seeded = torch.Tag.nondeterministic_seeded in getattr(func, "tags", ())
-        self.random |= seeded and "attention" not in str(func)
+        self.arbitrary |= seeded and "attention" not in str(func)
+        # Only a pointwise op is sure to read each element before it overwrites it.
+        if torch.Tag.pointwise not in getattr(func, "tags", ()) and (written := (kwargs or {}).get("out")) is not None:
+            self.arbitrary |= bool(_storages(written) & _storages(args))
         return out.fill_(True if out.dtype == torch.bool else 113) if "empty" in str(func) else out
 
 
@@ -33,9 +40,9 @@ class Nudging(TorchDispatchMode):
         if any(kind is not torch.Tensor for kind in types):
             return NotImplemented  # The subclass then makes its inner calls under this mode.
         out = func(*args, **(kwargs or {}))
-        operands = {t.untyped_storage()._cdata for t in tree_leaves((args, kwargs)) if isinstance(t, torch.Tensor)}
+        operands = _storages((args, kwargs))
         for result in tree_leaves(out):
-            if _may_be_rounded(result) and result.untyped_storage()._cdata not in operands:
+            if _may_be_rounded(result) and not _storages(result) & operands:
                 # What has cancelled to nearly 0 still has the error of a typical element.
                 sizes = result.abs().nan_to_num(0, 0, 0)
                 result.add_(sizes + sizes.median().clamp(min=1), alpha=self.direction * torch.finfo(result.dtype).eps)

@@ -170,7 +170,7 @@ class Eager:
         mode = Unsettling()
         again = self._data_under(mode, call, backward)
         return frozenset(
-            at for at in real.data if mode.random or (at in again and not same_data(real.data[at], again[at]))
+            at for at in real.data if mode.arbitrary or (at in again and not same_data(real.data[at], again[at]))
         )
 
     def _play(self, call: Arguments, real: Outcome, backward: bool) -> dict[str, torch.Tensor]:

@@ -57,6 +57,7 @@ _UNFORESEEABLE = {
 # Frames that only pass an error on.
 _PLUMBING = re.compile(r"_*(check\w*|call__|fn|wrapper|inner|redispatch|\w*raise\w*|error\w*)|<\w+>")
 _SHARED = re.compile(r"/(_dynamo|_functorch|_export|export|fx|_sympy)/|/(meta_utils|_guards|_python_dispatch)\.py")
+_DTYPE = re.compile(r"(Complex)?(Half|Float|Double)|Bool|Byte|Char|Short|Int|Long")
 _FORMS = {r"\*\*": "a power", r"//": "a quotient", r" [-+] ": "a sum", r"\*": "a product"}
 _OUR_MISTAKES = (NameError, ImportError, AttributeError, TypeError, KeyError)
 
@@ -99,7 +100,7 @@ class Failure:
             r"^.*(?=is not tracked with proxy)| for <.*|(?<=recursion depth).*", "", self.message.partition("\n")[0]
         )
         text = re.sub(r"\(.*\)|\[.*\]|\{.*\}|<.*>|torch\.\w+|aten\.\S+|\S*\d\S*", "", text)
-        return " ".join(re.findall(r"[A-Za-z_']{2,}", text)[:7])
+        return " ".join([word for word in re.findall(r"[A-Za-z_']{2,}", text) if not _DTYPE.fullmatch(word)][:7])
 
     @property
     def unforeseeable(self) -> str | None:

@@ -8,6 +8,7 @@ from shapefuzz.examine import Examiner, death
 from shapefuzz.isolation import Limits
 from shapefuzz.messages import Sighting
 from shapefuzz.oracles.finding import Side
+from shapefuzz.oracles.paths.eager import Eager
 from shapefuzz.reducer import minimise
 from shapefuzz.reports.report import report_of
 from shapefuzz.scripts import own_runner
@@ -83,6 +84,17 @@ def test_one_bug_gets_one_id_from_different_programs():
 def test_arithmetic_that_only_hides_a_value_is_no_part_of_the_id():
     sizes = ("x0.size(0)", "torch.sym_max(x0.size(0) % 5, 1)", "torch.sym_sum([x0.size(0)])")
     assert len({reduced(case([tensor("x0", 2)], f"v0 = {size} // 3 // -2"))[1].id for size in sizes}) == 1
+
+
+@pytest.mark.parametrize("step", ["v0 = x0.dot(x1)", "v0 = x0.index_copy(0, x2, x1)"])
+def test_the_dtypes_in_an_error_are_no_part_of_the_id(step):
+    def gist(dtype):
+        subject = case(
+            [tensor("x0", 2), tensor("x1", 2, dtype=dtype), tensor("x2", 2, dtype="int64", values=[0])], step
+        )
+        return Eager(subject).outcome(subject.inputs).failure.gist
+
+    assert gist("float64") == gist("int32")
 
 
 def test_blame_goes_to_the_first_step_and_the_lowest_path():

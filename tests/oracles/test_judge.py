@@ -128,6 +128,18 @@ def test_what_cannot_be_judged_is_inconclusive_with_a_reason(steps, reason):
             )
             for amplifier in ("digamma", "floor")
         ),
+        case(
+            [tensor("x0", 2, 2), tensor("x1", 2, 2), tensor("x2", 2)],
+            "v0 = x2.add_(2)",
+            "v1 = torch.mm(x0, x1, out=x0)",
+            variant="compile.static",
+        ),
+        case(
+            [tensor("x0", 6), tensor("x1", 17)],
+            "v0 = x0.neg() if (x0.size(0) <= 6) & (x0.size(0) >= x1.size(0)) else x1.neg()",
+            variant="export.ranged",
+        ),
+        case([tensor("x0")], "v0 = x0.nonzero()", "v1 = v0.broadcast_to([2, 0])", variant="fake.static"),
     ],
     ids=[
         "arbitrary values",
@@ -140,6 +152,9 @@ def test_what_cannot_be_judged_is_inconclusive_with_a_reason(steps, reason):
         "0-d item",
         "rounding before a pole",
         "rounding before a step",
+        "out overlaps an operand",
+        "a branch inside the declared range",
+        "unbacked broadcast",
     ],
 )
 def test_no_wolf_is_cried(subject):

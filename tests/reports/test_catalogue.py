@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
@@ -14,7 +15,9 @@ from shapefuzz.strategies.codec import from_json
 @pytest.mark.parametrize("bug", catalogue().values(), ids=lambda bug: bug.key)
 def test_an_entry_matches_its_own_case_on_just_the_releases_that_it_lists(bug, helper):
     case = from_json(bug.case)
-    found = any(bug.matches(report_of(case, finding)) for finding in helper.call(examine, case).findings)
+    hangs = any(pattern["aspect"] == ["hang"] for pattern in bug.match)
+    examined = helper.call(partial(examine, seconds=5) if hangs else examine, case)
+    found = any(bug.matches(report_of(case, finding)) for finding in examined.findings)
     assert found == bug.affects(torch.__version__)
 
 

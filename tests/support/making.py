@@ -40,9 +40,9 @@ def a_report(**fields):
     return replace(report, **{"state": "confirmed", "script": "import torch\n", **fields})
 
 
-def examine(subject, *plugins):
+def examine(subject, *plugins, seconds=Limits.seconds):
     warm_up(is_compiled(subject))
-    return Examiner(plugins=plugins, limits=Limits())(subject)
+    return Examiner(plugins=plugins, limits=Limits(seconds))(subject)
 
 
 @dataclass
