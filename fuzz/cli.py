@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from shapefuzz import options
+from shapefuzz.helper import pinned_hash_seed
 from shapefuzz.options import PATH, Duration, Names
 
 STARTED = time.monotonic()
@@ -250,9 +251,10 @@ def invoke(arguments: list[str] | None = None) -> int:
 
 
 def pin_hash_seed() -> None:
-    """torch walks sets of symbols, so some bugs show under some seeds only. Workers and scripts share this one."""
-    if not os.environ.get("PYTHONHASHSEED", "").isdigit():
-        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], {**os.environ, "PYTHONHASHSEED": "0"})
+    """Start again with the seed set, unless it is. Workers and scripts then share it."""
+    environment = {**os.environ, **pinned_hash_seed()}
+    if environment != dict(os.environ):
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
 
 
 def main() -> None:

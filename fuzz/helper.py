@@ -8,6 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 
+def pinned_hash_seed() -> dict[str, str]:
+    """torch walks sets of symbols, so some bugs show under some seeds only. We keep to the user's, or to 0."""
+    given = os.environ.get("PYTHONHASHSEED", "")
+    return {"PYTHONHASHSEED": given if given.isdigit() else "0"}
+
+
 class Helper:
     def __init__(self) -> None:
         self.process: subprocess.Popen[bytes] | None = None
@@ -15,7 +21,7 @@ class Helper:
     def call(self, function: Callable[..., Any], *args: object) -> Any:
         """`function(*args)` in the helper; what it raises is raised here."""
         if self.process is None or self.process.poll() is not None:
-            environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+            environment = {**os.environ, **pinned_hash_seed(), "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
             command = [sys.executable, "-m", "shapefuzz.helper"]
             self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
         assert self.process.stdin and self.process.stdout
