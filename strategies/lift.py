@@ -128,9 +128,9 @@ def dims_of(call: Arguments) -> list[list[str]]:
     return [list(spec.dims) if isinstance(spec, Input) else [] for spec in call]
 
 
-@lru_cache(2048)
+@lru_cache(4096)
 def _compiled(source: str) -> CodeType:
-    return compile(source, "<inputs>", "exec")
+    return compile(source, "<inputs>", "eval")
 
 
 @lru_cache(256)
@@ -151,8 +151,10 @@ def namespace(call: Arguments = ()) -> dict[str, Any]:
 def build_inputs(call: Arguments) -> list[Any]:
     """Fresh real arguments."""
     scope = namespace(call)
-    exec(_compiled(inputs_source(call)), scope)
-    return list(scope["inputs"]())
+    # One at a time, as the lines of `inputs_source`: far more of those recur than whole functions do.
+    for spec in call:
+        scope[spec.name] = eval(_compiled(argument_source(spec, call)), scope)
+    return [scope[spec.name] for spec in call]
 
 
 def build_program(case: Case) -> Program:

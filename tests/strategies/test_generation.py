@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from making import case, tensor
 
 from shapefuzz import strategies
+from shapefuzz.oracles.paths.observation import outcome_of
 from shapefuzz.strategies import build_inputs, build_program
 from shapefuzz.strategies.calls import near_twin
 from shapefuzz.strategies.case import DTYPES, tensors_of
@@ -17,6 +18,7 @@ from shapefuzz.strategies.draft import Draft, Style
 from shapefuzz.strategies.drawing import Hints, draw_case
 from shapefuzz.strategies.kinds import KINDS, Scope
 from shapefuzz.strategies.layout import resized
+from shapefuzz.strategies.lift import inputs_source, namespace
 from shapefuzz.strategies.operands import PLACEHOLDER
 from shapefuzz.strategies.ops import OPS
 from shapefuzz.strategies.probes import neighbours
@@ -40,6 +42,16 @@ def test_tensors_are_as_described(spec):
     (tensor,) = build_inputs((spec,))
     assert (tuple(tensor.shape), tensor.storage_offset()) == (spec.sizes, spec.offset)
     assert (tensor.stride(), tensor.dtype) == (spec.strides, getattr(torch, spec.dtype))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_run_builds_the_inputs_that_a_reproducer_prints(seed):
+    call = draw_case(Random(seed), "aliasing").calls[-1]
+    scope = namespace(call)
+    exec(inputs_source(call), scope)
+    printed, built = (outcome_of(args, {}, keep_data=True) for args in (scope["inputs"](), build_inputs(call)))
+    assert built.facts == printed.facts
+    torch.testing.assert_close(built.data, printed.data, rtol=0, atol=0, equal_nan=True)
 
 
 @given(strategies.inputs(min_rank=1, layouts=["contiguous", "permuted"]), st.integers(2, 5))
