@@ -82,6 +82,9 @@ def catalogue() -> dict[str, KnownBug]:
 
 
 def known_bug(report: Report, version: str) -> KnownBug | None:
-    """The entry that matches; one that this release is known to have comes before one that it has fixed."""
-    matching = [bug for bug in catalogue().values() if bug.matches(report)]
-    return min(matching, key=lambda bug: not bug.affects(version), default=None)
+    """Of the entries that match, those that this release has come first, and of those, one that names the op."""
+
+    def order(bug: KnownBug) -> tuple[bool, bool]:
+        return not bug.affects(version), not any("op" in pattern for pattern in bug.patterns_for(report, report.traits))
+
+    return min((bug for bug in catalogue().values() if bug.matches(report)), key=order, default=None)

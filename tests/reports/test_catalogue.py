@@ -36,6 +36,12 @@ def test_another_bug_in_the_same_op_is_new(change):
     assert known_bug(replace(a_report(), **change), "2.13.0") is None
 
 
+def test_an_entry_that_names_the_op_comes_before_a_general_one():
+    report = a_report(oracle="metadata", aspect="stride", severity="cosmetic", traits=("size 1",))
+    keys = [known_bug(replace(report, op=op), "2.13.0").key for op in ("view", "flip")]
+    assert keys == ["view-size-1-stride", "insignificant-strides"]
+
+
 @pytest.mark.parametrize(
     ("version", "affected"), [("2.8.0", True), ("2.12.1+cpu", True), ("2.13.0", False), ("2.17.0a0+git12", False)]
 )
