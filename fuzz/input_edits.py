@@ -7,7 +7,6 @@ from functools import partial, reduce
 from shapefuzz.strategies.case import RAMP, Arguments, Case, Input, Scalar, Wrapper, substitute, tensors_of, unwrapped
 from shapefuzz.strategies.layout import contiguous, order_and_gaps, resized, strides_for, without_dim
 from shapefuzz.strategies.subclasses import FAMILIES
-from shapefuzz.strategies.syntax import op_name
 
 Change = Callable[[Input], Input]
 
@@ -94,8 +93,6 @@ def simplify_inputs(case: Case) -> Iterator[Case]:
 
 def use_plain_data(case: Case) -> Iterator[Case]:
     """Only indices, masks and the like keep values of their own, and with them their dtype."""
-    if any(op_name(step.code) == "nested_tensor_from_jagged" for step in case.steps):
-        return  # torch takes any offsets unchecked, so eager would not reject malformed ones.
     for spec in (spec for spec in tensors_of(case.inputs) if spec.values != RAMP):
         yield _changing(case, lambda spec: replace(spec, values=RAMP, dtype="float32"), spec.name)
 

@@ -122,15 +122,11 @@ def side_of(observation: Observation, sample: Sample, reading: str = "None", eva
     symbols = None
     if evaluate and sample.stage == "trace" and (is_symbolic(observation.variant) or observation.has_unbacked):
         symbols = "unbacked" if observation.has_unbacked else "backed"
-    return Side(sample.stage, observation.variant, sample.call, reading, sample.earlier, symbols, _backward(sample))
+    return Side(sample.stage, observation.variant, sample.call, reading, sample.earlier, symbols, sample.backward)
 
 
 def eager_side(sample: Sample, reading: str = "None") -> Side:
-    return Side("eager", "real", sample.call, reading, backward=_backward(sample))
-
-
-def _backward(sample: Sample) -> bool:
-    return "out['gradients'][0]" in sample.real.facts
+    return Side("eager", "real", sample.call, reading, backward=sample.backward)
 
 
 def step_of(observation: Observation, address: str) -> str | None:

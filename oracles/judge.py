@@ -4,7 +4,7 @@ import logging
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 
@@ -23,8 +23,9 @@ from shapefuzz.oracles import (
     values,
 )
 from shapefuzz.oracles.finding import Finding, Severity, Side
+from shapefuzz.oracles.paths.assumptions import assumes_wrongly_before
 from shapefuzz.oracles.paths.calling import observe_compile, observe_export
-from shapefuzz.oracles.paths.eager import Admits, Eager, Unusable, needs_gradients
+from shapefuzz.oracles.paths.eager import BROKEN_ASSUMPTION, Admits, Eager, Unusable, needs_gradients
 from shapefuzz.oracles.paths.observation import Observation
 from shapefuzz.oracles.paths.tracing import observe_trace
 from shapefuzz.oracles.paths.variants import CACHE_OFF, WITHOUT_REAL_RUN
@@ -109,6 +110,10 @@ def _observe(case: Case, variant: str, eager: Eager) -> Observation:
     except Unusable as reason:
         return Observation(case, variant, inconclusive=str(reason))
     observation.inconclusive = _why_inconclusive(observation)
+    first = observation.samples[0]
+    crash = None if first.real.failure or observation.inconclusive else first.got.failure
+    if crash and assumes_wrongly_before(crash.step, variant, eager):
+        observation.inconclusive, first.got.failure = BROKEN_ASSUMPTION, replace(crash, refusal=BROKEN_ASSUMPTION)
     return observation
 
 

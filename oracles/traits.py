@@ -75,12 +75,15 @@ _OF_NO_OP = ("guards expression", "expressions", "input nodes", "foreign nodes",
 
 def whatever_the_op(case: Case, finding: Finding) -> bool:
     """Whether the diverging op only leads to the fault, so that findings in other ops are the same one."""
-    shared = any(spec.alias_of or spec.same_as for call in case.calls for spec in tensors_of(call))
-    # Each op has to bind its own unbacked symbols, though one function notices when it does not.
-    general = finding.general and finding.oracle != "unbacked" and finding.op(case) != "arithmetic"
-    # AOTAutograd, and no op, gives a subclass result its outer strides.
-    rebuilt = bool(case.families) and finding.aspect == "stride"
+    if finding.aspect in _OF_NO_OP:
+        return True
+    # One function notices an unbound symbol or a pinned dim, but each op has to see to its own.
+    if finding.general and finding.oracle not in ("unbacked", "specialisation") and finding.op(case) != "arithmetic":
+        return True
     # Nothing can depend on the layout of an empty tensor, so one finding stands for every op that differs in it.
-    empty = finding.severity == Severity.COSMETIC and any(0 in spec.sizes for spec in tensors_of(case.inputs))
-    general |= empty and finding.aspect in ("stride", "storage_offset")
-    return general or finding.aspect in _OF_NO_OP or ((shared or rebuilt) and finding.path == "compile")
+    empty = any(0 in spec.sizes for spec in tensors_of(case.inputs))
+    if empty and finding.severity == Severity.COSMETIC and finding.aspect in ("stride", "storage_offset"):
+        return True
+    # AOTAutograd, and no op, deals with inputs that share memory, and gives a subclass result its outer strides.
+    shared = any(spec.alias_of or spec.same_as for call in case.calls for spec in tensors_of(call))
+    return finding.path == "compile" and (shared or (bool(case.families) and finding.aspect == "stride"))

@@ -12,7 +12,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from shapefuzz.oracles.paths import variants
 from shapefuzz.oracles.paths.behaviour import behaviours
 from shapefuzz.oracles.paths.compiled import size_units
-from shapefuzz.oracles.paths.eager import Eager, Unusable
+from shapefuzz.oracles.paths.eager import BROKEN_ASSUMPTION, Eager, Unusable
 from shapefuzz.oracles.paths.edges import distinct_probes
 from shapefuzz.oracles.paths.failure import describe
 from shapefuzz.oracles.paths.guard_origins import dynamo_guards, misplaced_guards
@@ -99,7 +99,7 @@ def _with_assumptions_declared(sample: Sample) -> Sample:
     """Unbacked sizes are assumed not to broadcast, and the like; a run-time assert says so by design."""
     failure = sample.got.failure
     if failure and _ASSUMPTION_BROKEN.search(failure.message):
-        sample.got = Outcome(replace(failure, refusal="the data breaks an assumption checked at run time"))
+        sample.got = Outcome(replace(failure, refusal=BROKEN_ASSUMPTION))
     return sample
 
 

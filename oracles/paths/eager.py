@@ -17,13 +17,14 @@ from shapefuzz.oracles.paths.traced import Program
 from shapefuzz.strategies.case import Arguments, Case, Input, tensors_of
 from shapefuzz.strategies.lift import EXTERNALS, REFUSALS, build_inputs, build_program
 from shapefuzz.strategies.subclasses import FAMILIES
-from shapefuzz.strategies.syntax import is_arithmetic
+from shapefuzz.strategies.syntax import is_arithmetic, op_name
 
 Announce = Callable[[str, Arguments, tuple[Arguments, ...]], None]
 Admits = Callable[[Case, Arguments], bool]
 
 _LAYOUTS = (torch.strided, torch.jagged)
 _WIDER = {"float16": "float64", "bfloat16": "float64", "float32": "float64", "complex64": "complex128"}
+BROKEN_ASSUMPTION = "the data breaks an assumption checked at run time"
 
 
 class Unusable(Exception):
@@ -79,6 +80,7 @@ class Eager:
         self.case, self.announce, self.probing, self.admits = case, announce, probing, admits
         self.program = build_program(case)
         self._only_arithmetic = all(is_arithmetic(step.code) for step in case.steps)
+        self._jagged_steps = _making_jagged_tensors(case)
         self._inputs: dict[Arguments, list[Any]] = {}
         self._runs: dict[tuple[Arguments, bool], tuple[Outcome, dict[str, Any]]] = {}
 
@@ -104,7 +106,8 @@ class Eager:
                 raise Unusable("the program changes the metadata of an input")
             if outcome.failure and self._gets_further_on_other_data(call, outcome.failure):
                 outcome.failure = replace(outcome.failure, on_data=True)
-            if any(_is_malformed_jagged(leaf) for leaf in tree_leaves(out)):
+            inside = self._jagged_steps and run_real(self._jagged_steps, fresh_inputs(call), self.case, False)[1]
+            if any(_is_malformed_jagged(leaf) for leaf in tree_leaves([out, inside])):
                 raise Unusable("offsets do not fit the values of a jagged tensor")
             self._runs[key] = outcome, out
         return self._runs[key]
@@ -142,7 +145,7 @@ class Eager:
         real = self.outcome(call, backward)
         self.announce(stage, call, earlier)
         got, _ = run_real(with_gradients(function) if backward else function, fresh_inputs(call), self.case, keep_data)
-        sample = Sample(stage, call, real, got, earlier)
+        sample = Sample(stage, call, real, got, earlier, backward)
         if any(not same_data(real.data[at], got.data[at]) for at in real.data.keys() & got.data.keys()):
             wider = (replace(s, dtype=_WIDER.get(s.dtype, s.dtype)) if isinstance(s, Input) else s for s in call)
             sample.unsteady = self._unsteady(call, real, backward)
@@ -180,6 +183,16 @@ class Eager:
 
 def same_data(a: torch.Tensor, b: torch.Tensor) -> bool:
     return a.dtype == b.dtype and a.shape == b.shape and (torch.equal(a, b) or close(a, b))
+
+
+def _making_jagged_tensors(case: Case) -> Program | None:
+    """The program cut down to return the jagged tensors that it builds: torch takes any offsets unchecked."""
+    made = [n for n, step in enumerate(case.steps) if op_name(step.code) == "nested_tensor_from_jagged"]
+    if not made:
+        return None
+    return build_program(
+        replace(case, steps=case.steps[: made[-1] + 1], outputs=tuple(case.steps[n].name for n in made))
+    )
 
 
 def _is_malformed_jagged(value: Any) -> bool:

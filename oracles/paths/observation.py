@@ -67,6 +67,7 @@ class Sample:
     real: Outcome
     got: Outcome
     earlier: tuple[Arguments, ...] = ()
+    backward: bool = False
     precise: Outcome | None = None
     unsteady: frozenset[str] = frozenset()
     play: dict[str, torch.Tensor] = field(default_factory=dict)

@@ -10,7 +10,7 @@ import torch
 
 from shapefuzz.oracles.paths import readers, variants
 from shapefuzz.oracles.paths.behaviour import behaviours
-from shapefuzz.oracles.paths.eager import Eager, Unusable, needs_gradients
+from shapefuzz.oracles.paths.eager import BROKEN_ASSUMPTION, Eager, Unusable, needs_gradients
 from shapefuzz.oracles.paths.edges import probes_for
 from shapefuzz.oracles.paths.failure import describe
 from shapefuzz.oracles.paths.observation import (
@@ -40,6 +40,8 @@ def observe_trace(case: Case, variant: str, eager: Eager) -> Observation:
     wrapped = set(case.families) - {"parameter"}
     if wrapped and (path_of(variant) == "proxy" or variant in variants.WITHOUT_REAL_RUN):
         raise Unusable("subclasses are traced through the compile path")
+    if "function" in wrapped:
+        raise Unusable("outside Dynamo, a fake tensor does not keep a class that has only __torch_function__")
     if variant in variants.WITHOUT_REAL_RUN and needs_gradients(case.inputs):
         raise Unusable("autograd on cuda tensors needs a CUDA build")
     real = eager.outcome(case.inputs)
@@ -167,7 +169,7 @@ class _Prober:
                     return
                 if not real.failure and not self._assumptions_hold(symbols):
                     if call == self.case.inputs:
-                        raise Unusable("the data breaks an assumption that the trace checks at run time")
+                        raise Unusable(BROKEN_ASSUMPTION)
                     return
         facts = {at: {k: _evaluate(v, symbols) for k, v in row.items()} for at, row in self.symbolic.facts.items()}
         self.observation.samples.append(Sample("trace", call, real, Outcome(facts=facts)))

@@ -40,12 +40,6 @@ def test_one_object_passed_twice_keeps_one_description():
     assert first.sizes == second.sizes == (2, 2)
 
 
-def test_the_offsets_of_a_jagged_tensor_keep_their_values():
-    inputs = [tensor("x0", 2, 2), tensor("x1", 2, dtype="int64", values=[0, 2])]
-    subject = case(inputs, "v0 = torch.nested.nested_tensor_from_jagged(x0, x1)")
-    assert minimise(subject, lambda other: other.steps == subject.steps).inputs[1].values == (0, 2)
-
-
 def test_minimise_keeps_to_its_budget():
     asked = []
     minimise(case([tensor("x0", 5, 7)], *NOISE), lambda other: asked.append(other) or False, budget=3)

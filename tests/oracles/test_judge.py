@@ -8,7 +8,7 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._sympy.functions import Mod
 
 from shapefuzz.oracles import values
-from shapefuzz.oracles.compare import step_of
+from shapefuzz.oracles.compare import side_of, step_of
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.judge import judge
 from shapefuzz.oracles.paths import tracing, variants
@@ -68,9 +68,12 @@ def test_a_bad_index_after_a_collective_on_the_fake_process_group_is_inconclusiv
     assert sample.got.failure.refusal == "the fake process group moves no data"
 
 
-def test_a_jagged_tensor_with_no_offsets_is_inconclusive():
-    inputs = [tensor("x0", 0, 0), tensor("x1", 0, dtype="int64")]
-    verdict = judge(case(inputs, "v0 = torch.nested.nested_tensor_from_jagged(x0, x1)", variant="compile.static"))
+@pytest.mark.parametrize(("rows", "offsets"), [(0, []), (3, [1, 3]), (3, [0, 2]), (3, [0, 2, 1, 3])])
+@pytest.mark.parametrize("returned", ["v0", "v1"])
+def test_a_jagged_tensor_with_malformed_offsets_is_inconclusive(rows, offsets, returned):
+    inputs = [tensor("x0", rows, 2), tensor("x1", len(offsets), dtype="int64", values=offsets or [0])]
+    steps = "v0 = torch.nested.nested_tensor_from_jagged(x0, x1)", "v1 = v0.values()"
+    verdict = judge(case(inputs, *steps, variant="fake.static", outputs=[returned]))
     assert verdict.observations[0].inconclusive == "offsets do not fit the values of a jagged tensor"
 
 
@@ -78,6 +81,28 @@ def test_a_real_ragged_size_in_a_trace_is_inconclusive():
     inputs = [tensor("x0", 7, 5, wrappers=[{"family": "jagged"}])]
     verdict = judge(case(inputs, "v0 = x0.sigmoid()", variant="fake.static"))
     assert "ragged size" in verdict.observations[0].inconclusive
+
+
+def test_a_fake_that_drops_a_torch_function_class_is_inconclusive():
+    verdict = judge(
+        case([tensor("x0", 2, wrappers=[{"family": "function"}])], "v0 = x0.clone()", variant="fake.static")
+    )
+    assert not verdict.findings
+    assert "__torch_function__" in verdict.observations[0].inconclusive
+
+
+@pytest.mark.parametrize("variant", ["fake.symbolic", "compile.marked"])
+def test_a_failure_that_follows_from_a_broken_assumption_is_inconclusive(variant):
+    inputs = [tensor("x0", 1, 4, dims=["unbacked", "static"]), tensor("x1", 3, 4, dims=["static", "static"])]
+    verdict = judge(case(inputs, "v0 = x0.expand([2, 4])", "v1 = x0.expand_as(x1)", variant=variant))
+    assert not [finding for finding in verdict.findings if finding.severity == "crash"]
+    assert verdict.observations[0].inconclusive
+
+
+def test_a_script_runs_the_backward_pass_even_where_eager_has_no_gradient():
+    subject = case([tensor("x0", 2, requires_grad=True)], "v0 = x0.detach()", variant="proxy.real")
+    observation = judge(subject).observations[0]
+    assert [side_of(observation, sample).backward for sample in observation.samples] == [False, True]
 
 
 def test_probes_come_up_to_the_edge_of_a_guard():
