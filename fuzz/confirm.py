@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import torch
 
 from shapefuzz.isolation import Limits
-from shapefuzz.reports.catalogue import known_bug
+from shapefuzz.reports.catalogue import catalogue, known_bug
 from shapefuzz.reports.report import Report, report_of
 from shapefuzz.reports.reproducer import DEATHS, reproducer
 from shapefuzz.scripts import own_runner
+from shapefuzz.strategies.case import PATHS
+from shapefuzz.strategies.codec import from_json
 from shapefuzz.triage import Reduction
 
 
@@ -38,10 +41,19 @@ def finish(
 ) -> Report:
     """Reduce, look the finding up in the catalogue, write its script, and run that."""
 
+    @cache
+    def has_come_back(key: str) -> bool:
+        """Another bug can look like a fixed one, so the entry's own case has to fail again."""
+        bug = catalogue()[key]
+        case, examine = from_json(bug.case), replace(reduction.examine, oracles=(), paths=PATHS)
+        return any(bug.matches(report_of(case, finding)) for finding in examine(case).findings)
+
     def current() -> Report:
         report = report_of(reduction.case, reduction.finding)
         bug = known_bug(report, torch.__version__) if use_catalogue else None
-        return replace(report, id=bug.key, known=bug.key, case=_naming(report.case, bug.key)) if bug else report
+        if not bug or not (bug.affects(torch.__version__) or has_come_back(bug.key)):
+            return report
+        return replace(report, id=bug.key, known=bug.key, case=_naming(report.case, bug.key))
 
     # In a longer program, an earlier step may yet turn out to be the cause.
     reduction.run(lambda: stop_early and len(reduction.case.steps) <= 2 and current().id in confirmed)

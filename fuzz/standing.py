@@ -12,6 +12,8 @@ from shapefuzz.store import Store, Stored
 def entry_of(stored: Stored, use_catalogue: bool, accepted: Collection[str]) -> Entry:
     # Looked up afresh: the catalogue may have grown since the finding was stored.
     bug = known_bug(stored.report, stored.torch) if use_catalogue else None
+    if bug and not bug.affects(stored.torch) and stored.report.known != bug.key:
+        bug = None  # Triage names a fixed bug only after seeing the entry's own case fail.
     report = replace(stored.report, known=bug.key if bug else None)
     if stored.fixed:
         status = "fixed"

@@ -1,15 +1,16 @@
 from dataclasses import replace
 
 import pytest
-from making import a_report, case, tensor
+from making import a_report, case, case_json, tensor
 
-from shapefuzz.confirm import fails_as_stated
+from shapefuzz.confirm import fails_as_stated, finish
 from shapefuzz.examine import Examiner, death
 from shapefuzz.isolation import Limits
 from shapefuzz.messages import Sighting
 from shapefuzz.oracles.finding import Side
 from shapefuzz.oracles.paths.eager import Eager
 from shapefuzz.reducer import minimise
+from shapefuzz.reports.catalogue import catalogue
 from shapefuzz.reports.report import report_of
 from shapefuzz.scripts import own_runner
 from shapefuzz.strategies.codec import from_json
@@ -129,3 +130,15 @@ def test_a_subclass_that_does_not_matter_is_dropped():
 )
 def test_a_script_confirms_only_by_failing_as_stated(status, errors, confirmed):
     assert fails_as_stated(a_report(), status, errors) == confirmed
+
+
+@pytest.mark.parametrize(("offset_in_entry", "known"), [(1, "scatter-offset-lost-on-hit"), (0, None)])
+def test_a_fixed_bug_has_come_back_only_if_its_own_case_fails(monkeypatch, offset_in_entry, known):
+    def scatter(offset):
+        return case_json([tensor("x0", 2, offset=offset)], "v0 = x0.slice_scatter(x0)", variant="cached.static")
+
+    bug = catalogue()["scatter-offset-lost-on-hit"]
+    monkeypatch.setitem(catalogue(), bug.key, replace(bug, releases={"2.9.0": False}, case=scatter(offset_in_entry)))
+    subject = from_json(scatter(3))
+    reduction = Reduction(subject, Examiner()(subject).first[0], Examiner())
+    assert finish(reduction, Limits(), use_catalogue=True).known == known

@@ -51,6 +51,8 @@ def test_untried_releases_are_like_the_last_one_tried(version, affected):
 
 def test_a_bug_listed_as_fixed_has_come_back():
     report = a_report(oracle="metadata", aspect="dtype", severity="wrong", op="unique", traits=(), gist="")
+    assert entry_of(Stored(report, "", "", "2.13.0"), True, ()).status == "new"
+    report = replace(report, known="unique-index-dtype")
     statuses = [entry_of(Stored(report, "", "", release), True, ()).status for release in ("2.9.1", "2.13.0")]
     assert statuses == ["known", "came back"]
     assert entry_of(Stored(report, "", "", "2.9.1"), False, ()).status == "new"
