@@ -42,7 +42,10 @@ ORACLES: dict[str, Oracle] = {
         specialisation,
     )
 }  # fmt: skip
-_OBSERVERS = {"compile": observe_compile, "export": observe_export}
+_OBSERVERS: dict[str, Callable[[Case, str, Eager], Observation]] = {
+    "compile": observe_compile,
+    "export": observe_export,
+}
 
 
 @dataclass

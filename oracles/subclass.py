@@ -14,8 +14,10 @@ def check(observation: Observation) -> Iterator[Finding]:
     for reading in observation.read("round trip"):
         if not reading.value:
             yield from_reading("subclass", observation, reading, True, Severity.WRONG)
-    for reading in observation.read("size expression"):
-        yield from_reading("subclass", observation, reading, [], Severity.COSMETIC)
+    # Where plain tensors make the same detour, it is the program's own.
+    if not (observation.control and observation.control.read("size expression")):
+        for reading in observation.read("size expression"):
+            yield from_reading("subclass", observation, reading, [], Severity.COSMETIC)
     asked = {
         f"args[{position}]": generated_class.queries_in_python(dict(spec.wrappers[-1].traits))
         for position, spec in enumerate(observation.case.inputs)

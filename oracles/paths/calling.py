@@ -41,7 +41,7 @@ def _reset() -> None:
     FakeTensorMode.cache_clear()
 
 
-def observe_compile(case: Case, variant: str, eager: Eager) -> Observation:
+def observe_compile(case: Case, variant: str, eager: Eager, is_control: bool = False) -> Observation:
     _reset()
     observation = Observation(case, variant)
     graphs: list[Any] = []
@@ -67,12 +67,12 @@ def observe_compile(case: Case, variant: str, eager: Eager) -> Observation:
     if graphs and variant in ("compile.dynamic", "compile.marked"):
         observation.readings += misplaced_guards(case, graphs[0].env)
         observation.symbolic_steps = _symbolic_names(case, graphs[0].values)
-        if "dtensor" in case.families:
+        if "dtensor" in case.families or is_control:
             observation.readings += _drifted_sizes(case, eager, graphs[0])
     refused = any(s.got.failure and s.got.failure.kind == "ConstraintViolationError" for s in observation.samples)
-    if set(case.families) - {"parameter"} and (refused or compilations() > 1):
+    if set(case.families) - {"parameter"} and (refused or compilations() > 1 or observation.read("size expression")):
         plain = case.with_calls([unwrapped(call) for call in case.calls])
-        observation.control = observe_compile(plain, variant, Eager(plain))
+        observation.control = observe_compile(plain, variant, Eager(plain), is_control=True)
     return observation
 
 

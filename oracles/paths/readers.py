@@ -134,11 +134,9 @@ def geometry(tensor: torch.Tensor) -> dict[str, Any]:
 
 
 def input_nodes(args: list[Any], tensor: torch.Tensor) -> list[str]:
-    """The sizes of the tensor that are the very SymNode of an input's size."""
-    nodes = [n.node for n in numbers_in(args) if isinstance(n, SYMBOLIC)]
-    sizes: dict[str, Any] = {
-        f"size({dim})": size for dim, size in enumerate(tensor.shape) if isinstance(size, SYMBOLIC)
-    }
+    """The sizes of the tensor that are the very SymNode of an input's size. Once pinned, a size may be a plain int."""
+    nodes = [n.node for n in numbers_in(args) if has_symbols(n)]
+    sizes: dict[str, Any] = {f"size({dim})": size for dim, size in enumerate(tensor.shape) if has_symbols(size)}
     return [name for name, size in sizes.items() if any(size.node is node for node in nodes)]
 
 

@@ -105,6 +105,20 @@ def test_a_script_runs_the_backward_pass_even_where_eager_has_no_gradient():
     assert [side_of(observation, sample).backward for sample in observation.samples] == [False, True]
 
 
+def test_a_detour_in_a_size_that_the_program_makes_itself_is_no_finding():
+    inputs = [tensor("x0", 2, 2, wrappers=[{"family": "dtensor"}])]
+    verdict = judge(case(inputs, "v0 = torch.sym_max(x0.size(1), -2)", variant="compile.dynamic"))
+    assert verdict.observations[0].read("size expression")
+    assert not verdict.findings
+
+
+def test_a_size_that_a_later_step_pins_need_not_keep_its_node():
+    steps = "v0 = x0.clone()", "v1 = v0.view([4, 6])"
+    verdict = judge(case(X, *steps, variant="cached.warm", outputs=["v0"]), oracles=["identity"])
+    assert [reading.value for o in verdict.observations for reading in o.read("input nodes")] == [[], []]
+    assert not verdict.findings
+
+
 def test_probes_come_up_to_the_edge_of_a_guard():
     samples = judge(case(X, "v0 = x0.t() if x0.size(0) < 19 else x0")).observations[0].samples
     assert max(sample.call[0].sizes[0] for sample in samples) == 18
