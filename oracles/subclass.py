@@ -26,9 +26,11 @@ def check(observation: Observation) -> Iterator[Finding]:
     for reading in observation.read("python queries"):
         if asked.get(reading.subject, reading.value) != reading.value:
             yield from_reading("subclass", observation, reading, asked[reading.subject], Severity.WRONG)
-    # How a padded or packed class stores a result depends on the ops used, which a compiler may change.
+    # How a padded or packed class stores a result depends on the ops used, which any but a static trace may change.
     traits = {value for spec in tensors_of(observation.case.inputs) for w in spec.wrappers for _, value in w.traits}
-    for sample in real_samples(observation, "trace", *(() if traits & {"padded", "packed"} else ("call",))):
+    if traits & {"padded", "packed"} and observation.variant not in ("fake.static", "cached.static", "cached.twin"):
+        return
+    for sample in real_samples(observation, "trace", "call"):
         for difference in differences(sample.real, sample.got, ("type", *SHAPE)):
             if is_inner(difference.address) and name_at(difference.address) != "gradients":
                 yield from_difference("subclass", observation, sample, difference)

@@ -12,7 +12,9 @@ from shapefuzz.oracles.paths.traced import Dims, Program
 
 def whole_graph(function: Program, backend: Any, dynamic: bool | None) -> Program:
     capture = torch._dynamo.config.patch(capture_scalar_outputs=True, capture_dynamic_output_shape_ops=True)
-    return capture(torch.compile(function, backend=backend, dynamic=dynamic, fullgraph=True))  # type: ignore[no-any-return]
+    # The cache on disk would carry a graph over from another case, or into the user's own runs.
+    afresh = torch._functorch.config.patch(enable_autograd_cache=False)
+    return capture(afresh(torch.compile(function, backend=backend, dynamic=dynamic, fullgraph=True)))  # type: ignore[no-any-return]
 
 
 def compile_static(program: Program, backend: Any) -> Program:

@@ -12,6 +12,7 @@ from shapefuzz.oracles.compare import side_of, step_of
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.judge import judge
 from shapefuzz.oracles.paths import tracing, variants
+from shapefuzz.oracles.paths.compiled import whole_graph
 from shapefuzz.oracles.paths.eager import Eager
 from shapefuzz.oracles.paths.edges import probes_for
 from shapefuzz.oracles.paths.guard_origins import traced_guards
@@ -117,6 +118,23 @@ def test_a_size_that_a_later_step_pins_need_not_keep_its_node():
     verdict = judge(case(X, *steps, variant="cached.warm", outputs=["v0"]), oracles=["identity"])
     assert [reading.value for o in verdict.observations for reading in o.read("input nodes")] == [[], []]
     assert not verdict.findings
+
+
+def test_a_decomposition_may_change_how_a_packed_class_stores_its_result():
+    inputs = [tensor("x0", 2, 2, 2), tensor("x1", 2, 2, wrappers=[{"family": "generated", "inner_shape": "packed"}])]
+    assert not judge(case(inputs, "v0 = x1.matmul(x0)")).findings
+
+
+def test_compiling_leaves_the_graph_cache_on_disk_alone():
+    seen = []
+
+    def backend(graph, inputs):
+        seen.append(torch._functorch.config.enable_autograd_cache)
+        return graph
+
+    with torch._functorch.config.patch(enable_autograd_cache=True):
+        whole_graph(lambda x: x + 1, backend, dynamic=False)(torch.ones(2))
+    assert seen == [False]
 
 
 def test_probes_come_up_to_the_edge_of_a_guard():
