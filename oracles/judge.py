@@ -120,6 +120,10 @@ def _observe(case: Case, variant: str, eager: Eager) -> Observation:
     return observation
 
 
+def _differs_in_earnest(observation: Observation) -> bool:
+    return any(finding.severity != Severity.COSMETIC for finding in cache.check(observation))
+
+
 def judge(
     case: Case,
     oracles: Collection[str] = (),
@@ -154,6 +158,9 @@ def judge(
             if variant in CACHE_OFF and any(s.got.failure and not s.got.failure.refusal for s in observation.samples):
                 control = observe(CACHE_OFF[variant])
             observation.control = observation.control or control
+            # A first run also leaves guards behind, so before the cache is blamed, the control runs twice as well.
+            if variant == "cached.warm" and observation.samples and _differs_in_earnest(observation):
+                observation.control = observe("fake.warm")
         verdict.observations = [o for o in observed.values() if path_of(o.variant) in paths]
         for observation in verdict.observations:
             for name, oracle in ORACLES.items():

@@ -14,7 +14,7 @@ VIEWS = ("strided", "unflatten", "slice", "transpose", "select")
 
 # Lowest path first; within a path, the simplest variant first.
 VARIANTS = {
-    "fake": ("fake.static", "fake.symbolic", "fake.with_data"),
+    "fake": ("fake.static", "fake.symbolic", "fake.warm", "fake.with_data"),
     "cached": ("cached.static", "cached.cold", "cached.warm", "cached.twin", "cached.cuda"),
     "proxy": ("proxy.real", "proxy.fake", "proxy.symbolic", "proxy.warm", "proxy.pre_dispatch"),
     "compile": (

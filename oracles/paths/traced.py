@@ -86,6 +86,13 @@ def fake_symbolic(program: Program, args: list[Any], dims: Dims) -> Trace:
     return run_symbolic(program, mode, symbolic_fakes(mode, args, dims))
 
 
+def fake_warm(program: Program, args: list[Any], dims: Dims, cache: bool = False) -> Trace:
+    mode = fake_mode(cache)
+    fakes = symbolic_fakes(mode, args, dims)
+    warm_up(program, mode, fakes)
+    return run_symbolic(program, mode, fakes)
+
+
 def fake_with_data(program: Program, args: list[Any], dims: Dims) -> Trace:
     """As draft export runs it: real values ride along, and answer what depends on data."""
     with torch._functorch.config.patch(fake_tensor_propagate_real_tensors=True):
@@ -115,10 +122,7 @@ def cached_cold(program: Program, args: list[Any], dims: Dims) -> Trace:
 
 
 def cached_warm(program: Program, args: list[Any], dims: Dims) -> Trace:
-    mode = fake_mode(cache=True)
-    fakes = symbolic_fakes(mode, args, dims)
-    warm_up(program, mode, fakes)
-    return run_symbolic(program, mode, fakes)
+    return fake_warm(program, args, dims, cache=True)
 
 
 def cached_twin(program: Program, args: list[Any], twin: Program, twin_args: list[Any]) -> Trace:

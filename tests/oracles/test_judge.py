@@ -137,6 +137,13 @@ def test_compiling_leaves_the_graph_cache_on_disk_alone():
     assert seen == [False]
 
 
+def test_the_cache_is_not_blamed_for_what_a_first_run_pins():
+    inputs = [tensor("x0", 2, 2, 2, strides=[1, 4, 2], dims=["duck"] * 3), tensor("x1")]
+    steps = "v0 = x0.clone()", "v1 = v0.copysign(x1)", "v2 = torch.tensor([v1.size(2)])"
+    verdict = judge(case(inputs, *steps, variant="cached.warm", outputs=["v1"]), probing=False)
+    assert {(f.oracle, f.aspect) for f in verdict.findings if f.severity == "wrong"} == {("metadata", "stride")}
+
+
 def test_probes_come_up_to_the_edge_of_a_guard():
     samples = judge(case(X, "v0 = x0.t() if x0.size(0) < 19 else x0")).observations[0].samples
     assert max(sample.call[0].sizes[0] for sample in samples) == 18
