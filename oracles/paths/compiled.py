@@ -39,7 +39,8 @@ def compile_marked(program: Program, dims: Dims, backend: Any) -> Program:
 
     def call(*args: Any) -> dict[str, Any]:
         for arg, kinds in zip(args, dims, strict=True):
-            for dim, kind in enumerate(kinds):
+            # The kinds are those of a jagged tensor's values, which lack its batch dim.
+            for dim, kind in enumerate(kinds, start=int(getattr(arg, "is_nested", False))):
                 if kind == "unbacked" or (kind != "static" and isinstance(arg.size(dim), int) and arg.size(dim) > 1):
                     marks[kind](arg, dim)
         return compiled(*args)

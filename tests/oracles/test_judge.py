@@ -12,7 +12,7 @@ from shapefuzz.oracles.compare import side_of, step_of
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.judge import judge
 from shapefuzz.oracles.paths import tracing, variants
-from shapefuzz.oracles.paths.compiled import whole_graph
+from shapefuzz.oracles.paths.compiled import compile_marked, whole_graph
 from shapefuzz.oracles.paths.eager import Eager
 from shapefuzz.oracles.paths.edges import probes_for
 from shapefuzz.oracles.paths.guard_origins import traced_guards
@@ -142,6 +142,14 @@ def test_the_cache_is_not_blamed_for_what_a_first_run_pins():
     steps = "v0 = x0.clone()", "v1 = v0.copysign(x1)", "v2 = torch.tensor([v1.size(2)])"
     verdict = judge(case(inputs, *steps, variant="cached.warm", outputs=["v1"]), probing=False)
     assert {(f.oracle, f.aspect) for f in verdict.findings if f.severity == "wrong"} == {("metadata", "stride")}
+
+
+def test_the_last_dim_of_a_jagged_input_is_marked_like_that_of_its_values():
+    inputs = [tensor("x0", 4, 2, dims=["static", "dynamic"], wrappers=[{"family": "jagged"}])]
+    args = build_inputs(case(inputs, "v0 = x0.clone()").inputs)
+    with contextlib.suppress(Exception):  # Only the marks matter here, not whether torch can keep to them.
+        compile_marked(lambda x: x, [["static", "dynamic"]], "eager")(*args)
+    assert 2 in args[0]._dynamo_dynamic_indices
 
 
 def test_probes_come_up_to_the_edge_of_a_guard():
