@@ -1,5 +1,6 @@
 import hypothesis
 import pytest
+from making import invoke, run_in_fork
 
 from shapefuzz.helper import Helper
 
@@ -24,3 +25,14 @@ def helper():
     process = Helper()
     yield process
     process.close()
+
+
+@pytest.fixture
+def shapefuzz_cli(helper, tmp_path):
+    return lambda *arguments: helper.call(invoke, tmp_path, *arguments)
+
+
+@pytest.fixture
+def in_fork(helper):
+    """Runs a function of `tests/support` in a process of its own, so that plugins and planted faults do not leak."""
+    return lambda function, *arguments: helper.call(run_in_fork, function, *arguments)

@@ -14,8 +14,9 @@ from shapefuzz import cli
 from shapefuzz.examine import Examiner, is_compiled, warm_up
 from shapefuzz.isolation import Limits, run_child
 from shapefuzz.oracles.judge import judge
+from shapefuzz.plugins import load_plugin
 from shapefuzz.reports.report import report_of
-from shapefuzz.strategies.codec import from_json
+from shapefuzz.strategies.codec import from_json, load_case, to_json
 
 ROOT = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-m", "shapefuzz"]
@@ -84,3 +85,16 @@ def wait_for(condition, seconds=180):
             return result
         time.sleep(0.05)
     raise TimeoutError
+
+
+def run_in_fork(function, *arguments):
+    warm_up(compiled=False)
+    (result, _) = run_child(lambda send: send([function(*arguments)]), Limits(seconds=600, megabytes=64_000))
+    assert isinstance(result, list), result
+    return result[0]
+
+
+def json_and_id(path, plugin):
+    load_plugin(str(plugin))
+    case = load_case(path)
+    return to_json(case), report_of(case, judge(case).first_findings()[0]).id
