@@ -15,11 +15,11 @@ from statistics import median
 import psutil
 from making import a_report
 
-from shapefuzz.reports.files import write_reports
-from shapefuzz.standing import results_of
-from shapefuzz.store import Stored, now, open_store
-from shapefuzz.strategies.opinfo import load_opinfo, read_cache
-from shapefuzz.strategies.syntax import op_name
+from shapefuzz.reports.formats.files import write_reports
+from shapefuzz.store.database import Stored, now, open_store
+from shapefuzz.store.status import results_of
+from shapefuzz.strategies.case.syntax import op_name
+from shapefuzz.strategies.generate.ops.opinfo import load_opinfo, read_cache
 
 
 @contextmanager

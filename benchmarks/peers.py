@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from itertools import islice
 
-from shapefuzz.branches import Tracer, branch_table
+from shapefuzz.campaign.coverage import Tracer, branch_table
 
 CPU_SECONDS = 120
 

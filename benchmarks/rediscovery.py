@@ -8,14 +8,14 @@ import torch
 from campaigns import campaign_folder
 from making import ROOT
 
-from shapefuzz.campaign import Campaign
+from shapefuzz.campaign.coordinator import Campaign
+from shapefuzz.campaign.pools import LocalPool
+from shapefuzz.campaign.settings import Settings
 from shapefuzz.reports.catalogue import catalogue, is_affected
-from shapefuzz.reports.files import Files
+from shapefuzz.reports.formats.files import Files
 from shapefuzz.reports.results import Found
-from shapefuzz.settings import Settings
-from shapefuzz.store import open_store
-from shapefuzz.strategies.opinfo import load_opinfo
-from shapefuzz.workers import LocalPool
+from shapefuzz.store.database import open_store
+from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
 
 
 def faults_present():

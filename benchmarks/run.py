@@ -16,7 +16,7 @@ from peers import opinfo
 from rediscovery import rediscovery
 from speed import speed
 
-from shapefuzz.cli import pin_hash_seed
+from shapefuzz.cli.main import pin_hash_seed
 
 # Rediscovery comes first: it forks, which a process that has run autograd cannot safely do.
 SECTIONS = {

@@ -14,12 +14,12 @@ import sympy
 import torch
 
 import shapefuzz.strategies
-from shapefuzz.examine import warm_up
 from shapefuzz.oracles.judge import judge, undisturbed
+from shapefuzz.process.executor import warm_up
 from shapefuzz.reports.inline import support_for
-from shapefuzz.strategies.drawing import draw_case
-from shapefuzz.strategies.lift import PROGRAM_FILE, build_inputs, build_program, inputs_source, program_source
-from shapefuzz.strategies.opinfo import load_opinfo
+from shapefuzz.strategies.case.source import PROGRAM_FILE, build_inputs, build_program, inputs_source, program_source
+from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
+from shapefuzz.strategies.generate.programs import draw_case
 
 PROGRAMS, FRESH_PROGRAMS = 100, 6
 # A lifted program does nothing but call torch.

@@ -10,10 +10,10 @@ if TYPE_CHECKING:
     from shapefuzz.checks.function import check
     from shapefuzz.checks.op import check_op
     from shapefuzz.checks.result import NoVerdict, Result
-    from shapefuzz.checks.subclass import check_subclass
+    from shapefuzz.checks.subclass.check import check_subclass
     from shapefuzz.oracles.finding import Severity
-    from shapefuzz.registry import register_oracle, register_subclass
-    from shapefuzz.strategies.ops import register_op
+    from shapefuzz.plugins import register_oracle, register_subclass
+    from shapefuzz.strategies.generate.ops.registry import register_op
 
 _HOMES = {
     "NoVerdict": "checks.result",
@@ -21,10 +21,10 @@ _HOMES = {
     "Severity": "oracles.finding",
     "check": "checks.function",
     "check_op": "checks.op",
-    "check_subclass": "checks.subclass",
-    "register_op": "strategies.ops",
-    "register_oracle": "registry",
-    "register_subclass": "registry",
+    "check_subclass": "checks.subclass.check",
+    "register_op": "strategies.generate.ops.registry",
+    "register_oracle": "plugins",
+    "register_subclass": "plugins",
 }
 __all__ = [
     "NoVerdict",

@@ -2,11 +2,20 @@
 
 import importlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
+import torch
+
+from shapefuzz.oracles.compare import differences, from_difference, real_samples
+from shapefuzz.oracles.finding import Finding
+from shapefuzz.oracles.judge import ORACLES
+from shapefuzz.oracles.observation import PLUGIN_FACTS, TENSOR_FACTS, Observation
+from shapefuzz.strategies.case.source import EXTERNALS, is_free_name
 from shapefuzz.strategies.errors import UsageError
+from shapefuzz.strategies.input_kinds.subclass import FAMILIES, Family
 
 
 def located(plugin: str) -> str:
@@ -39,3 +48,44 @@ def load_plugin(plugin: str) -> ModuleType:
 def load_plugins(plugins: Iterable[str]) -> None:
     for plugin in plugins:
         load_plugin(plugin)
+
+
+def _source_of(function: Callable[..., Any]) -> str:
+    """The name by which programs and reproducers reach the function."""
+    owner = getattr(function, "__self__", None)
+    source = f"{owner.__qualname__}.{function.__name__}" if isinstance(owner, type) else function.__qualname__
+    root = source.partition(".")[0]
+    module = sys.modules.get((owner if isinstance(owner, type) else function).__module__)
+    if "<" in source or not hasattr(module, root):
+        raise UsageError(f"{source} cannot be imported by a reproducer; define it with `def` at the top of the plugin")
+    if not is_free_name(root):
+        raise UsageError(f"programs already use the name {root!r}; rename it")
+    EXTERNALS[root] = getattr(module, root)
+    return source
+
+
+def _require_new(what: str, name: str, taken: set[str]) -> None:
+    if not name.isidentifier() or name in taken:
+        raise UsageError(f"{name!r} is {'taken' if name in taken else 'no identifier'}; give the {what} another name")
+
+
+def register_subclass(
+    name: str, from_plain: Callable[[torch.Tensor], torch.Tensor], to_plain: Callable[[Any], torch.Tensor] | None = None
+) -> None:
+    """Add a subclass family to campaigns. With `to_plain`, values are compared through it too."""
+    _require_new("subclass", name, set(FAMILIES))
+    wrap = _source_of(from_plain)
+    FAMILIES[name] = Family(lambda source, traits, rank: f"{wrap}({source})", unwrap=to_plain and _source_of(to_plain))
+
+
+def register_oracle(name: str, read: Callable[[torch.Tensor], object]) -> None:
+    """Add an oracle: `read(tensor)` must give the same for each result on every path as in eager."""
+    _require_new("oracle", name, {*ORACLES, *TENSOR_FACTS, "value", "storage"})
+    PLUGIN_FACTS[name] = f"{_source_of(read)}({{}})"
+
+    def check(observation: Observation) -> Iterator[Finding]:
+        for sample in real_samples(observation, "trace", "call"):
+            for difference in differences(sample.real, sample.got, (name,)):
+                yield from_difference(name, observation, sample, difference)
+
+    ORACLES[name] = check

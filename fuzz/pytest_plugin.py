@@ -6,7 +6,7 @@ from typing import Any
 
 import pytest
 
-from shapefuzz.helper import Helper
+from shapefuzz.process.helper import Helper
 
 _HELPER = pytest.StashKey[Helper]()
 
@@ -33,7 +33,7 @@ def pytest_unconfigure(config: pytest.Config) -> None:
 
 def _verdict(path: Path, plugins: list[str]) -> tuple[str, str]:
     """Runs in the helper."""
-    from shapefuzz.replay import verdict_for_test
+    from shapefuzz.triage.replay import verdict_for_test
 
     return verdict_for_test(path, plugins)
 

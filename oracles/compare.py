@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from shapefuzz.oracles.failure import Failure
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
-from shapefuzz.oracles.paths.failure import Failure
-from shapefuzz.oracles.paths.observation import (
+from shapefuzz.oracles.observation import (
     PLUGIN_FACTS,
     TENSOR_FACTS,
     Observation,
@@ -19,7 +19,7 @@ from shapefuzz.oracles.paths.observation import (
     name_at,
 )
 from shapefuzz.oracles.paths.variants import WITHOUT_REAL_RUN, is_symbolic
-from shapefuzz.strategies.syntax import ancestors, mutates
+from shapefuzz.strategies.case.syntax import ancestors, mutates
 
 METADATA = tuple(TENSOR_FACTS)
 SHAPE = ("dtype", "size")

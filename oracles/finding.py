@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from shapefuzz.strategies.case import Arguments, Case, path_of
-from shapefuzz.strategies.syntax import is_arithmetic, op_name
+from shapefuzz.strategies.case.syntax import is_arithmetic, op_name
+from shapefuzz.strategies.model import Arguments, Case, path_of
 
 
 class Severity(StrEnum):

@@ -8,29 +8,17 @@ from dataclasses import dataclass, field, replace
 
 import torch
 
-from shapefuzz.oracles import (
-    aliasing,
-    arithmetic,
-    cache,
-    errors,
-    guards,
-    identity,
-    metadata,
-    sources,
-    specialisation,
-    subclass,
-    unbacked,
-    values,
-)
 from shapefuzz.oracles.finding import Finding, Severity, Side
+from shapefuzz.oracles.observation import Observation
 from shapefuzz.oracles.paths.assumptions import assumes_wrongly_before
 from shapefuzz.oracles.paths.calling import observe_compile, observe_export
 from shapefuzz.oracles.paths.eager import BROKEN_ASSUMPTION, Admits, Eager, Unusable, needs_gradients
-from shapefuzz.oracles.paths.observation import Observation
 from shapefuzz.oracles.paths.tracing import observe_trace
 from shapefuzz.oracles.paths.variants import CACHE_OFF, WITHOUT_REAL_RUN
-from shapefuzz.strategies.case import ALL_VARIANTS, PATHS, Arguments, Case, path_of
-from shapefuzz.strategies.syntax import ancestors, mutates
+from shapefuzz.oracles.results import aliasing, errors, metadata, subclass, values
+from shapefuzz.oracles.symbols import arithmetic, cache, guards, identity, sources, specialisation, unbacked
+from shapefuzz.strategies.case.syntax import ancestors, mutates
+from shapefuzz.strategies.model import ALL_VARIANTS, PATHS, Arguments, Case, path_of
 
 Oracle = Callable[[Observation], Iterable[Finding]]
 

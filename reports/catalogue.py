@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from shapefuzz.oracles.traits import defining
+from shapefuzz.oracles.signature import defining
 from shapefuzz.reports.report import Report
 
 FOLDER = Path(__file__).parent / "known"

@@ -4,8 +4,9 @@ import ast
 import inspect
 from functools import cache
 
-from shapefuzz.oracles.paths import compiled, readers, traced
-from shapefuzz.strategies import runtime
+from shapefuzz.oracles import readers
+from shapefuzz.oracles.paths import compiled, traced
+from shapefuzz.strategies.case import runtime
 
 
 class _WithoutAnnotations(ast.NodeTransformer):

@@ -9,13 +9,13 @@ from typing import Any
 import torch
 
 from shapefuzz.oracles.finding import Finding, Severity
-from shapefuzz.oracles.traits import defining, traits_of, whatever_the_op
+from shapefuzz.oracles.signature import defining, traits_of, whatever_the_op
 from shapefuzz.reports.reproducer import DEATHS
-from shapefuzz.strategies.case import Case
-from shapefuzz.strategies.codec import to_json
-from shapefuzz.strategies.lift import inputs_source, program_lines
-from shapefuzz.strategies.op_table import PLAINEST_OPS
-from shapefuzz.strategies.syntax import op_name
+from shapefuzz.strategies.case.codec import to_json
+from shapefuzz.strategies.case.source import inputs_source, program_lines
+from shapefuzz.strategies.case.syntax import op_name
+from shapefuzz.strategies.generate.ops.table import PLAINEST_OPS
+from shapefuzz.strategies.model import Case
 
 
 @dataclass(frozen=True)
@@ -125,3 +125,30 @@ def report_of(case: Case, finding: Finding) -> Report:
             f"Python version: {platform.python_version()}\nOS: {platform.system()} {platform.machine()}"
         ),
     )
+
+
+# Control characters would be terminal escapes in a log, and are not allowed in XML.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", text)
+
+
+def marked_program(report: Report) -> str:
+    lines = report.program.split("\n")
+    lines[report.line - 1] += "  # <- diverges"
+    return "\n".join([report.inputs, *lines])
+
+
+def comparison_lines(report: Report) -> list[str]:
+    lines = [f"{report.aspect}: expected {report.expected}", f"{' ' * len(report.aspect)}  actual   {report.actual}"]
+    lines += report.detail.splitlines()[:3]
+    lines += [f"guard: {guard}" for guard in report.guards]
+    if report.paths:
+        lines.append("paths: " + "; ".join(f"{variant} {outcome}" for variant, outcome in report.paths))
+    return lines
+
+
+def describe(report: Report) -> str:
+    return printable("\n".join([marked_program(report), "", *comparison_lines(report)]))

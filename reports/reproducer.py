@@ -9,8 +9,8 @@ from textwrap import indent
 from shapefuzz.oracles.finding import Finding, Side
 from shapefuzz.oracles.paths.variants import function_of, parameters_of
 from shapefuzz.reports.inline import names_used, support_for
-from shapefuzz.strategies.case import Arguments, Case, compiles, path_of
-from shapefuzz.strategies.lift import EXTERNALS, class_sources, dims_of, inputs_source, program_source
+from shapefuzz.strategies.case.source import EXTERNALS, class_sources, dims_of, inputs_source, program_source
+from shapefuzz.strategies.model import Arguments, Case, compiles, path_of
 
 DEATHS = ("segfault", "abort", "hang", "out of memory", "exit")
 PLUGIN_MARK = "  # plugin"

@@ -9,7 +9,9 @@ from pathlib import Path
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.reports.report import Report
 
-# A finding's standing. Only the first two can fail a run.
+STORE_FILE = "campaign.sqlite"
+Counts = Counter[tuple[str, ...]]
+# A finding's status. Only the first two can fail a run.
 STATUSES = ("new", "came back", "known", "accepted", "flaky", "fixed")
 
 
@@ -34,7 +36,7 @@ class Moment:
     covered: int
 
     @classmethod
-    def of(cls, counts: Counter[tuple[str, ...]], findings: int, covered: int) -> "Moment":
+    def of(cls, counts: Counts, findings: int, covered: int) -> "Moment":
         return cls(counts["cpu ms",] / 1000, counts["cases",], findings, covered)
 
 
@@ -47,7 +49,7 @@ class Results:
     seed: int | None = None
     fail_on: Severity = Severity.CRASH
     plugins: tuple[str, ...] = ()
-    counts: Counter[tuple[str, ...]] = field(default_factory=Counter)
+    counts: Counts = field(default_factory=Counter)
     entries: list[Entry] = field(default_factory=list)
     timeline: list[Moment] = field(default_factory=list)
     harness_errors: list[str] = field(default_factory=list)

@@ -1,8 +1,8 @@
 """Hypothesis strategies for tensors and programs, and the Case that they make."""
 
-from shapefuzz.strategies.case import Case, Input, Scalar, Step
-from shapefuzz.strategies.codec import load_case, save_case
-from shapefuzz.strategies.lift import build_inputs, build_program, program_source
+from shapefuzz.strategies.case.codec import load_case, save_case
+from shapefuzz.strategies.case.source import build_inputs, build_program, program_source
+from shapefuzz.strategies.model import Case, Input, Scalar, Step
 from shapefuzz.strategies.public import arithmetic_cases, cases, inputs, mutants, subclass_cases, tensors
 
 __all__ = [

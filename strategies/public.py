@@ -7,16 +7,16 @@ from random import Random
 import torch
 from hypothesis import strategies as st
 
-from shapefuzz.strategies.case import DTYPES, Case, Input
-from shapefuzz.strategies.chance import chance
-from shapefuzz.strategies.draft import Style, draw_input, draw_sizes
-from shapefuzz.strategies.drawing import Hints, draw_case
+from shapefuzz.strategies.case.source import build_inputs
+from shapefuzz.strategies.draw import chance
 from shapefuzz.strategies.errors import UsageError, require_known
-from shapefuzz.strategies.kinds import KINDS, Scope
-from shapefuzz.strategies.layout import LAYOUTS, laid_out
-from shapefuzz.strategies.lift import build_inputs
-from shapefuzz.strategies.opinfo import load_opinfo
-from shapefuzz.strategies.subclasses import FAMILIES
+from shapefuzz.strategies.generate.builder import Style, draw_input, draw_sizes
+from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
+from shapefuzz.strategies.generate.profiles import KINDS, Scope
+from shapefuzz.strategies.generate.programs import Hints, draw_case
+from shapefuzz.strategies.input_kinds.layout import LAYOUTS, laid_out
+from shapefuzz.strategies.input_kinds.subclass import FAMILIES
+from shapefuzz.strategies.model import DTYPES, Case, Input
 
 _RANDOMS = st.randoms(note_method_calls=False, use_true_random=False)
 

@@ -2,7 +2,7 @@ import hypothesis
 import pytest
 from making import invoke, run_in_fork
 
-from shapefuzz.helper import Helper
+from shapefuzz.process.helper import Helper
 
 pytest_plugins = ["pytester"]
 

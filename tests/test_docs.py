@@ -8,7 +8,7 @@ from making import ROOT
 
 from shapefuzz.oracles.judge import judge
 from shapefuzz.reports.bugs_page import bugs_page
-from shapefuzz.strategies.codec import from_json
+from shapefuzz.strategies.case.codec import from_json
 
 
 def blocks(page, language):

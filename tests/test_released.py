@@ -11,9 +11,9 @@ import torch
 from making import ROOT, json_and_id, summary
 from surface import command_flags, python_names
 
-from shapefuzz.baseline import read_baseline
-from shapefuzz.cli import cli
+from shapefuzz.cli.main import cli
 from shapefuzz.reports.report import Report
+from shapefuzz.store.baseline import read_baseline
 
 RELEASED = ROOT / "tests/released"
 SURFACE, IDS = (json.loads((RELEASED / name).read_text()) for name in ("surface.json", "ids.json"))

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import torch
 
-from shapefuzz.strategies.case import Input
 from shapefuzz.strategies.errors import UsageError
+from shapefuzz.strategies.model import Input
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from typing import Any
 
 import torch
 
-from shapefuzz.strategies.case import Argument, Case, Given, Input, Scalar, Step, Wrapper
-from shapefuzz.strategies.draft import dtype_name
+from shapefuzz.strategies.case.source import is_free_name
+from shapefuzz.strategies.case.syntax import renamed
 from shapefuzz.strategies.errors import UsageError
-from shapefuzz.strategies.lift import is_free_name
-from shapefuzz.strategies.syntax import renamed
+from shapefuzz.strategies.generate.builder import dtype_name
+from shapefuzz.strategies.model import Argument, Case, Given, Input, Scalar, Step, Wrapper
 
 _SHOWN_VALUES = 24
 

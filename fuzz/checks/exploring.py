@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import cycle, islice
 
-from shapefuzz import input_edits
 from shapefuzz.checks.result import NoVerdict
 from shapefuzz.checks.session import Session
 from shapefuzz.checks.variations import variations
 from shapefuzz.oracles.judge import undisturbed
 from shapefuzz.oracles.paths.eager import Eager, Unusable
-from shapefuzz.reducer import Edit
-from shapefuzz.strategies.case import RAMP, Case, Given, substitute, tensors_of
-from shapefuzz.strategies.probes import grown, is_modest
+from shapefuzz.strategies.generate.probes import grown, is_modest
+from shapefuzz.strategies.model import RAMP, Case, Given, substitute, tensors_of
+from shapefuzz.triage import input_edits
+from shapefuzz.triage.reduce import Edit
 
 ALL_PATHS = ("fake.static", "cached.warm", "proxy.symbolic", "compile.dynamic", "export.nonstrict")
 # Compiling is dear, so most variations stop short of it.

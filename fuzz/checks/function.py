@@ -10,8 +10,8 @@ from shapefuzz.checks.result import Result
 from shapefuzz.checks.session import CheckExaminer, Session, example_count
 from shapefuzz.oracles.finding import Finding, Severity
 from shapefuzz.oracles.judge import Verdict, judge
-from shapefuzz.strategies.case import Arguments
-from shapefuzz.strategies.lift import externals
+from shapefuzz.strategies.case.source import externals
+from shapefuzz.strategies.model import Arguments
 
 
 def _dynamo_pins_too(verdict: Verdict) -> bool:

@@ -18,9 +18,9 @@ from shapefuzz.oracles.finding import Finding, Severity
 from shapefuzz.oracles.judge import Verdict
 from shapefuzz.oracles.paths.eager import fresh_inputs
 from shapefuzz.reports.report import Report
-from shapefuzz.strategies.case import Arguments, Case, tensors_of
+from shapefuzz.strategies.case.source import externals, namespace
 from shapefuzz.strategies.errors import UsageError
-from shapefuzz.strategies.lift import externals, namespace
+from shapefuzz.strategies.model import Arguments, Case, tensors_of
 
 
 def _overload(op: Any) -> Any:

@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field
 
 from shapefuzz.oracles.finding import Severity
-from shapefuzz.reports.report import Report
-from shapefuzz.reports.text import describe
+from shapefuzz.reports.report import Report, describe
 
 
 class NoVerdict(RuntimeError):

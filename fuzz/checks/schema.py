@@ -7,11 +7,11 @@ from typing import Any
 
 from shapefuzz.oracles.compare import eager_side
 from shapefuzz.oracles.finding import Comparison, Finding, Severity
+from shapefuzz.oracles.observation import Observation, Sample
 from shapefuzz.oracles.paths.eager import fresh_inputs
-from shapefuzz.oracles.paths.observation import Observation, Sample
-from shapefuzz.oracles.paths.readers import close
-from shapefuzz.strategies.case import Case, tensors_of
-from shapefuzz.strategies.syntax import names_in, parse
+from shapefuzz.oracles.readers import close
+from shapefuzz.strategies.case.syntax import names_in, parse
+from shapefuzz.strategies.model import Case, tensors_of
 
 # torch.library.custom_op makes this check itself, on real tensors only.
 ALIAS_ERROR = re.compile(r"must not also be an input|may not alias")

@@ -9,16 +9,16 @@ import hypothesis
 import torch
 
 from shapefuzz.checks.result import NoVerdict, Result
-from shapefuzz.examine import Examiner
 from shapefuzz.oracles.finding import Finding, Severity, Side
 from shapefuzz.oracles.judge import Verdict, judge, precedence
 from shapefuzz.oracles.paths.eager import Admits
-from shapefuzz.reducer import Edit
+from shapefuzz.process.executor import Examiner
 from shapefuzz.reports.catalogue import known_bug
 from shapefuzz.reports.report import Report, report_of
-from shapefuzz.strategies.case import Case
 from shapefuzz.strategies.errors import UsageError, require_known
-from shapefuzz.triage import Reduction, Symptom
+from shapefuzz.strategies.model import Case
+from shapefuzz.triage.blame import Reduction, Symptom
+from shapefuzz.triage.reduce import Edit
 
 
 @dataclass(frozen=True)

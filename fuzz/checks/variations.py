@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from random import Random
 
-from shapefuzz.strategies import probes
-from shapefuzz.strategies.calls import shared
-from shapefuzz.strategies.case import Arguments, Case, Input, Scalar, substitute, tensors_of
-from shapefuzz.strategies.chance import chance
-from shapefuzz.strategies.layout import LAYOUTS, contiguous, laid_out, resized, without_dim
-from shapefuzz.strategies.syntax import rewrite
+from shapefuzz.strategies.case.syntax import rewrite
+from shapefuzz.strategies.draw import chance
+from shapefuzz.strategies.generate import probes
+from shapefuzz.strategies.generate.calls import shared
+from shapefuzz.strategies.input_kinds.layout import LAYOUTS, contiguous, laid_out, resized, without_dim
+from shapefuzz.strategies.model import Arguments, Case, Input, Scalar, substitute, tensors_of
 
 DTYPES = ("float64", "int64", "float16", "float32", "bfloat16", "int32", "bool", "complex64")
 CONTENTS = ((1,), tuple(range(1, 398)), (0,), (-1,))

@@ -6,7 +6,7 @@ from itertools import takewhile
 from shapefuzz.oracles.paths.eager import BROKEN_ASSUMPTION, Eager, Unusable
 from shapefuzz.oracles.paths.tracing import observe_trace
 from shapefuzz.oracles.paths.variants import is_symbolic
-from shapefuzz.strategies.case import Argument, Input, path_of
+from shapefuzz.strategies.model import Argument, Input, path_of
 
 
 def _backed(spec: Argument) -> Argument:

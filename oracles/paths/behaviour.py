@@ -5,7 +5,7 @@ from typing import Any
 
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from shapefuzz.oracles.paths.readers import SYMBOLIC, numbers_in
+from shapefuzz.oracles.readers import SYMBOLIC, numbers_in
 
 
 def _form(expr: Any, depth: int = 2) -> str:

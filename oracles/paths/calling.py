@@ -9,15 +9,15 @@ from typing import Any
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 
+from shapefuzz.oracles.failure import describe
+from shapefuzz.oracles.observation import Observation, Outcome, Reading, Sample
 from shapefuzz.oracles.paths import variants
 from shapefuzz.oracles.paths.behaviour import behaviours
 from shapefuzz.oracles.paths.compiled import size_units
 from shapefuzz.oracles.paths.eager import BROKEN_ASSUMPTION, Eager, Unusable
-from shapefuzz.oracles.paths.edges import distinct_probes
-from shapefuzz.oracles.paths.failure import describe
 from shapefuzz.oracles.paths.guard_origins import dynamo_guards, misplaced_guards
-from shapefuzz.oracles.paths.observation import Observation, Outcome, Reading, Sample
-from shapefuzz.oracles.paths.readers import (
+from shapefuzz.oracles.paths.probing import distinct_probes
+from shapefuzz.oracles.readers import (
     compilations,
     has_symbols,
     has_unbacked_symbols,
@@ -25,11 +25,11 @@ from shapefuzz.oracles.paths.readers import (
     recording,
     roundabout_sizes,
 )
-from shapefuzz.strategies.case import Arguments, Case, Input, unwrapped
-from shapefuzz.strategies.layout import resized
-from shapefuzz.strategies.lift import build_program, dims_of
-from shapefuzz.strategies.probes import neighbours, with_other_data, with_size
-from shapefuzz.strategies.syntax import operators_in
+from shapefuzz.strategies.case.source import build_program, dims_of
+from shapefuzz.strategies.case.syntax import operators_in
+from shapefuzz.strategies.generate.probes import neighbours, with_other_data, with_size
+from shapefuzz.strategies.input_kinds.layout import resized
+from shapefuzz.strategies.model import Arguments, Case, Input, unwrapped
 
 _INPUT_REJECTED = re.compile(r"Guard failed|Expected input at|Expected input .* to be")
 _ASSUMPTION_BROKEN = re.compile(r"Runtime assertion failed|Invalid value range")

@@ -8,16 +8,16 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from shapefuzz.oracles.failure import Failure, describe
+from shapefuzz.oracles.observation import Outcome, Sample, addressed, outcome_of
 from shapefuzz.oracles.paths.compiled import with_gradients
-from shapefuzz.oracles.paths.disturbance import Nudging, Unsettling, play
-from shapefuzz.oracles.paths.failure import Failure, describe
-from shapefuzz.oracles.paths.observation import Outcome, Sample, addressed, outcome_of
-from shapefuzz.oracles.paths.readers import close, geometry, watch_mutation
 from shapefuzz.oracles.paths.traced import Program
-from shapefuzz.strategies.case import Arguments, Case, Input, tensors_of
-from shapefuzz.strategies.lift import EXTERNALS, REFUSALS, build_inputs, build_program
-from shapefuzz.strategies.subclasses import FAMILIES
-from shapefuzz.strategies.syntax import is_arithmetic, op_name
+from shapefuzz.oracles.readers import close, geometry, watch_mutation
+from shapefuzz.oracles.tolerance import Nudging, Unsettling, play
+from shapefuzz.strategies.case.source import EXTERNALS, REFUSALS, build_inputs, build_program
+from shapefuzz.strategies.case.syntax import is_arithmetic, op_name
+from shapefuzz.strategies.input_kinds.subclass import FAMILIES
+from shapefuzz.strategies.model import Arguments, Case, Input, tensors_of
 
 Announce = Callable[[str, Arguments, tuple[Arguments, ...]], None]
 Admits = Callable[[Case, Arguments], bool]

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from shapefuzz.oracles.observation import Reading
 from shapefuzz.oracles.paths import variants
-from shapefuzz.oracles.paths.observation import Reading
-from shapefuzz.oracles.paths.readers import SYMBOLIC, numbers_in
-from shapefuzz.strategies.case import Case, tensors_of
-from shapefuzz.strategies.lift import PROGRAM_FILE, build_program, step_at
-from shapefuzz.strategies.syntax import ancestors, mutates
+from shapefuzz.oracles.readers import SYMBOLIC, numbers_in
+from shapefuzz.strategies.case.source import PROGRAM_FILE, build_program, step_at
+from shapefuzz.strategies.case.syntax import ancestors, mutates
+from shapefuzz.strategies.model import Case, tensors_of
 
 
 def _source_names(env: Any, symbol: Any) -> list[str]:

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from shapefuzz.oracles.failure import describe
+from shapefuzz.oracles.observation import Reading
 from shapefuzz.oracles.paths import variants
 from shapefuzz.oracles.paths.eager import Eager, Unusable
-from shapefuzz.oracles.paths.failure import describe
-from shapefuzz.oracles.paths.observation import Reading
-from shapefuzz.oracles.paths.readers import has_symbols
 from shapefuzz.oracles.paths.traced import Trace
-from shapefuzz.strategies.case import Arguments, Case, Input
-from shapefuzz.strategies.lift import build_program
-from shapefuzz.strategies.probes import with_size
-from shapefuzz.strategies.syntax import is_arithmetic
+from shapefuzz.oracles.readers import has_symbols
+from shapefuzz.strategies.case.source import build_program
+from shapefuzz.strategies.case.syntax import is_arithmetic
+from shapefuzz.strategies.generate.probes import with_size
+from shapefuzz.strategies.model import Arguments, Case, Input
 
 Place = tuple[int, int]
 

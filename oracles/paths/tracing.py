@@ -8,12 +8,9 @@ from typing import Any
 
 import torch
 
-from shapefuzz.oracles.paths import readers, variants
-from shapefuzz.oracles.paths.behaviour import behaviours
-from shapefuzz.oracles.paths.eager import BROKEN_ASSUMPTION, Eager, Unusable, needs_gradients
-from shapefuzz.oracles.paths.edges import probes_for
-from shapefuzz.oracles.paths.failure import describe
-from shapefuzz.oracles.paths.observation import (
+from shapefuzz.oracles import readers
+from shapefuzz.oracles.failure import describe
+from shapefuzz.oracles.observation import (
     Observation,
     Outcome,
     Reading,
@@ -22,10 +19,14 @@ from shapefuzz.oracles.paths.observation import (
     addressed,
     outcome_of,
 )
+from shapefuzz.oracles.paths import variants
+from shapefuzz.oracles.paths.behaviour import behaviours
+from shapefuzz.oracles.paths.eager import BROKEN_ASSUMPTION, Eager, Unusable, needs_gradients
 from shapefuzz.oracles.paths.pins import needless_pins
+from shapefuzz.oracles.paths.probing import probes_for
 from shapefuzz.oracles.paths.traced import Trace
-from shapefuzz.strategies.case import Arguments, Case, path_of, tensors_of
-from shapefuzz.strategies.lift import argument_source, build_program
+from shapefuzz.strategies.case.source import argument_source, build_program
+from shapefuzz.strategies.model import Arguments, Case, path_of, tensors_of
 
 REPLAYS = 6
 

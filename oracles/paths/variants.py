@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from shapefuzz.oracles.paths import compiled, traced
-from shapefuzz.strategies.case import Arguments, Case
-from shapefuzz.strategies.lift import build_inputs, build_program, dims_of
+from shapefuzz.strategies.case.source import build_inputs, build_program, dims_of
+from shapefuzz.strategies.model import Arguments, Case
 
 # What a variant that uses the dispatch cache must agree with: the same run with the cache off.
 CACHE_OFF = {

@@ -6,7 +6,7 @@ import pytest
 from making import summary
 from plugins import plugin
 
-from shapefuzz.baseline import read_baseline
+from shapefuzz.store.baseline import read_baseline
 from shapefuzz.strategies.errors import UsageError
 
 

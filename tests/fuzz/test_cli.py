@@ -5,7 +5,7 @@ import sys
 import pytest
 from making import case_json, summary, tensor
 
-from shapefuzz.options import SEVERITIES
+from shapefuzz.cli.options import SEVERITIES
 from shapefuzz.oracles.finding import Severity
 
 SCATTER = case_json(
@@ -20,7 +20,8 @@ def write(folder, name, data):
 
 
 def test_help_and_the_pytest_plugin_do_not_import_torch():
-    code = "import sys, shapefuzz.pytest_plugin, shapefuzz.cli as c;c.invoke(['--help']); print('torch' in sys.modules)"
+    code = "import sys, shapefuzz.pytest_plugin, shapefuzz.cli.main as c\n"
+    code += "c.invoke(['--help']); print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("False\n")
     assert tuple(Severity) == SEVERITIES
 

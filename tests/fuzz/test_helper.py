@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from shapefuzz.helper import Helper
+from shapefuzz.process.helper import Helper
 
 
 @pytest.mark.parametrize(("given", "used"), [(None, "0"), ("random", "0"), ("7", "7")])

@@ -8,19 +8,19 @@ from pathlib import Path
 import torch
 from making import case, case_json, start, summary, tensor
 
-from shapefuzz.backlog import Backlog
-from shapefuzz.branches import branch_table
-from shapefuzz.corpus import Corpus
-from shapefuzz.messages import Ran, Sighting
-from shapefuzz.novelty import ingredients, novelty
+from shapefuzz.campaign.corpus import Corpus, ingredients, novelty
+from shapefuzz.campaign.coverage import branch_table
+from shapefuzz.campaign.messages import Ran
+from shapefuzz.campaign.scheduler import Rota
+from shapefuzz.campaign.settings import Settings
+from shapefuzz.campaign.triage_queue import Backlog
 from shapefuzz.oracles.finding import Severity
-from shapefuzz.rota import Rota
-from shapefuzz.settings import Settings
-from shapefuzz.store import Bucket, open_store
-from shapefuzz.strategies.kinds import Scope
-from shapefuzz.strategies.opinfo import load_opinfo
-from shapefuzz.tally import Counts
-from shapefuzz.triage import Symptom
+from shapefuzz.reports.results import Counts
+from shapefuzz.store.database import Bucket, open_store
+from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
+from shapefuzz.strategies.generate.profiles import Scope
+from shapefuzz.triage.blame import Symptom
+from shapefuzz.triage.unreduced import Sighting
 
 WORK = """
 from torch.utils._sympy.functions import FloorDiv
@@ -37,9 +37,8 @@ def test_the_figure_is_the_one_that_coverage_py_gives(tmp_path):
     (tmp_path / "work.py").write_text(WORK)
     python("-m", "coverage", "run", "--branch", f"--include={Path(torch.__file__).parent / FILE}", "work.py")
     theirs = json.loads(python("-m", "coverage", "json", "-q", "-o", "-"))["totals"]
-    traced = (
-        "from shapefuzz.branches import Tracer\nt = Tracer()\nwith t.on():\n import work\nprint(*t.take(), sep=';')"
-    )
+    traced = "from shapefuzz.campaign.coverage import Tracer\n"
+    traced += "t = Tracer()\nwith t.on():\n import work\nprint(*t.take(), sep=';')"
     ours = branch_table(python("-c", traced).decode().strip().split(";"))[FILE]
     assert ours == (theirs["covered_branches"], theirs["num_branches"])
     assert 0 < ours[0] < ours[1]

@@ -13,7 +13,7 @@ import pytest
 from making import start, summary, wait_for
 from plugins import plugin
 
-from shapefuzz.store import open_store
+from shapefuzz.store.database import open_store
 
 
 def alive(processes):

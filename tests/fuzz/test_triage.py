@@ -3,18 +3,18 @@ from dataclasses import replace
 import pytest
 from making import a_report, case, case_json, tensor
 
-from shapefuzz.confirm import fails_as_stated, finish
-from shapefuzz.examine import Examiner, death
-from shapefuzz.isolation import Limits
-from shapefuzz.messages import Sighting
 from shapefuzz.oracles.finding import Side
 from shapefuzz.oracles.paths.eager import Eager
-from shapefuzz.reducer import minimise
+from shapefuzz.process.executor import Examiner, death
+from shapefuzz.process.isolation import Limits
+from shapefuzz.process.scripts import own_runner
 from shapefuzz.reports.catalogue import catalogue
 from shapefuzz.reports.report import report_of
-from shapefuzz.scripts import own_runner
-from shapefuzz.strategies.codec import from_json
-from shapefuzz.triage import Reduction
+from shapefuzz.strategies.case.codec import from_json
+from shapefuzz.triage.blame import Reduction
+from shapefuzz.triage.confirm import fails_as_stated, finish
+from shapefuzz.triage.reduce import minimise
+from shapefuzz.triage.unreduced import Sighting
 
 NOISE = ("v0 = x0.mul(2)", "v1 = v0.flip([0])", "v2 = torch.cat([v1, v0])")
 

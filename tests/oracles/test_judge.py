@@ -7,19 +7,19 @@ from making import case, tensor
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._sympy.functions import Mod
 
-from shapefuzz.oracles import values
 from shapefuzz.oracles.compare import side_of, step_of
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.judge import judge
+from shapefuzz.oracles.observation import Observation, outcome_of
 from shapefuzz.oracles.paths import tracing, variants
 from shapefuzz.oracles.paths.compiled import compile_marked, whole_graph
 from shapefuzz.oracles.paths.eager import Eager
-from shapefuzz.oracles.paths.edges import probes_for
 from shapefuzz.oracles.paths.guard_origins import traced_guards
-from shapefuzz.oracles.paths.observation import Observation, outcome_of
-from shapefuzz.oracles.paths.readers import as_python
+from shapefuzz.oracles.paths.probing import probes_for
+from shapefuzz.oracles.readers import as_python
+from shapefuzz.oracles.results import values
 from shapefuzz.strategies import build_inputs, build_program
-from shapefuzz.strategies.case import ALL_VARIANTS
+from shapefuzz.strategies.model import ALL_VARIANTS
 
 X = [tensor("x0", 4, 6)]
 

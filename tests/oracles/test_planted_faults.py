@@ -8,12 +8,12 @@ import torch
 from making import examine
 from planted import CASES
 
-from shapefuzz.compare import run_under
 from shapefuzz.oracles.judge import ORACLES
 from shapefuzz.reports.catalogue import release_of
 from shapefuzz.reports.report import report_of
 from shapefuzz.reports.reproducer import reproducer, without_plugins
-from shapefuzz.selftest import FAULTS, fault_file
+from shapefuzz.selftest.hunt import FAULTS, fault_file
+from shapefuzz.triage.confirm import run_under
 
 # The oldest release lacks these fixes, so there is nothing to undo.
 NAMES = [name for name in FAULTS if not name.startswith("undo") or release_of(torch.__version__) >= (2, 10)]

@@ -7,9 +7,9 @@ from making import a_report, examine
 
 from shapefuzz.reports.catalogue import catalogue, is_affected, known_bug
 from shapefuzz.reports.report import report_of
-from shapefuzz.standing import entry_of
-from shapefuzz.store import Stored
-from shapefuzz.strategies.codec import from_json
+from shapefuzz.store.database import Stored
+from shapefuzz.store.status import entry_of
+from shapefuzz.strategies.case.codec import from_json
 
 
 @pytest.mark.parametrize("bug", catalogue().values(), ids=lambda bug: bug.key)

@@ -12,7 +12,7 @@ from making import a_report, case, tensor
 from markdown_it import MarkdownIt
 
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
-from shapefuzz.reports.files import write_reports
+from shapefuzz.reports.formats.files import write_reports
 from shapefuzz.reports.report import Report
 from shapefuzz.reports.reproducer import reproducer
 from shapefuzz.reports.results import Entry, Moment, Results

@@ -5,10 +5,10 @@ import pytest
 from making import case_json, tensor
 
 from shapefuzz.strategies import load_case, save_case
-from shapefuzz.strategies.drawing import draw_case
 from shapefuzz.strategies.errors import UsageError
-from shapefuzz.strategies.kinds import KINDS
-from shapefuzz.strategies.opinfo import load_opinfo
+from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
+from shapefuzz.strategies.generate.profiles import KINDS
+from shapefuzz.strategies.generate.programs import draw_case
 
 X = [tensor("x0", 2, 3)]
 

@@ -9,17 +9,18 @@ from hypothesis import strategies as st
 from torch.utils._pytree import tree_leaves
 
 from shapefuzz.oracles.paths.compiled import with_gradients
-from shapefuzz.oracles.paths.readers import queries_reaching_python, round_trips
-from shapefuzz.strategies import Input, build_inputs, build_program, generated_class
-from shapefuzz.strategies.case import Wrapper, unwrapped
-from shapefuzz.strategies.drawing import draw_case
-from shapefuzz.strategies.kinds import Scope
-from shapefuzz.strategies.op_table import ARBITRARY_VALUES
-from shapefuzz.strategies.opinfo import load_opinfo
-from shapefuzz.strategies.syntax import op_name
+from shapefuzz.oracles.readers import queries_reaching_python, round_trips
+from shapefuzz.strategies import Input, build_inputs, build_program
+from shapefuzz.strategies.case.syntax import op_name
+from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
+from shapefuzz.strategies.generate.ops.table import ARBITRARY_VALUES
+from shapefuzz.strategies.generate.profiles import Scope
+from shapefuzz.strategies.generate.programs import draw_case
+from shapefuzz.strategies.input_kinds import wrapper_class
+from shapefuzz.strategies.model import Wrapper, unwrapped
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-TRAITS = st.fixed_dictionaries({name: st.sampled_from(choices) for name, choices in generated_class.TRAITS.items()})
+TRAITS = st.fixed_dictionaries({name: st.sampled_from(choices) for name, choices in wrapper_class.TRAITS.items()})
 
 
 def plain(value):
@@ -35,7 +36,7 @@ def addressing(tensor):
 
 
 def wrapped(traits, requires_grad=False):
-    wrapper = Wrapper("generated", tuple((name, traits[name]) for name in generated_class.TRAITS))
+    wrapper = Wrapper("generated", tuple((name, traits[name]) for name in wrapper_class.TRAITS))
     spec = Input("x0", (3, 4), (4, 1), ("dynamic",) * 2, requires_grad=requires_grad, wrappers=(wrapper,))
     return build_inputs((spec,))[0], build_inputs(unwrapped((spec,)))[0]
 
@@ -74,4 +75,4 @@ def test_gradients_are_those_of_plain_tensors(traits):
 def test_flattening_round_trips_and_queries_follow_the_policy(traits):
     ours, _ = wrapped(traits)
     assert round_trips(ours)
-    assert queries_reaching_python(ours) == generated_class.queries_in_python(traits)
+    assert queries_reaching_python(ours) == wrapper_class.queries_in_python(traits)

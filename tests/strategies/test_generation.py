@@ -9,21 +9,21 @@ from hypothesis import strategies as st
 from making import case, tensor
 
 from shapefuzz import strategies
-from shapefuzz.oracles.paths.observation import outcome_of
+from shapefuzz.oracles.observation import outcome_of
 from shapefuzz.strategies import build_inputs, build_program
-from shapefuzz.strategies.calls import near_twin
-from shapefuzz.strategies.case import DTYPES, tensors_of
-from shapefuzz.strategies.codec import from_json, to_json
-from shapefuzz.strategies.draft import Draft, Style
-from shapefuzz.strategies.drawing import Hints, draw_case
-from shapefuzz.strategies.kinds import KINDS, Scope
-from shapefuzz.strategies.layout import resized
-from shapefuzz.strategies.lift import inputs_source, namespace
-from shapefuzz.strategies.operands import PLACEHOLDER
-from shapefuzz.strategies.ops import OPS
-from shapefuzz.strategies.probes import neighbours
-from shapefuzz.strategies.syntax import op_name, parse
-from shapefuzz.strategies.writer import Writer
+from shapefuzz.strategies.case.codec import from_json, to_json
+from shapefuzz.strategies.case.source import inputs_source, namespace
+from shapefuzz.strategies.case.syntax import op_name, parse
+from shapefuzz.strategies.generate.builder import Draft, Style
+from shapefuzz.strategies.generate.calls import near_twin
+from shapefuzz.strategies.generate.ops.operands import PLACEHOLDER
+from shapefuzz.strategies.generate.ops.registry import OPS
+from shapefuzz.strategies.generate.probes import neighbours
+from shapefuzz.strategies.generate.profiles import KINDS, Scope
+from shapefuzz.strategies.generate.programs import Hints, draw_case
+from shapefuzz.strategies.generate.steps import Writer
+from shapefuzz.strategies.input_kinds.layout import resized
+from shapefuzz.strategies.model import DTYPES, tensors_of
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 PARENT, DONOR = case([tensor("x0", 2, 3)], "v0 = x0.clone()"), case([tensor("x0", 4, 5)], "v0 = x0.ravel()")

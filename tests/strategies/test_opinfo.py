@@ -5,15 +5,15 @@ from random import Random
 import pytest
 from making import case_json, tensor
 
-from shapefuzz.strategies import opinfo
-from shapefuzz.strategies.case import tensors_of
-from shapefuzz.strategies.codec import from_json, pretty, to_json
-from shapefuzz.strategies.drawing import Hints, draw_case
+from shapefuzz.strategies.case.codec import from_json, pretty, to_json
+from shapefuzz.strategies.case.syntax import op_name
 from shapefuzz.strategies.errors import UsageError
-from shapefuzz.strategies.kinds import Scope
-from shapefuzz.strategies.layout import contiguous
-from shapefuzz.strategies.ops import OPS
-from shapefuzz.strategies.syntax import op_name
+from shapefuzz.strategies.generate.ops import opinfo
+from shapefuzz.strategies.generate.ops.registry import OPS
+from shapefuzz.strategies.generate.profiles import Scope
+from shapefuzz.strategies.generate.programs import Hints, draw_case
+from shapefuzz.strategies.input_kinds.layout import contiguous
+from shapefuzz.strategies.model import tensors_of
 
 
 @pytest.fixture(scope="module")

@@ -10,13 +10,13 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from shapefuzz import cli
-from shapefuzz.examine import Examiner, is_compiled, warm_up
-from shapefuzz.isolation import Limits, run_child
+from shapefuzz.cli import main as cli
 from shapefuzz.oracles.judge import judge
 from shapefuzz.plugins import load_plugin
+from shapefuzz.process.executor import Examiner, is_compiled, warm_up
+from shapefuzz.process.isolation import Limits, run_child
 from shapefuzz.reports.report import report_of
-from shapefuzz.strategies.codec import from_json, load_case, to_json
+from shapefuzz.strategies.case.codec import from_json, load_case, to_json
 
 ROOT = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-m", "shapefuzz"]

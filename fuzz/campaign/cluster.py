@@ -1,0 +1,89 @@
+"""The same jobs on a Dask cluster."""
+
+import threading
+import time
+from collections.abc import Iterator
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
+
+from shapefuzz.campaign.jobs import Job
+from shapefuzz.campaign.pools import Worker
+from shapefuzz.process.helper import Helper
+from shapefuzz.strategies.errors import UsageError
+
+_THREAD = threading.local()
+_SECONDS_BETWEEN_HEADCOUNTS = 2
+
+
+def _releases() -> str:
+    import torch
+
+    try:
+        return f"torch {torch.__version__} and shapefuzz {version('shapefuzz')}"
+    except PackageNotFoundError:
+        return f"torch {torch.__version__}"
+
+
+def _run_remotely(job: Job, wanted: str) -> list[Any]:
+    if _releases() != wanted:
+        raise UsageError(f"a Dask worker has {_releases()}, but this run has {wanted}")
+    # A Dask worker has threads, so it cannot safely fork.
+    if not hasattr(_THREAD, "helper"):
+        _THREAD.helper = Helper()
+    return list(_THREAD.helper.call(_messages_of, job))
+
+
+def _messages_of(job: Job) -> list[Any]:
+    worker = Worker.start(job)
+    messages: list[Any] = []
+    while not worker.child.ended:
+        messages += worker.messages(timeout=0.5)
+    return messages
+
+
+class DaskPool:
+    """Dask runs the job of a lost worker again on another."""
+
+    def __init__(self, address: str) -> None:
+        try:
+            from distributed import Client
+        except ImportError:
+            raise UsageError("--scheduler needs Dask: install shapefuzz with its `dask` extra") from None
+        try:
+            self.client: Any = Client(address, timeout=10, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise UsageError(f"--scheduler {address}: {error}") from None
+        self.futures: dict[Any, Job] = {}
+        self.threads, self.counted = 0, 0.0
+        for worker, found in self.client.run(_releases, on_error="return").items():
+            if found != _releases():
+                self.client.close()
+                raise UsageError(f"the Dask worker at {worker} has {found}, but this run has {_releases()}")
+
+    @property
+    def idle(self) -> int:
+        if time.monotonic() - self.counted > _SECONDS_BETWEEN_HEADCOUNTS:
+            self.threads, self.counted = sum(self.client.nthreads().values()), time.monotonic()
+        return max(0, max(1, self.threads) - len(self.futures))
+
+    @property
+    def jobs(self) -> list[Job]:
+        return list(self.futures.values())
+
+    def submit(self, job: Job) -> None:
+        self.futures[self.client.submit(_run_remotely, job, _releases(), pure=False, retries=2)] = job
+
+    def poll(self, timeout: float) -> Iterator[tuple[Job, Any]]:
+        done = [future for future in self.futures if future.done()]
+        if not done:
+            time.sleep(min(timeout, 0.05))
+        for future in done:
+            job = self.futures.pop(future)
+            if future.status != "finished":
+                cause = "the scheduler was lost" if future.cancelled() else future.exception()
+                raise UsageError(f"a job failed on the cluster: {cause}")
+            yield from ((job, message) for message in future.result())
+
+    def close(self) -> Iterator[tuple[Job, Any]]:
+        self.client.close()
+        return iter(())

@@ -1,0 +1,229 @@
+"""The coordinator: hands out jobs, stores what comes back, and tells the listeners."""
+
+import math
+import signal
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from shapefuzz.campaign.corpus import Corpus
+from shapefuzz.campaign.coverage import branch_table
+from shapefuzz.campaign.jobs import Job, RecheckJob, TriageJob
+from shapefuzz.campaign.messages import Ran, Rechecked, Triaged
+from shapefuzz.campaign.pools import LocalPool, Pool, Retry
+from shapefuzz.campaign.scheduler import Schedule, activity
+from shapefuzz.campaign.settings import Settings
+from shapefuzz.campaign.triage_queue import Backlog
+from shapefuzz.process.isolation import HarnessError, Spent
+from shapefuzz.reports.report import Report
+from shapefuzz.reports.results import Counts, Event, Finished, Found, Listener, Moment, Progress, Results
+from shapefuzz.store.baseline import Accepted, read_baseline
+from shapefuzz.store.database import Store, Stored, now, open_store
+from shapefuzz.store.status import entry_of, results_of
+from shapefuzz.strategies.errors import UsageError
+from shapefuzz.strategies.generate.ops.opinfo import Harvest
+from shapefuzz.triage.unreduced import Sighting
+
+_SECONDS_BETWEEN_SAVES = 2.0
+_SECONDS_FOR_REPORTS = 0.5
+_SECONDS_TO_COUNT_BRANCHES = 3.0
+_RECHECKS_PER_JOB = 6
+
+
+class Campaign:
+    """`worth_triage` and `stop` let the self-test look for one fault and end when it is found."""
+
+    def __init__(
+        self, settings: Settings, store: Store, baseline: dict[str, Accepted], listeners: Sequence[Listener]
+    ) -> None:
+        self.settings, self.store, self.baseline, self.listeners = settings, store, baseline, listeners
+        self.torch = str(torch.__version__)
+        self.findings = store.findings()
+        self.backlog = Backlog(store, self.torch, settings)
+        self.corpus = Corpus(store, self.torch, settings)
+        self.schedule = Schedule(settings, self.backlog, self.corpus, self._confirmed)
+        notes = store.notes()
+        self.coverage = notes.get("coverage", {}) if notes.get("torch") == self.torch else {}
+        self.totals, self.unsaved = store.counts(), Counts()
+        self.harness_errors: list[str] = []
+        self.stale: list[str] = []
+        self.cases = 0
+        self.worth_triage: Callable[[Sighting], bool] = lambda sighting: True
+        self.stopped = False
+        self.own_cpu = 0.0
+        for identifier in self._confirmed():
+            self.backlog.note_found(self.findings[identifier].report)
+        self._queue_rechecks()
+
+    def stop(self, *_: object) -> None:
+        self.stopped = True
+
+    def _emit(self, event: Event) -> None:
+        for listener in self.listeners:
+            listener(event)
+
+    def _confirmed(self) -> frozenset[str]:
+        current = (s for s in self.findings.values() if s.torch == self.torch and not s.fixed)
+        return frozenset(stored.report.id for stored in current if stored.report.state == "confirmed")
+
+    def _queue_rechecks(self) -> None:
+        """Stored findings that would fail this run go first; then the others, and the baseline's."""
+        entries = [entry_of(stored, self.settings.use_catalogue, self.baseline) for stored in self.findings.values()]
+        entries.sort(key=lambda entry: not entry.fails(self.settings.fail_on))
+        reports = [entry.report for entry in entries if entry.report.state == "confirmed"]
+        cases = {report.id: report.case for report in reports}
+        cases |= {entry.id: entry.case for entry in self.baseline.values() if entry.case and entry.id not in cases}
+        queue = tuple(cases.items())
+        for start in range(0, len(queue), _RECHECKS_PER_JOB):
+            self.schedule.rechecks.append(RecheckJob(self.settings, queue[start : start + _RECHECKS_PER_JOB]))
+
+    def run(self, pool: Pool, started: float) -> Results:
+        settings, harvest = self.settings, Harvest()
+        self.schedule.take_stock()
+        deadline = started + (settings.seconds or math.inf) - _SECONDS_FOR_REPORTS
+        deadline -= _SECONDS_TO_COUNT_BRANCHES * settings.coverage
+        saved = shown = 0.0
+        try:
+            while not self.stopped and (left := deadline - time.monotonic()) > 0:
+                self._take_in(harvest)
+                if harvest.process and settings.cases is not None:
+                    time.sleep(0.1)
+                    continue
+                while pool.idle and not self.stopped and (job := self.schedule.next(pool.jobs, left)):
+                    pool.submit(job)
+                if pool.idle and not pool.jobs:
+                    break
+                for job, message in pool.poll(min(0.2, left)):
+                    self._receive(job, message)
+                elapsed = time.monotonic() - started
+                if elapsed - saved >= _SECONDS_BETWEEN_SAVES:
+                    saved = elapsed
+                    self._save()
+                if elapsed - shown >= 0.25:
+                    shown = elapsed
+                    fraction = elapsed / settings.seconds if settings.seconds else self.cases / (settings.cases or 1)
+                    self._emit(Progress(elapsed, fraction, self.cases, len(self.findings)))
+        finally:
+            harvest.close()
+            ended = list(pool.close())
+        for job, message in ended:
+            self._account(job, message)
+        self.corpus.settle()
+        if settings.coverage:
+            self.coverage = branch_table(self.corpus.features)
+        self._save()
+        results = results_of(self.store)
+        self._emit(Finished(results))
+        return results
+
+    def _take_in(self, harvest: Harvest) -> None:
+        try:
+            if harvest.collect(wait=False):
+                self.schedule.take_stock()
+        except UsageError as error:  # The run goes on with the core ops, and ends with status 2.
+            self.harness_errors.append(str(error))
+
+    def _receive(self, job: Job, message: Any) -> None:
+        match message:
+            case Ran(digest, counts, sightings):
+                self.cases += 1
+                self.corpus.offer(message)
+                if self.store.add_case(digest):
+                    self.unsaved.update({**counts, ("cases",): 1})
+                    for sighting in filter(self.worth_triage, sightings):
+                        self.backlog.add(sighting)
+            case Triaged(report):
+                assert isinstance(job, TriageJob)
+                self._record(job, report)
+            case Rechecked(identifier, still_fails):
+                if stored := self.findings.get(identifier):
+                    seen = now() if still_fails else stored.last_seen
+                    self._put(replace(stored, torch=self.torch, fixed=not still_fails, last_seen=seen))
+                if identifier in self.baseline and not still_fails:
+                    self.stale.append(identifier)
+            case Retry(again):
+                self.schedule.retries.append(again)
+            case HarnessError(text):
+                self.harness_errors.append(text)
+            case Spent():
+                self._account(job, message)
+
+    def _account(self, job: Job, ended: Spent) -> None:
+        self.schedule.seconds[activity(job)] += ended.cpu_seconds
+        milliseconds = round(1000 * ended.cpu_seconds)
+        self.unsaved["cpu ms",] += milliseconds
+        self.unsaved[("triage cpu ms",) if isinstance(job, TriageJob) else ("kind", activity(job), "cpu_ms")] += (
+            milliseconds
+        )
+
+    def _put(self, stored: Stored) -> None:
+        self.findings[stored.report.id] = stored
+        self.store.put_finding(stored)
+
+    def _record(self, job: TriageJob, report: Report) -> None:
+        novel = report.id not in self._confirmed()
+        if novel and report.state != "confirmed" and report.script and not job.isolated:
+            # Reducing in one process may have leaned on state that earlier tries left behind.
+            self.schedule.retries.append(replace(job, isolated=True))
+            return
+        self.backlog.done(job.sighting, novel)
+        before = self.findings.get(report.id)
+        stored = Stored(report, before.first_seen if before else now(), now(), self.torch)
+        if before and not novel:
+            stored = replace(before, last_seen=now())
+        if novel and report.state == "confirmed":
+            self.backlog.note_found(report)
+        self._put(stored)
+        self._save()
+        if novel and (not before or report.state == "confirmed"):
+            self._emit(Found(entry_of(stored, self.settings.use_catalogue, self.baseline)))
+
+    def _save(self) -> None:
+        cpu = time.process_time()
+        self.unsaved["cpu ms",] += round(1000 * (cpu - self.own_cpu))
+        self.own_cpu = cpu
+        self.store.add_counts(self.unsaved)
+        self.totals.update(self.unsaved)
+        self.unsaved = Counter()
+        self.backlog.save()
+        self.store.add_moment(Moment.of(self.totals, len(self.findings), self.corpus.reached))
+        settings = self.settings
+        notes = {
+            "torch": self.torch, "seed": settings.seed, "plugins": settings.plugins, "fail_on": settings.fail_on,
+            "use_catalogue": settings.use_catalogue, "accepted": sorted(self.baseline),
+            "harness_errors": self.harness_errors[:1000], "stale_baseline": sorted(self.stale),
+            "coverage": self.coverage,
+        }  # fmt: skip
+        for key, value in notes.items():
+            self.store.put_note(key, value)
+        self.store.commit()
+
+
+@contextmanager
+def _on_interrupt(handler: Callable[..., None]) -> Iterator[None]:
+    before = {number: signal.signal(number, handler) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, old in before.items():
+            signal.signal(number, old)
+
+
+def run_campaign(settings: Settings, listeners: Sequence[Listener], started: float, arcs: Iterable[str]) -> Results:
+    """`started` is the monotonic time from which `--time` counts, and `arcs` are those that ran before."""
+    baseline = read_baseline(settings.baseline) if settings.baseline else {}
+    with open_store(settings.out, write=True) as store:
+        campaign = Campaign(settings, store, baseline, listeners)
+        campaign.corpus.reach(arcs)
+        pool: Pool = LocalPool(settings.workers)
+        if settings.scheduler:
+            from shapefuzz.campaign.cluster import DaskPool
+
+            pool = DaskPool(settings.scheduler)
+        with _on_interrupt(campaign.stop):
+            return campaign.run(pool, started)

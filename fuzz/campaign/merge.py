@@ -1,0 +1,61 @@
+"""Merging campaigns, such as the shards of a CI matrix."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from shapefuzz.campaign.corpus import count_reached
+from shapefuzz.campaign.coverage import branch_table
+from shapefuzz.reports.results import Moment, Results
+from shapefuzz.store.database import Bucket, Store, Stored, open_store, size_of
+from shapefuzz.store.status import results_of
+from shapefuzz.strategies.errors import UsageError
+
+
+def _better(a: Stored, b: Stored) -> Stored:
+    best = min(a, b, key=lambda stored: (stored.report.state != "confirmed", stored.fixed, stored.report.steps))
+    return replace(best, first_seen=min(a.first_seen, b.first_seen), last_seen=max(a.last_seen, b.last_seen))
+
+
+def _absorb(target: Store, source: Store) -> None:
+    findings = target.findings()
+    for identifier, stored in source.findings().items():
+        target.put_finding(_better(stored, findings.get(identifier, stored)))
+    buckets = target.buckets()
+    for (key, release), theirs in source.buckets().items():
+        ours = buckets.get((key, release), Bucket())
+        sighting = min(filter(None, (ours.sighting, theirs.sighting)), key=size_of, default=None)
+        target.put_bucket(
+            key, release, Bucket(max(ours.seen, theirs.seen), max(ours.triaged, theirs.triaged), sighting)
+        )
+    target.absorb_counts(source)
+    target.absorb_corpus(source)
+    for digest in source.digests():
+        target.add_case(digest)
+    notes, theirs_notes = target.notes(), source.notes()
+    for key, value in theirs_notes.items():
+        merged = list(dict.fromkeys([*notes.get(key, []), *value])) if isinstance(value, list) else value
+        merged = merged or notes.get(key, value) if key == "coverage" else merged
+        target.put_note(key, None if key == "seed" and notes.get(key, value) != value else merged)
+
+
+def merge(sources: Sequence[Path], out: Path) -> Results:
+    for folder in sources:
+        if folder.resolve() == out.resolve():
+            raise UsageError(f"{out} is both a source and the target; what the target holds is kept anyway")
+        with open_store(folder):  # A bad source is refused before anything is written.
+            pass
+    with open_store(out, write=True) as target:
+        for folder in sources:
+            with open_store(folder) as source:
+                _absorb(target, source)
+            features = target.features(target.notes().get("torch", ""))
+            covered = count_reached(features)
+            target.add_moment(Moment.of(target.counts(), len(target.findings()), covered))
+        if target.notes().get("coverage"):
+            # Arcs can be counted only against the source that they ran in.
+            installed = target.notes()["torch"] == torch.__version__
+            target.put_note("coverage", branch_table(features) if installed else {})
+        return results_of(target)

@@ -1,0 +1,79 @@
+"""What workers send back."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from shapefuzz.oracles.judge import Verdict
+from shapefuzz.reports.report import Report
+from shapefuzz.reports.results import Counts
+from shapefuzz.strategies.case.syntax import is_arithmetic, names_in, op_name
+from shapefuzz.strategies.model import Case, Scalar, path_of, tensors_of
+from shapefuzz.triage.unreduced import Sighting
+
+
+@dataclass(frozen=True)
+class Running:
+    """The case that a death would be put down to, and its number in the job."""
+
+    case: Case
+    number: int
+
+
+@dataclass(frozen=True)
+class Ran:
+    """`features` are the arcs and behaviours that are new to the job; if there are any, the case comes along."""
+
+    digest: int
+    counts: Counts
+    sightings: tuple[Sighting, ...]
+    kind: str = ""
+    features: frozenset[str] = frozenset()
+    case: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Triaged:
+    report: Report
+
+
+@dataclass(frozen=True)
+class Rechecked:
+    id: str
+    still_fails: bool
+
+
+def tally(kind: str, verdict: Verdict) -> Counts:
+    case, observations = verdict.case, verdict.observations
+    counts: Counts = Counter({("path", "real", "ran"): 1, ("kind", kind, "cases"): 1})
+    counts["kind", kind, "steps"] = len(case.steps)
+    ops = [(op_name(step.code), names_in(step.code)) for step in case.steps if not is_arithmetic(step.code)]
+    compared: set[str] = set()
+    for observation in observations:
+        path = path_of(observation.variant)
+        counts.update([("path", path, "ran"), ("variant", observation.variant)])
+        counts["probes",] += observation.probes
+        if observation.inconclusive:
+            counts.update([("path", path, "inconclusive"), ("reason", path, observation.inconclusive)])
+        else:
+            counts.update(("op by path", op, path) for op, _ in ops)
+            compared |= observation.symbolic_steps
+    counts.update(("op", op) for op, operands in ops if operands & compared)
+    dynamic = any(isinstance(spec, Scalar) for spec in case.inputs) or any(
+        kind != "static" and size > 1
+        for s in tensors_of(case.inputs)
+        for size, kind in zip(s.sizes, s.dims, strict=True)
+    )
+    reasons = [observation.inconclusive for observation in observations if observation.inconclusive]
+    facts = {
+        "verdict_on_every_path": not reasons,
+        "empty_input": any(0 in spec.sizes for spec in tensors_of(case.inputs)),
+        "dynamic_input": dynamic,
+        "symbolic_output": dynamic and bool(compared & set(case.outputs)),
+    }
+    counts.update(("kind", kind, fact) for fact, holds in facts.items() if holds)
+    built_inside = ("jagged",) if any(op == "nested_tensor_from_jagged" for op, _ in ops) else ()
+    for family in {*case.families, *built_inside}:
+        counts.update([("family", family, "cases")])
+        counts.update([("family reason", family, reasons[0]) if reasons else ("family", family, "verdict")])
+    return counts

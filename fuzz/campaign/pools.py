@@ -1,0 +1,109 @@
+"""The local pool: each job in a fresh fork of this process, so that no job depends on another."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from multiprocessing.connection import wait
+from typing import Any, Protocol
+
+from shapefuzz.campaign.jobs import FuzzJob, Job, ran_until_death
+from shapefuzz.campaign.messages import Ran, Running
+from shapefuzz.process.executor import warm_up
+from shapefuzz.process.isolation import Child, Died, HarnessError
+from shapefuzz.process.scripts import own_runner
+from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
+from shapefuzz.strategies.model import Case
+
+
+@dataclass(frozen=True)
+class Retry:
+    """What is left to do of a job whose worker died."""
+
+    job: Job
+
+
+class Pool(Protocol):
+    @property
+    def idle(self) -> int: ...
+    @property
+    def jobs(self) -> list[Job]: ...
+    def submit(self, job: Job) -> None: ...
+    def poll(self, timeout: float) -> Iterator[tuple[Job, Any]]: ...
+    def close(self) -> Iterator[tuple[Job, Any]]: ...
+
+
+@dataclass
+class Worker:
+    """One job in one child. It turns the child's death into a sighting and a job to go on with."""
+
+    job: Job
+    child: Child
+    running: Case | None = None
+    number: int = -1
+    done: list[Case] = field(default_factory=list)
+
+    @classmethod
+    def start(cls, job: Job) -> "Worker":
+        own_runner()
+        if isinstance(job, FuzzJob) and job.opinfo:
+            load_opinfo()
+        warm_up(job.compiles)
+        return cls(job, Child(job, job.settings.limits))
+
+    def messages(self, timeout: float = 0) -> Iterator[Any]:
+        for message in self.child.messages(timeout):
+            match message:
+                case Running(case, number):
+                    self.running, self.number = case, number
+                case Died():
+                    yield from self._after(message)
+                case "alive":
+                    pass
+                case _:
+                    if isinstance(message, Ran) and self.running:
+                        self.done.append(self.running)
+                        self.running = None
+                    yield message
+
+    def _after(self, died: Died) -> Iterator[Any]:
+        job = self.job
+        if isinstance(job, FuzzJob):
+            if self.running:
+                yield ran_until_death(died, self.running, self.done)
+            elif died.how != "out of memory":
+                yield HarnessError(f"a worker died outside any case: {died.how}")
+            if (start := max(job.start, self.number) + 1) < job.stop:
+                yield Retry(replace(job, start=start))
+        elif not job.isolated:
+            yield Retry(replace(job, isolated=True))
+        else:
+            yield HarnessError(f"a worker died outside any case: {died.how}")
+
+
+class LocalPool:
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.workers: list[Worker] = []
+
+    @property
+    def idle(self) -> int:
+        return self.size - len(self.workers)
+
+    @property
+    def jobs(self) -> list[Job]:
+        return [worker.job for worker in self.workers]
+
+    def submit(self, job: Job) -> None:
+        self.workers.append(Worker.start(job))
+
+    def poll(self, timeout: float) -> Iterator[tuple[Job, Any]]:
+        wait([worker.child.connection for worker in self.workers], timeout)
+        for worker in list(self.workers):
+            messages = list(worker.messages())
+            if worker.child.ended:
+                self.workers.remove(worker)
+            yield from ((worker.job, message) for message in messages)
+
+    def close(self) -> Iterator[tuple[Job, Any]]:
+        ended = [(worker.job, worker.child.kill()) for worker in self.workers if not worker.child.ended]
+        self.workers.clear()
+        return iter(ended)

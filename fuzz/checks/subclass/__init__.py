@@ -1,0 +1,1 @@
+"""`check_subclass` and its parts."""

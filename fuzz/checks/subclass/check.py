@@ -1,0 +1,83 @@
+"""`check_subclass`: which ops a tensor subclass supports, and whether they survive tracing."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from shapefuzz.checks.constraints import Constraints
+from shapefuzz.checks.example import Example
+from shapefuzz.checks.result import NoVerdict, Result
+from shapefuzz.checks.session import CheckExaminer, Session, example_count
+from shapefuzz.checks.subclass.op_support import Survey, refine
+from shapefuzz.checks.subclass.programs import FAMILY, Programs
+from shapefuzz.checks.subclass.reference import Faithfulness
+from shapefuzz.oracles.judge import undisturbed
+from shapefuzz.oracles.paths.eager import fresh_inputs
+from shapefuzz.oracles.readers import inner_tensors
+from shapefuzz.strategies.case.source import externals
+from shapefuzz.strategies.errors import UsageError
+from shapefuzz.strategies.input_kinds.subclass import FAMILIES, Family
+from shapefuzz.strategies.model import Arguments, Case, tensors_of
+
+
+@contextmanager
+def _registered(example: Example, from_plain: Callable[..., Any], to_plain: Callable[..., Any]) -> Iterator[None]:
+    wrap, unwrap = example.external("from_plain", from_plain), example.external("to_plain", to_plain)
+    FAMILIES[FAMILY] = Family(lambda source, traits, rank: f"{wrap}({source})", unwrap=unwrap)
+    try:
+        with externals(example.names), undisturbed():
+            yield
+    finally:
+        del FAMILIES[FAMILY]
+
+
+def check_subclass(
+    from_plain: Callable[[torch.Tensor], torch.Tensor],
+    to_plain: Callable[[Any], torch.Tensor],
+    example: torch.Tensor,
+    *,
+    raise_exception: bool = True,
+    seed: int | None = None,
+    max_examples: int | None = None,
+    ranks: Iterable[int] | int | None = None,
+    dtypes: Iterable[torch.dtype] | torch.dtype | None = None,
+    multiple_of: int | Mapping[int, int] | None = None,
+    where: Callable[[torch.Tensor], object] | None = None,
+    backend: str = "aot_eager",
+) -> Result:
+    """Check a tensor subclass from one plain `example` that `from_plain` can wrap.
+
+    Every op that works in eager is traced; `max_examples` programs are compiled as well. `Result.ops` gives
+    each op's status. `where` takes the plain tensor that is about to be wrapped.
+    """
+    __tracebackhide__ = True
+    if type(example) not in (torch.Tensor, torch.nn.Parameter):
+        raise UsageError(f"example must be a plain tensor for from_plain to wrap, not a {type(example).__name__}")
+    constraints, given = Constraints.of(ranks, dtypes, multiple_of, where), Example()
+    spec = replace(given.tensor(example), wrappers=())
+    with undisturbed():
+        wrapped = from_plain(example.detach().clone())
+        if type(wrapped) is torch.Tensor or not isinstance(wrapped, torch.Tensor):
+            raise UsageError(f"from_plain must return a tensor subclass, not a {type(wrapped).__name__}")
+        if not isinstance(back := to_plain(wrapped), torch.Tensor) or back.shape != example.shape:
+            raise UsageError("to_plain(from_plain(example)) must be a tensor of the example's size")
+        faithful = Faithfulness(wrapped, example, to_plain)
+
+    def admits(case: Case, call: Arguments) -> bool:
+        plain = [replace(s, wrappers=(), alias_of=None, same_as=None) for s in tensors_of(call) if s.wrappers]
+        return all(constraints.allow(s, spec) and (where is None or where(*fresh_inputs((s,)))) for s in plain)
+
+    key = f"check_subclass {type(wrapped).__module__}.{type(wrapped).__qualname__}"
+    session = Session(key, seed, backend, CheckExaminer(admits=admits, refine=refine))
+    with _registered(given, from_plain, to_plain):
+        survey = Survey(session, Programs(session.rng, spec, constraints), faithful, bool(inner_tensors(wrapped)))
+        survey.discover()
+        if not survey.supported:
+            raise NoVerdict(
+                f"{type(wrapped).__name__} supports none of the {len(session.result.ops)} ops tried in eager"
+            )
+        survey.trace(example_count(max_examples, share=0.45))
+    return session.conclude(raise_exception)

@@ -1,0 +1,146 @@
+"""Taking a subclass through its ops, and deciding whose fault each finding is."""
+
+from dataclasses import replace
+
+from shapefuzz.checks.session import Session, with_catalogue
+from shapefuzz.checks.subclass.programs import FAMILY, Programs, candidate_ops
+from shapefuzz.checks.subclass.reference import Faithfulness, Values
+from shapefuzz.oracles.compare import eager_side, from_crash, side_of
+from shapefuzz.oracles.finding import Finding, Severity
+from shapefuzz.oracles.judge import Verdict
+from shapefuzz.reports.report import report_of
+from shapefuzz.strategies.generate.ops.registry import Op
+from shapefuzz.strategies.generate.probes import grown, map_sizes, with_dim
+from shapefuzz.strategies.model import Arguments, Case, Input, Wrapper, tensors_of
+from shapefuzz.triage import input_edits, program_edits
+from shapefuzz.triage.blame import Symptom
+
+# Worst first.
+_STATUSES = {Severity.WRONG: "wrong", Severity.CRASH: "fails only when traced", Severity.SPECIALISES: "specialises"}
+# Compiled before the rest, of which only a sample is.
+_COMMON = ("clone", "detach", "add", "mul", "getitem", "t", "transpose", "view", "linear", "mm", "sum", "cat", "add_")
+# Refusals that plain tensors do not meet are the class's doing.
+_OWN_REFUSALS = ("data-dependent guard", "data-dependent output", "needs real data")
+_EDITS = (program_edits.drop_steps, input_edits.drop_calls, input_edits.shrink_sizes)
+_MOST_REDUCED = 3
+
+
+def refine(verdict: Verdict) -> None:
+    for observation in verdict.observations:
+        for sample in observation.samples[:1]:
+            failure = sample.got.failure
+            if failure and failure.refusal in _OWN_REFUSALS and not sample.real.failure:
+                verdict.findings.append(
+                    from_crash("subclass", observation, side_of(observation, sample), failure, eager_side(sample))
+                )
+    # A class need not validate arguments, and whether its views share inner storage is its own affair.
+    verdict.findings = [f for f in verdict.findings if f.severity in _STATUSES and f.oracle != "aliasing"]
+
+
+def _as_reference(case: Case, wrappers: tuple[Wrapper, ...]) -> Case:
+    def changed(call: Arguments) -> Arguments:
+        return tuple(replace(s, wrappers=wrappers) if isinstance(s, Input) and s.wrappers else s for s in call)
+
+    return case.with_calls(list(map(changed, case.calls)))
+
+
+class Survey:
+    def __init__(self, session: Session, programs: Programs, faithful: Faithfulness, traceable: bool) -> None:
+        self.session, self.programs, self.faithful, self.traceable = session, programs, faithful, traceable
+        self.supported: dict[Op, tuple[Case, Values]] = {}
+        self.torchs: dict[Symptom, bool] = {}
+
+    def discover(self) -> None:
+        """All in eager and before any tracing, so that nothing can have leaked yet."""
+        ops = self.session.result.ops
+        for op in candidate_ops():
+            case = self.programs.draw([op], tries=6)
+            values = self.faithful.values(case) if case else None
+            ops.setdefault(op.name, "unsupported")
+            if case and values is not None:
+                self.supported[op] = case, values
+                ops[op.name] = "ok" if ops[op.name] == "unsupported" else ops[op.name]
+                for call in (case.inputs, *self._other_sizes(case)[1:]):
+                    if self.session.examine.admits(case, call):
+                        self._blame(other := replace(case, inputs=call), self.faithful.against_plain(other))
+                if op.group in ("reshape", "view", "index"):
+                    self._blame(case, self.faithful.against_its_strides(case))
+
+    def _other_sizes(self, case: Case) -> list[Arguments]:
+        """Twice as large; a little larger; and with the first size alone changed, since an example may be square."""
+        step, first = self.programs.constraints.step, next(tensors_of(case.inputs))
+        doubled = map_sizes(case.inputs, lambda size: 2 * size if size > 1 else size)
+        taller = [with_dim(case.inputs, first, 0, size + step) for size in first.sizes[:1]]
+        return [doubled, grown(case.inputs, step), *taller]
+
+    def _compile(self, case: Case, variant: str) -> None:
+        other_data = tuple(
+            replace(s, values=(2, 5, -3, 1, 9, 4, 3)) if isinstance(s, Input) and s.wrappers else s for s in case.inputs
+        )
+        self._run(
+            replace(case, probes=(other_data, *self._other_sizes(case)[: self.session.rng.randint(1, 2)])), variant
+        )
+
+    def _run(self, case: Case, variant: str) -> None:
+        for finding in self.session.run(case, (variant,)):
+            self._blame(replace(case, variants=(variant,), backend=self.session.backend), finding)
+
+    def trace(self, compiles: int) -> None:
+        rng, ops = self.session.rng, list(self.supported)
+        for case, _ in self.supported.values() if self.traceable else ():
+            self._run(case, "fake.symbolic")
+        rng.shuffle(ops)
+        first_of_name = {op.name: op for op in reversed(ops)}
+        ops.sort(key=lambda op: (first_of_name[op.name] is not op, op.name not in _COMMON))
+        singles = ops[: max(1, 2 * compiles // 3)]
+        for op in singles:
+            self._compile(self.supported[op][0], "compile.dynamic")
+        sound = [op for op in ops if self.session.result.ops[op.name] == "ok"]
+        for number in range(min(compiles - len(singles), 3 * len(sound))):
+            if sequence := self.programs.draw(rng.choices(sound, k=rng.randint(2, 3)), tries=4):
+                if self.traceable:
+                    self._run(sequence, "cached.warm")
+                self._compile(sequence, ("compile.dynamic", "compile.static")[number % 2])
+        for case, before in self.supported.values():
+            self._blame(case, self.faithful.against_before(case, before))
+
+    def _shown_by_a_reference(self, case: Case, finding: Finding) -> bool:
+        """Whether plain tensors, or torch's own TwoTensor, go wrong in the same way."""
+        for wrappers in ((), (Wrapper("two_tensor"),)):
+            reference = _as_reference(case, wrappers)
+            for other in self.session.examine(reference, probing=False).findings:
+                if (other.severity, other.step, other.gist) == (finding.severity, finding.step, finding.gist):
+                    return True
+        return finding.oracle == "cache"
+
+    def _blame(self, case: Case, finding: Finding | None) -> None:
+        if finding is None:
+            return
+        session, result = self.session, self.session.result
+        report = report_of(case, finding)
+        # The catalogue knows wrapper classes in general by the generated ones.
+        alike = replace(report, traits=tuple("generated" if trait == FAMILY else trait for trait in report.traits))
+        report = replace(report, known=with_catalogue(alike).known)
+        # An exception is known by where it comes from, so one control serves every op that meets it.
+        symptom = replace(Symptom.of(case, finding), op="" if finding.cause else report.op)
+        first_of_its_kind = not any(
+            replace(other, op="") == replace(symptom, op="") and not upstream for other, upstream in self.torchs.items()
+        )
+        if symptom not in self.torchs:
+            in_view_replay = "as_strided" in finding.detail and finding.path == "compile"
+            traced = finding.path != "real"
+            self.torchs[symptom] = traced and (
+                in_view_replay or bool(report.known) or self._shown_by_a_reference(case, finding)
+            )
+            if self.torchs[symptom]:
+                session.add(report, upstream=True)
+        if self.torchs[symptom]:
+            return
+        op, order = report.op, [*_STATUSES.values(), "ok", "unsupported"]
+        if op in result.ops:
+            result.ops[op] = min(result.ops[op], _STATUSES[finding.severity], key=order.index)
+        if first_of_its_kind:
+            reduce = finding.path != "real" and len(result.findings) < _MOST_REDUCED
+            # Sizes shrunk until they are equal share a symbol, and the wrong dim would be named as pinned.
+            edits = _EDITS[:-1] if finding.aspect == "pinned" else _EDITS
+            session.add(session.reduced(case, finding, edits) if reduce else report)

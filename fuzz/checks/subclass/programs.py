@@ -1,0 +1,63 @@
+"""Programs for a user's subclass: one for each op that it supports in eager, and sequences of those."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from random import Random
+
+from shapefuzz.checks.constraints import Constraints
+from shapefuzz.strategies.case.syntax import names_in
+from shapefuzz.strategies.draw import chance
+from shapefuzz.strategies.generate.builder import Draft, Style, Unfit
+from shapefuzz.strategies.generate.ops.operands import Operands
+from shapefuzz.strategies.generate.ops.registry import OPS, Op
+from shapefuzz.strategies.model import Case, Input, Wrapper
+
+FAMILY = "subclass"
+_GROUPS = (
+    "reshape", "view", "copy", "index", "join", "pointwise", "reduce", "matmul", "window", "norm", "scatter", "mutate",
+)  # fmt: skip
+# Quantised classes are mostly weights, which the op table has in second place.
+_AS_WEIGHT = (
+    Op("linear", "F.linear({tensor:m,k}, {x:n,k})", "matmul", None),
+    Op("mm", "{tensor:m,k}.mm({x:k,n})", "matmul", None),
+    Op("matmul", "{tensor:m,k}.matmul({x:k,n})", "matmul", None),
+    Op("addmm", "torch.addmm({tensor:n}, {tensor:m,k}, {x:k,n})", "matmul", None),
+)
+
+
+def candidate_ops() -> list[Op]:
+    # These two address storage, which a wrapper need not lay out as a plain tensor does.
+    by_storage = ("as_strided", "as_strided_scatter")
+    return [
+        *_AS_WEIGHT,
+        *(op for op in OPS if op.group in _GROUPS and op.name not in by_storage and "out=" not in op.template),
+    ]
+
+
+class Programs:
+    def __init__(self, rng: Random, example: Input, constraints: Constraints) -> None:
+        self.rng, self.example, self.constraints = rng, example, constraints
+
+    def _dress(self, rng: Random, spec: Input) -> Input:
+        """Other ranks and dtypes than the example's are tried only where the user has named them."""
+        ranks, dtypes = self.constraints.ranks or (), self.constraints.dtypes or ()
+        named = len(spec.sizes) in {*ranks, len(self.example.sizes)} and spec.dtype in {*dtypes, self.example.dtype}
+        fits = named and self.constraints.allow(spec, self.example)
+        return replace(spec, wrappers=(Wrapper(FAMILY),)) if fits and chance(rng, 65) else spec
+
+    def draw(self, ops: Sequence[Op], tries: int) -> Case | None:
+        """A program with as many of the ops as eager takes, each with the subclass among its operands."""
+        draft = Draft(self.rng, Style(plain_layouts=True, dress=self._dress))
+        if not draft.attempt(lambda: draft.add_argument(replace(self.example, wrappers=(Wrapper(FAMILY),)))):
+            return None
+        for op in ops:
+            any(draft.attempt(partial(self._add, draft, op)) for _ in range(tries))
+        return draft.finish() if draft.steps else None
+
+    def _add(self, draft: Draft, op: Op) -> None:
+        wrapped = type(draft.values[0].real)
+        code = Operands(draft, op.template).fill()
+        if not any(type(value.real) is wrapped and names_in(value.code) & names_in(code) for value in draft.values):
+            raise Unfit
+        draft.add_step(code)

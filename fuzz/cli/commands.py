@@ -1,0 +1,159 @@
+"""What the commands other than `run` do and print. Each returns its exit status."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from rich.table import Table
+
+from shapefuzz.oracles.finding import Severity
+from shapefuzz.oracles.judge import ORACLES
+from shapefuzz.process.executor import Examiner
+from shapefuzz.process.isolation import Limits
+from shapefuzz.reports.catalogue import catalogue
+from shapefuzz.reports.formats.files import write_case, write_reports
+from shapefuzz.reports.formats.terminal import console, heading, print_report, print_results
+from shapefuzz.reports.report import printable
+from shapefuzz.reports.results import STORE_FILE, Results
+from shapefuzz.selftest.hunt import FAULTS, hunt
+from shapefuzz.store.baseline import extend_baseline, read_baseline
+from shapefuzz.store.database import open_store
+from shapefuzz.store.status import results_of
+from shapefuzz.strategies.case.codec import load_case
+from shapefuzz.strategies.case.source import class_sources, inputs_source, program_source
+from shapefuzz.strategies.errors import UsageError, require_known
+from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
+from shapefuzz.strategies.generate.ops.registry import OPS
+from shapefuzz.strategies.input_kinds.subclass import FAMILIES
+from shapefuzz.strategies.model import VARIANTS
+from shapefuzz.triage.blame import Reduction
+from shapefuzz.triage.confirm import change, finish, run_under
+from shapefuzz.triage.replay import case_files, replay_file
+
+
+def examiner(plugins: tuple[str, ...], seconds: float, megabytes: int) -> Examiner:
+    return Examiner(plugins=plugins, limits=Limits(seconds, megabytes))
+
+
+def _results(folder: Path) -> Results:
+    with open_store(folder) as store:
+        return results_of(store)
+
+
+def replay(targets: Sequence[Path], examine: Examiner) -> int:
+    status = 0
+    for path in case_files(targets):
+        try:
+            replayed = replay_file(path, examine)
+            outcome, line = replayed.status, f"{path}: {replayed.reason}"
+        except UsageError as error:
+            outcome, line = "ERROR", str(error)
+        console().print(f"{outcome} {printable(line)}")
+        status = max(status, ("FIXED", "FAILS", "ERROR").index(outcome))
+    return status
+
+
+def show(target: Path) -> int:
+    out = console()
+    campaign = target.resolve().parent.parent
+    if target.is_dir() and (campaign / STORE_FILE).exists() and not (target / STORE_FILE).exists():
+        entries = {entry.report.id: entry for entry in _results(campaign).entries}
+        require_known("finding", target.resolve().name, entries)
+        out.print(heading(entries[target.resolve().name]))
+        print_report(out, entries[target.resolve().name].report)
+    elif target.is_dir() and not (target / "case.json").exists():
+        print_results(out, _results(target))
+    else:
+        case = load_case(target / "case.json" if target.is_dir() else target)
+        calls = [inputs_source(call, f"inputs{number or ''}") for number, call in enumerate(case.calls)]
+        out.print("\n\n".join([*class_sources(case.calls), *calls, program_source(case)]))
+        out.print(f"\n# variants: {', '.join(case.variants)}")
+    return 0
+
+
+def reduce(path: Path, folder: Path | None, examine: Examiner) -> int:
+    out = console()
+    replayed = replay_file(path / "case.json" if path.is_dir() else path, examine)
+    if replayed.finding is None:
+        out.print(f"{replayed.status} {path}: {replayed.reason}; there is nothing to reduce")
+        return 0 if replayed.status == "FIXED" else 2
+    found = finish(Reduction(replayed.case, replayed.finding, examine), examine.limits or Limits(), use_catalogue=True)
+    out.print(f"{found.state} {found.severity} {printable(found.title)}")
+    print_report(out, found)
+    folder = folder or path.with_name(f"{path.stem}-reduced")
+    write_case(folder, found)
+    out.print(f"Wrote {folder / 'case.json'} and {folder / 'repro.py'}")
+    return 1
+
+
+def list_names(what: str | None) -> int:
+    version = str(torch.__version__)
+    if what in (None, "ops"):
+        load_opinfo()
+    sections = {
+        "ops": sorted({op.name for op in OPS}),
+        "paths": ["real", *(f"{path}: {', '.join(variants)}" for path, variants in VARIANTS.items())],
+        "oracles": list(ORACLES),
+        "subclasses": list(FAMILIES),
+        "known": [
+            f"{bug.key} ({'present' if bug.affects(version) else 'absent'} here): {bug.title} {bug.url or ''}".strip()
+            for bug in catalogue().values()
+        ],
+        "faults": [f"{name}: {fault.oracle}" for name, fault in FAULTS.items()],
+    }
+    for name, rows in sections.items():
+        if what in (None, name):
+            console().print("\n".join(rows if what else [f"{name}:", *(f"  {row}" for row in rows)]))
+    return 0
+
+
+def selftest(names: Sequence[str], seconds: float, seed: int, workers: int) -> int:
+    for name in names:
+        require_known("fault", name, FAULTS)
+    missed = 0
+    for name in names or FAULTS:
+        started = time.monotonic()
+        found = hunt(name, seconds, seed, workers)
+        missed += found is None
+        outcome = f"caught by {found.oracle}: {found.title}" if found else f"MISSED by {FAULTS[name].oracle}"
+        console().print(f"{name} ({time.monotonic() - started:.0f}s) {outcome}")
+    console().print(f"{len(names or FAULTS) - missed} caught, {missed} missed")
+    return int(bool(missed))
+
+
+def publish(results: Results) -> int:
+    write_reports(results)
+    for entry in results.failing:
+        console().print(heading(entry))
+    console().print(f"{results.headline()} Reports: {results.folder}")
+    return results.exit_status
+
+
+def report(folder: Path, baseline: Path | None, fail_on: str | None) -> int:
+    with open_store(folder) as store:
+        accepted = read_baseline(baseline) if baseline else None
+        return publish(results_of(store, accepted, Severity(fail_on) if fail_on else None))
+
+
+def accept(folder: Path, baseline: Path) -> int:
+    reports = [e.report for e in _results(folder).entries if e.status in ("new", "came back", "accepted")]
+    console().print(f"Added {extend_baseline(baseline, reports)} findings to {baseline}")
+    return 0
+
+
+def compare(folders: Sequence[Path], pythons: Sequence[str]) -> int:
+    entries = [entry for folder in folders for entry in _results(folder).entries if entry.report.state == "confirmed"]
+    reports = list({entry.report.id: entry.report for entry in entries}.values())
+    columns = [run_under(python, reports) for python in pythons]
+    table = Table("finding", *(release for release, _ in columns), "change", box=None)
+    changes = []
+    for row, found in enumerate(reports):
+        outcomes = [column[row] for _, column in columns]
+        changes.append(change(outcomes))
+        table.add_row(found.id, *outcomes, changes[-1])
+    out = console()
+    out.width = max(out.width, 120)
+    out.print(table)
+    out.print(", ".join(f"{changes.count(kind)} {kind}" for kind in ("new", "fixed", "still there")))
+    return int("new" in changes)

@@ -1,0 +1,263 @@
+"""The command line. Commands import what they need when they run, so that `--help` does not load torch."""
+
+import os
+import random
+import sys
+import time
+import traceback
+from pathlib import Path
+from typing import Any
+
+import click
+
+from shapefuzz.cli import options
+from shapefuzz.cli.options import PATH, Duration, Names
+from shapefuzz.process.helper import pinned_hash_seed
+
+STARTED = time.monotonic()
+
+
+@click.group()
+@click.version_option(package_name="shapefuzz")
+@click.pass_context
+def cli(context: click.Context) -> None:
+    """Find where PyTorch's symbolic-shape stack disagrees with eager PyTorch.
+
+    Exit status: 0 nothing new, 1 something new, 2 bad usage or a harness error.
+    """
+    context.default_map = options.project_defaults(dict(cli.commands))
+
+
+def _loaded(plugins: tuple[str, ...]) -> tuple[str, ...]:
+    import torch
+
+    from shapefuzz.plugins import load_plugins, located
+
+    # A plugin that ran a parallel op would make every fork hang.
+    torch.set_num_threads(1)
+    found = tuple(map(located, plugins))
+    load_plugins(found)
+    return found
+
+
+@cli.command()
+@click.option("--time", type=Duration(), help="How long to run, triage included. [default: 60s]")
+@click.option("--cases", type=click.IntRange(1), help="Run this many cases instead, then triage all that they show.")
+@click.option("--seed", type=int, help="[default: random]")
+@options.workers
+@click.option(
+    "--out", type=PATH, default=options.DEFAULT_OUT, show_default=True, help="The campaign to make or resume."
+)
+@click.option("--paths", type=Names(), help="Paths to compare with eager. [default: all]")
+@click.option("--oracles", type=Names(), help="[default: all]")
+@click.option("--ops", type=Names(), help="Globs of op names. [default: all]")
+@click.option("--subclasses", type=Names(), help="Subclass families, or 'none'. [default: all]")
+@click.option("--backend", help="The Dynamo backend of the compile path. [default: aot_eager and eager]")
+@options.plugin
+@click.option("--coverage", is_flag=True, help="Measure branch coverage of torch's symbolic-shape stack. Slower.")
+@click.option("--unguided", is_flag=True, help="Draw every case afresh, with fixed shares for the kinds of case.")
+@click.option("--no-known", is_flag=True, help="Ignore the catalogue of known bugs.")
+@options.baseline
+@click.option("--fail-on", type=click.Choice(options.SEVERITIES), default="crash", show_default=True)
+@click.option("--shard", type=options.Shard(), default="1/1", help="Draw cases that the other shards do not.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+@options.case_time
+@options.case_memory
+@click.pass_context
+def run(context: click.Context, /, **given: Any) -> int:
+    """Fuzz the installed torch."""
+    if given["time"] and given["cases"]:
+        typed = [
+            n for n in ("time", "cases") if context.get_parameter_source(n) == click.core.ParameterSource.COMMANDLINE
+        ]
+        if len(typed) != 1:
+            raise click.UsageError("give --time or --cases, not both")
+        given["cases" if typed == ["time"] else "time"] = None
+    arcs: set[str] = set()
+    if given["coverage"]:
+        from shapefuzz.campaign.coverage import arcs_of_importing_torch
+
+        arcs = arcs_of_importing_torch()
+    plugins = _loaded(given["plugin"])
+
+    from shapefuzz.campaign.coordinator import run_campaign
+    from shapefuzz.campaign.settings import Settings
+    from shapefuzz.oracles.finding import Severity
+    from shapefuzz.process.isolation import Limits
+    from shapefuzz.reports.formats.files import Files
+    from shapefuzz.reports.formats.terminal import Terminal
+    from shapefuzz.strategies.generate.profiles import Scope
+
+    families = () if given["subclasses"] == ("none",) else given["subclasses"]
+    settings = Settings(
+        out=given["out"],
+        seed=random.randrange(10**9) if given["seed"] is None else given["seed"],
+        seconds=None if given["cases"] else given["time"] or 60,
+        cases=given["cases"],
+        workers=given["workers"],
+        scope=Scope(given["paths"] or Scope.paths, given["ops"] or (), families, given["backend"]),
+        oracles=given["oracles"] or (),
+        plugins=plugins,
+        use_catalogue=not given["no_known"],
+        fail_on=Severity(given["fail_on"]),
+        limits=Limits(given["case_time"], given["case_memory"]),
+        shard=given["shard"],
+        baseline=given["baseline"],
+        scheduler=given["scheduler"],
+        coverage=given["coverage"],
+        guided=not given["unguided"],
+    )
+    settings.validate()
+    terminal = Terminal()
+    context.call_on_close(terminal.close)
+    return run_campaign(settings, [Files(settings.out), terminal], STARTED, arcs).exit_status
+
+
+@cli.command()
+@click.argument("targets", metavar="CASE_OR_DIR...", type=PATH, nargs=-1, required=True)
+@options.plugin
+@options.case_time
+@options.case_memory
+def replay(targets: tuple[Path, ...], plugin: tuple[str, ...], case_time: float, case_memory: int) -> int:
+    """Run stored cases again. Each FAILS, is FIXED, or is an ERROR."""
+    from shapefuzz.cli import commands
+
+    return commands.replay(targets, commands.examiner(_loaded(plugin), case_time, case_memory))
+
+
+@cli.command()
+@click.argument("target", metavar="CASE_OR_DIR", type=PATH, default=options.DEFAULT_OUT)
+@options.plugin
+def show(target: Path, plugin: tuple[str, ...]) -> int:
+    """Print a case as Python, or a finding, or all that a campaign has found. Runs nothing."""
+    from shapefuzz.cli import commands
+
+    _loaded(plugin)
+    return commands.show(target)
+
+
+@cli.command()
+@click.argument("case", type=PATH)
+@click.option("--out", type=PATH, help="A folder to write case.json and repro.py to.")
+@options.plugin
+@options.case_time
+@options.case_memory
+def reduce(case: Path, out: Path | None, plugin: tuple[str, ...], case_time: float, case_memory: int) -> int:
+    """Reduce a failing case, and confirm its reproducer."""
+    from shapefuzz.cli import commands
+
+    return commands.reduce(case, out, commands.examiner(_loaded(plugin), case_time, case_memory))
+
+
+@cli.command(context_settings={"ignore_unknown_options": True})
+@click.argument("target", metavar="FILE.py:FUNCTION")
+@click.argument("arguments", metavar="[ARGUMENT]...", nargs=-1)
+@click.option("--seed", type=int, help="[default: random]")
+@click.option("--max-examples", type=click.IntRange(1), help="Variations to try. [default: 30]")
+@click.option("--backend", default="aot_eager", show_default=True)
+@click.option("--fail-on", type=click.Choice(options.SEVERITIES), default="crash", show_default=True)
+def check(target: str, arguments: tuple[str, ...], fail_on: str, **settings: Any) -> int:
+    """Check a function or nn.Module of your own.
+
+    An ARGUMENT is a tensor such as float32[3,4], or a Python literal. With none, the file has to define
+    `example_args`: a tuple, or a function that returns one.
+    """
+    from shapefuzz.cli.check import check_file
+
+    return check_file(target, arguments, fail_on, settings)
+
+
+@cli.command("list")
+@click.argument("what", type=click.Choice(["ops", "paths", "oracles", "subclasses", "known", "faults"]), required=False)
+@options.plugin
+def list_(what: str | None, plugin: tuple[str, ...]) -> int:
+    """List ops, paths, oracles, subclass families, known bugs and planted faults."""
+    from shapefuzz.cli import commands
+
+    _loaded(plugin)
+    return commands.list_names(what)
+
+
+@cli.command()
+@click.argument("faults", nargs=-1)
+@click.option("--time", "seconds", type=Duration(), default="3m", show_default=True, help="For each fault.")
+@click.option("--seed", type=int, default=0, show_default=True)
+@options.workers
+def selftest(faults: tuple[str, ...], seconds: float, seed: int, workers: int) -> int:
+    """Plant faults in torch, and show that a blind campaign catches each."""
+    from shapefuzz.cli import commands
+
+    return commands.selftest(faults, seconds, seed, workers)
+
+
+@cli.command()
+@options.campaign
+@options.baseline
+@click.option("--fail-on", type=click.Choice(options.SEVERITIES), help="[default: as in the last run]")
+def report(folder: Path, baseline: Path | None, fail_on: str | None) -> int:
+    """Write a campaign's reports again from its store."""
+    from shapefuzz.cli import commands
+
+    return commands.report(folder, baseline, fail_on)
+
+
+@cli.command()
+@options.campaign
+@click.option("--baseline", "--file", "-o", type=PATH, default="shapefuzz-baseline.toml", show_default=True)
+def baseline(folder: Path, baseline: Path) -> int:
+    """Accept a campaign's new findings, by adding them to a baseline file."""
+    from shapefuzz.cli import commands
+
+    return commands.accept(folder, baseline)
+
+
+@cli.command()
+@click.argument("sources", metavar="DIR...", type=PATH, nargs=-1, required=True)
+@click.option("--out", type=PATH, required=True, help="The campaign to merge into.")
+def merge(sources: tuple[Path, ...], out: Path) -> int:
+    """Merge campaigns, such as shards, into one."""
+    from shapefuzz.campaign import merge
+    from shapefuzz.cli import commands
+
+    return commands.publish(merge.merge(sources, out))
+
+
+@cli.command()
+@click.argument("folders", metavar="[DIR...]", type=PATH, nargs=-1)
+@click.option("--python", "pythons", multiple=True, required=True, help="An interpreter with torch; oldest first.")
+def compare(folders: tuple[Path, ...], pythons: tuple[str, ...]) -> int:
+    """Run campaigns' reproducers under several interpreters: new, fixed, still there."""
+    from shapefuzz.cli import commands
+
+    if len(pythons) < 2:
+        raise click.UsageError("give --python at least twice")
+    return commands.compare(folders or (options.DEFAULT_OUT,), pythons)
+
+
+def invoke(arguments: list[str] | None = None) -> int:
+    try:
+        return int(cli.main(arguments, "shapefuzz", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+    except click.ClickException as error:
+        click.echo(f"shapefuzz: {error.format_message()}", err=True)
+    except click.Abort:
+        return 130
+    except Exception as error:
+        from shapefuzz.strategies.errors import UsageError
+
+        plain = isinstance(error, UsageError | OSError)
+        click.echo(f"shapefuzz: {error}" if plain else f"{traceback.format_exc()}shapefuzz: harness error", err=True)
+    return 2
+
+
+def pin_hash_seed() -> None:
+    """Start again with the seed set, unless it is. Workers and scripts then share it."""
+    environment = {**os.environ, **pinned_hash_seed()}
+    if environment != dict(os.environ):
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
+
+
+def main() -> None:
+    pin_hash_seed()
+    sys.exit(invoke())

@@ -1,0 +1,145 @@
+"""Judging a case in a process of its own, where a segfault or a hang is a finding like any other."""
+
+import atexit
+import gc
+import importlib
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
+
+import torch
+
+from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
+from shapefuzz.oracles.judge import Verdict, judge
+from shapefuzz.plugins import load_plugins
+from shapefuzz.process.isolation import Died, HarnessError, Limits, Send, run_child
+from shapefuzz.strategies.case.codec import from_json
+from shapefuzz.strategies.model import PATHS, Case, compiles
+
+
+class HarnessFailure(Exception):
+    """Our own code, or a plugin's, raised in a child process."""
+
+
+@dataclass(frozen=True)
+class Examined:
+    """A Verdict without its tensors. `inconclusive` has the reason for each variant that gave none."""
+
+    findings: tuple[Finding, ...]
+    first: tuple[Finding, ...]
+    inconclusive: dict[str, str]
+    guards: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, verdict: Verdict) -> "Examined":
+        reasons = {o.variant: o.inconclusive for o in verdict.observations if o.inconclusive}
+        guards = tuple(guard for observation in verdict.observations for guard in observation.guards)
+        return cls(tuple(verdict.findings), tuple(verdict.first_findings()), reasons, guards)
+
+
+@dataclass(frozen=True)
+class Replayed:
+    """`status` is FAILS, FIXED, or ERROR where a variant reached no verdict."""
+
+    status: str
+    reason: str
+    case: Case
+    finding: Finding | None = None
+
+
+def _counts_as(finding: Finding, stated: Mapping[str, str] | None) -> bool:
+    if not stated:
+        return finding.severity != Severity.COSMETIC
+    # One bug can be silent on one release and raise on another.
+    serious = {Severity.CRASH if finding.cause else finding.severity, stated.get("severity")} <= {"wrong", "crash"}
+    return serious or (finding.oracle, finding.severity) == (stated.get("oracle"), stated.get("severity"))
+
+
+def death(how: str, side: Side) -> Finding:
+    return Finding("errors", side.variant, Severity.CRASH, how, None, "returns", how, Comparison("'returns'", side))
+
+
+@dataclass(frozen=True)
+class Examiner:
+    """Judges cases with one set of options: in this process, or each in a fork if there are `limits`."""
+
+    oracles: Collection[str] = ()
+    paths: Collection[str] = PATHS
+    plugins: tuple[str, ...] = ()
+    limits: Limits | None = None
+    beat: Callable[[], None] = lambda: None
+
+    def verdict(self, case: Case, probing: bool, announce: Callable[[Side], None] = lambda side: None) -> Verdict:
+        return judge(case, self.oracles, self.paths, announce, probing)
+
+    def __call__(self, case: Case, probing: bool = True) -> Examined:
+        self.beat()
+        if self.limits is None:
+            return Examined.of(self.verdict(case, probing))
+
+        def work(send: Send) -> None:
+            load_plugins(self.plugins)
+            send(Examined.of(self.verdict(case, probing, send)))
+
+        side = Side("eager", "real", case.inputs)
+        for message in list(run_child(work, self.limits, self.beat)):
+            match message:
+                case Side():
+                    side = message
+                case Examined():
+                    return message
+                case Died(how):
+                    return Examined((death(how, side),), (death(how, side),), {})
+                case HarnessError(text):
+                    raise HarnessFailure(text)
+        raise HarnessFailure("a child process ended without a verdict")
+
+    def replay(self, case: Case, stated: Mapping[str, str] | None = None) -> Replayed:
+        """Whether the case still fails as `stated`: the `finding` of its file, if that has one."""
+        examined = self(case)
+        found = [finding for finding in (*examined.first, *examined.findings) if _counts_as(finding, stated)]
+        if found:
+            f = next((f for f in found if stated and f.oracle == stated.get("oracle")), found[0])
+            reason = f"{f.severity} on {f.variant} ({f.oracle}), {f.aspect}: expected {f.expected}, actual {f.actual}"
+            return Replayed("FAILS", reason, case, f)
+        for variant, why in examined.inconclusive.items():
+            return Replayed("ERROR", f"inconclusive on {variant}: {why}", case)
+        return Replayed("FIXED", f"agrees with eager on {', '.join(case.variants)}", case)
+
+
+def is_compiled(case: Case) -> bool:
+    return any(map(compiles, case.variants))
+
+
+# By sympy's simplify, and by the first backward pass.
+_IMPORTED_LATE = {False: ["sympy.physics.units"], True: ["torch._inductor.lowering", "torch._inductor.pattern_matcher"]}
+_WARM_UP = {
+    "format": 1,
+    "inputs": [{"name": "x0", "sizes": [2, 3]}],
+    "steps": ["v0 = x0.t().reshape(-1)[1:].mul(x0.size(0) // 2).sum()"],
+}
+
+
+def warm_up(compiled: bool) -> None:
+    """Pay torch's lazy imports once, so that forks do not each pay them."""
+    _warm_up(False)
+    _warm_up(compiled)
+
+
+@cache
+def _warm_up(compiled: bool, /) -> None:
+    # A fork of a process that has run a parallel op hangs.
+    torch.set_num_threads(1)
+    # No gradients: on CUDA builds, autograd refuses to run in a fork of a process that has used it.
+    case = from_json(_WARM_UP)
+    with suppress(Exception):  # A plugin's mistake is reported by the first worker that meets it, with its case.
+        judge(replace(case, variants=("compile.dynamic", "export.nonstrict")) if compiled else case, probing=False)
+    for module in _IMPORTED_LATE[compiled]:
+        importlib.import_module(module)
+    gc.collect()
+    gc.freeze()
+    # Frozen objects are never freed, which Triton's bindings would report at length as leaks.
+    atexit.register(gc.unfreeze)
+    # Tracing makes many cycles, and a worker does not live long enough to need them collected at once.
+    gc.set_threshold(50_000, 20, 20)

@@ -1,0 +1,85 @@
+"""Running reproducers. Importing torch costs ten times what most of them do, so `script_server` does that once."""
+
+import os
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from shapefuzz.process.isolation import Limits, die_with_parent
+from shapefuzz.strategies.errors import UsageError
+
+_SERVER = Path(__file__).with_name("script_server.py")
+_SECONDS_TO_START = 120
+
+
+@dataclass(frozen=True)
+class ScriptRun:
+    status: int
+    errors: str
+    cpu_seconds: float
+    torch: str
+
+
+class ScriptRunner:
+    """Forks of the process that made it may use it too, at the same time."""
+
+    def __init__(self, python: str) -> None:
+        self.python = python
+        # -P keeps the server's own folder, which is shapefuzz's, off the import path.
+        command = [python, "-P", str(_SERVER)]
+        try:
+            self.server = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
+                preexec_fn=die_with_parent,
+            )  # fmt: skip
+        except OSError as error:
+            raise UsageError(f"{python}: {error.strerror}") from None
+
+    @property
+    def stopped(self) -> bool:
+        """Read off the pipe, since a fork cannot wait for its parent's child."""
+        assert self.server.stdin
+        closed = select.poll()
+        closed.register(self.server.stdin, select.POLLERR)
+        return bool(closed.poll(0))
+
+    def run(self, script: str, limits: Limits, beat: Callable[[], None] = lambda: None) -> ScriptRun:
+        assert self.server.stdin
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "repro.py").write_text(script, encoding="utf-8")
+            with suppress(BrokenPipeError):
+                os.write(
+                    self.server.stdin.fileno(), f"{int(limits.seconds) + 1} {limits.megabytes} {folder}\n".encode()
+                )
+            deadline = time.monotonic() + limits.seconds + _SECONDS_TO_START
+            while not Path(folder, "status").exists():
+                if time.monotonic() > deadline:
+                    return ScriptRun(-signal.SIGKILL, "Timeout: the process that watched the script is gone", 0, "")
+                if self.stopped:
+                    raise UsageError(f"{self.python} stopped; it has to be Python 3.11 or newer, with torch")
+                beat()
+                time.sleep(0.05)
+            status, cpu, release = Path(folder, "status").read_text().split()
+            return ScriptRun(int(status), Path(folder, "errors").read_text(errors="replace"), float(cpu), release)
+
+    def close(self) -> None:
+        self.server.kill()
+        self.server.communicate()
+
+
+_shared = cache(ScriptRunner)
+
+
+def own_runner() -> ScriptRunner:
+    """For this Python, started afresh if it was killed. Call it before forking workers, so that they share it."""
+    if _shared(sys.executable).stopped:
+        _shared.cache_clear()
+    return _shared(sys.executable)

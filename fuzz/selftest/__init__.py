@@ -1,0 +1,1 @@
+"""The self-test: faults planted in the running torch, which a campaign has to find."""

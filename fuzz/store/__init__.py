@@ -1,0 +1,1 @@
+"""What outlasts a run: the SQLite store of a campaign, and the baseline file."""

@@ -1,0 +1,220 @@
+"""A campaign's folder: an SQLite store of findings, sightings, corpus and statistics, held by one run at a time."""
+
+import fcntl
+import json
+import os
+import sqlite3
+import uuid
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from shapefuzz.oracles.finding import Severity
+from shapefuzz.reports.report import Report
+from shapefuzz.reports.results import STORE_FILE, Counts, Moment
+from shapefuzz.strategies.errors import UsageError
+from shapefuzz.triage.blame import Symptom
+from shapefuzz.triage.unreduced import Sighting
+
+FORMAT = 1
+_APPLICATION_ID = 0x7366757A
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE cases (digest INTEGER PRIMARY KEY);
+CREATE TABLE counts (run TEXT, key TEXT, n INTEGER NOT NULL, PRIMARY KEY (run, key));
+CREATE TABLE buckets (
+    bucket TEXT, torch TEXT, seen INTEGER NOT NULL, triaged INTEGER NOT NULL, sighting TEXT,
+    PRIMARY KEY (bucket, torch)
+);
+CREATE TABLE findings (
+    id TEXT PRIMARY KEY, report TEXT NOT NULL, first_seen TEXT NOT NULL, last_seen TEXT NOT NULL,
+    torch TEXT NOT NULL, fixed INTEGER NOT NULL
+);
+CREATE TABLE features (torch TEXT, feature TEXT, PRIMARY KEY (torch, feature)) WITHOUT ROWID;
+CREATE TABLE corpus (topic TEXT, digest INTEGER, kind TEXT NOT NULL, case_json TEXT NOT NULL, UNIQUE (topic, digest));
+CREATE TABLE timeline (cpu_seconds REAL, cases INTEGER, findings INTEGER, covered INTEGER);
+CREATE TABLE notes (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+PRAGMA application_id = {_APPLICATION_ID};
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+@dataclass
+class Bucket:
+    """`sighting` is the smallest one not yet triaged."""
+
+    seen: int = 0
+    triaged: int = 0
+    sighting: Sighting | None = None
+
+
+@dataclass(frozen=True)
+class Stored:
+    """`torch` is the release that it was last checked on, and `fixed` says that it passed there."""
+
+    report: Report
+    first_seen: str
+    last_seen: str
+    torch: str
+    fixed: bool = False
+
+
+def now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def size_of(sighting: Sighting) -> tuple[int, str]:
+    """Ties are broken by content, so the choice does not depend on which worker was faster."""
+    return len(sighting.case["steps"]), json.dumps(sighting.case)
+
+
+def _sighting(text: str) -> Sighting:
+    data = json.loads(text)
+    symptom = Symptom(**{**data["symptom"], "severity": Severity(data["symptom"]["severity"])})
+    return Sighting(symptom, tuple(data["traits"]), data["case"], tuple(data["earlier"]))
+
+
+class Store:
+    """Writes become durable at `commit`."""
+
+    def __init__(self, folder: Path, connection: sqlite3.Connection) -> None:
+        self.folder, self.sql = folder, connection
+        self.run = uuid.uuid4().hex
+
+    def commit(self) -> None:
+        self.sql.commit()
+
+    def add_case(self, digest: int) -> bool:
+        """Whether the case is new to this campaign."""
+        return self.sql.execute("INSERT OR IGNORE INTO cases VALUES (?)", (digest,)).rowcount == 1
+
+    def digests(self) -> list[int]:
+        return [digest for (digest,) in self.sql.execute("SELECT digest FROM cases")]
+
+    def add_counts(self, counts: Counts) -> None:
+        rows = [(self.run, json.dumps(key), n) for key, n in counts.items()]
+        self.sql.executemany("INSERT INTO counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET n = n + excluded.n", rows)
+
+    def absorb_counts(self, other: "Store") -> None:
+        """Counts are kept per run, so a run that both stores hold is counted once."""
+        statement = "INSERT INTO counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET n = max(n, excluded.n)"
+        self.sql.executemany(statement, other.sql.execute("SELECT run, key, n FROM counts"))
+
+    def counts(self) -> Counts:
+        rows = self.sql.execute("SELECT key, sum(n) FROM counts GROUP BY key")
+        counts = Counter({tuple(json.loads(key)): n for key, n in rows})
+        counts["cases",] = self.sql.execute("SELECT count(*) FROM cases").fetchone()[0]
+        return counts
+
+    def add_features(self, torch: str, features: Iterable[str]) -> None:
+        self.sql.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", ((torch, feature) for feature in features))
+
+    def features(self, torch: str) -> set[str]:
+        return {feature for (feature,) in self.sql.execute("SELECT feature FROM features WHERE torch = ?", (torch,))}
+
+    def add_to_corpus(self, topic: str, digest: int, kind: str, case: dict[str, Any]) -> None:
+        self.sql.execute("INSERT OR IGNORE INTO corpus VALUES (?, ?, ?, ?)", (topic, digest, kind, json.dumps(case)))
+
+    def corpus(self, topic: str) -> list[tuple[str, dict[str, Any]]]:
+        """Each case with its kind, oldest first."""
+        rows = self.sql.execute("SELECT kind, case_json FROM corpus WHERE topic = ? ORDER BY rowid", (topic,))
+        return [(kind, json.loads(text)) for kind, text in rows]
+
+    def absorb_corpus(self, other: "Store") -> None:
+        for table, places in (("features", "?, ?"), ("corpus", "?, ?, ?, ?")):
+            rows = other.sql.execute(f"SELECT * FROM {table}")
+            self.sql.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({places})", rows)
+
+    def put_bucket(self, key: str, torch: str, bucket: Bucket) -> None:
+        sighting = bucket.sighting and json.dumps(asdict(bucket.sighting))
+        row = (key, torch, bucket.seen, bucket.triaged, sighting)
+        self.sql.execute("INSERT OR REPLACE INTO buckets VALUES (?, ?, ?, ?, ?)", row)
+
+    def buckets(self) -> dict[tuple[str, str], Bucket]:
+        """By bucket and torch release."""
+        rows = self.sql.execute("SELECT bucket, torch, seen, triaged, sighting FROM buckets")
+        return {(key, torch): Bucket(seen, done, text and _sighting(text)) for key, torch, seen, done, text in rows}
+
+    def waiting(self, torch: str) -> int:
+        query = "SELECT count(*) FROM buckets WHERE torch = ? AND triaged = 0"
+        return int(self.sql.execute(query, (torch,)).fetchone()[0])
+
+    def put_finding(self, stored: Stored) -> None:
+        report = json.dumps(stored.report.to_json())
+        row = (stored.report.id, report, stored.first_seen, stored.last_seen, stored.torch, stored.fixed)
+        self.sql.execute("INSERT OR REPLACE INTO findings VALUES (?, ?, ?, ?, ?, ?)", row)
+
+    def findings(self) -> dict[str, Stored]:
+        rows = self.sql.execute("SELECT id, report, first_seen, last_seen, torch, fixed FROM findings ORDER BY id")
+        return {
+            key: Stored(Report.from_json(json.loads(report)), first, last, torch, bool(fixed))
+            for key, report, first, last, torch, fixed in rows
+        }
+
+    def add_moment(self, moment: Moment) -> None:
+        self.sql.execute("INSERT INTO timeline VALUES (:cpu_seconds, :cases, :findings, :covered)", asdict(moment))
+
+    def timeline(self) -> list[Moment]:
+        return [Moment(*row) for row in self.sql.execute("SELECT * FROM timeline ORDER BY rowid")]
+
+    def put_note(self, key: str, value: object) -> None:
+        self.sql.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (key, json.dumps(value)))
+
+    def notes(self) -> dict[str, Any]:
+        """What the last run knew about itself: its torch, seed, plugins and harness errors."""
+        return {key: json.loads(value) for key, value in self.sql.execute("SELECT key, value FROM notes")}
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    # A POSIX lock is not inherited by forks and ends with its process, so a killed run leaves none.
+    with open(folder / "campaign.lock", "a") as file:
+        try:
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            raise UsageError(f"{folder} is in use by another run; wait for it, or choose another --out") from None
+        yield
+
+
+def _check_format(path: Path, connection: sqlite3.Connection) -> bool:
+    """Whether the store has its tables yet."""
+    (application,), (version,) = (
+        connection.execute(f"PRAGMA {p}").fetchone() for p in ("application_id", "user_version")
+    )
+    if not application and not connection.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
+        return False
+    if application != _APPLICATION_ID:
+        raise UsageError(f"{path} is not a shapefuzz store")
+    if version > FORMAT:
+        raise UsageError(f"{path} has format {version}, newer than format {FORMAT}; upgrade shapefuzz to open it")
+    return True
+
+
+@contextmanager
+def open_store(folder: Path, write: bool = False) -> Iterator[Store]:
+    """With `write`, the folder is made if need be, and locked."""
+    path = folder / STORE_FILE
+    try:
+        with ExitStack() as stack:
+            if write:
+                folder.mkdir(parents=True, exist_ok=True)
+                if not path.exists() and set(os.listdir(folder)) - {"campaign.lock"}:
+                    raise UsageError(f"{folder} holds files that are not a campaign's; choose an empty or new folder")
+                stack.enter_context(_locked(folder))
+            elif not path.is_file():
+                raise UsageError(f"{folder} is not a campaign: it has no {STORE_FILE}")
+            connection = stack.enter_context(closing(sqlite3.connect(path, timeout=30)))
+            if not _check_format(path, connection):
+                connection.executescript(_SCHEMA)
+            yield Store(folder, connection)
+            connection.commit()
+    except sqlite3.Error as error:
+        raise UsageError(f"{path}: {error}; what was committed before is kept") from error
+    except OSError as error:
+        raise UsageError(f"{error.filename or folder}: {error.strerror or error}") from error

@@ -1,0 +1,50 @@
+"""From a store to Results: where each finding stands against the catalogue and the baseline."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from shapefuzz.oracles.finding import Severity
+from shapefuzz.reports.catalogue import known_bug
+from shapefuzz.reports.results import STATUSES, Entry, Results
+from shapefuzz.store.database import Store, Stored
+
+
+def entry_of(stored: Stored, use_catalogue: bool, accepted: Collection[str]) -> Entry:
+    # Looked up afresh: the catalogue may have grown since the finding was stored.
+    bug = known_bug(stored.report, stored.torch) if use_catalogue else None
+    if bug and not bug.affects(stored.torch) and stored.report.known != bug.key:
+        bug = None  # Triage names a fixed bug only after seeing the entry's own case fail.
+    report = replace(stored.report, known=bug.key if bug else None)
+    if stored.fixed:
+        status = "fixed"
+    elif report.state != "confirmed":
+        status = "flaky"
+    elif bug and bug.affects(stored.torch):
+        status = "known"
+    elif report.id in accepted:
+        status = "accepted"
+    else:
+        status = "came back" if bug else "new"
+    return Entry(report, status, stored.first_seen, stored.last_seen)
+
+
+def results_of(store: Store, accepted: Collection[str] | None = None, fail_on: Severity | None = None) -> Results:
+    """What is not given is as it was in the store's last run."""
+    notes = store.notes()
+    accepted = set(notes.get("accepted", []) if accepted is None else accepted)
+    entries = [entry_of(stored, notes.get("use_catalogue", True), accepted) for stored in store.findings().values()]
+    entries.sort(key=lambda entry: (STATUSES.index(entry.status), entry.report.severity.rank, entry.report.id))
+    return Results(
+        folder=store.folder,
+        torch=notes.get("torch", ""),
+        seed=notes.get("seed"),
+        fail_on=fail_on or Severity(notes.get("fail_on", Severity.CRASH)),
+        plugins=tuple(notes.get("plugins", [])),
+        counts=store.counts(),
+        entries=entries,
+        timeline=store.timeline(),
+        harness_errors=notes.get("harness_errors", []),
+        waiting=store.waiting(notes.get("torch", "")),
+        stale_baseline=notes.get("stale_baseline", []),
+        coverage_by_file=notes.get("coverage", {}),
+    )

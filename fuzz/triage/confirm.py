@@ -1,0 +1,95 @@
+"""Confirming a finding: its script has to fail as stated, in a fresh process that has only imported torch."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import torch
+
+from shapefuzz.process.isolation import Limits
+from shapefuzz.process.scripts import ScriptRun, ScriptRunner, own_runner
+from shapefuzz.reports.catalogue import catalogue, known_bug
+from shapefuzz.reports.report import Report, report_of
+from shapefuzz.reports.reproducer import DEATHS, reproducer
+from shapefuzz.strategies.case.codec import from_json
+from shapefuzz.strategies.model import PATHS
+from shapefuzz.triage.blame import Reduction
+
+
+def fails_as_stated(report: Report, status: int, errors: str) -> bool:
+    if report.aspect in DEATHS:
+        return "Timeout" in errors if report.aspect == "hang" else status != 0 and "Timeout" not in errors
+    stated = f"{report.aspect}: expected "
+    if report.aspect.endswith("values"):
+        return status == 1 and stated in errors
+    same_cause = not report.cause or report.cause.partition(" ")[0] in errors
+    return status == 1 and same_cause and stated in errors and f", actual {report.actual}\n" in errors
+
+
+def _naming(case: dict[str, Any], known: str) -> dict[str, Any]:
+    return {**case, "finding": {**case["finding"], "known": known}}
+
+
+def finish(
+    reduction: Reduction,
+    limits: Limits,
+    use_catalogue: bool,
+    confirmed: frozenset[str] = frozenset(),
+    spent: Callable[[float], None] = lambda seconds: None,
+    stop_early: bool = True,
+) -> Report:
+    """Reduce, look the finding up in the catalogue, write its script, and run that."""
+
+    @cache
+    def has_come_back(key: str) -> bool:
+        """Another bug can look like a fixed one, so the entry's own case has to fail again."""
+        bug = catalogue()[key]
+        case, examine = from_json(bug.case), replace(reduction.examine, oracles=(), paths=PATHS)
+        return any(bug.matches(report_of(case, finding)) for finding in examine(case).findings)
+
+    def current() -> Report:
+        report = report_of(reduction.case, reduction.finding)
+        bug = known_bug(report, torch.__version__) if use_catalogue else None
+        if not bug or not (bug.affects(torch.__version__) or has_come_back(bug.key)):
+            return report
+        return replace(report, id=bug.key, known=bug.key, case=_naming(report.case, bug.key))
+
+    # In a longer program, an earlier step may yet turn out to be the cause.
+    reduction.run(lambda: stop_early and len(reduction.case.steps) <= 2 and current().id in confirmed)
+    report = current()
+    if report.id in confirmed:
+        return report
+    script = reproducer(reduction.case, reduction.finding, report.title, reduction.examine.plugins, limits.seconds)
+    report = replace(reduction.explained(report), script=script)
+    # These only guard the machine: a script has to fail by itself, and not for a limit that plain Python lacks.
+    generous = Limits(limits.seconds + 60, 4 * limits.megabytes)
+    ran = own_runner().run(report.script, generous, reduction.examine.beat)
+    spent(ran.cpu_seconds)
+    if fails_as_stated(report, ran.status, ran.errors):
+        return replace(report, state="confirmed")
+    ending = "".join(ran.errors.strip().splitlines()[-1:])
+    return replace(report, detail=f"In a fresh process the script exits with {ran.status}. {ending}\n{report.detail}")
+
+
+_LIMITS = Limits(seconds=300, megabytes=8192)
+
+
+def run_under(python: str, reports: Sequence[Report]) -> tuple[str, list[str]]:
+    """The interpreter's torch release, and for each report: fails, passes, or error."""
+    with closing(ScriptRunner(python)) as runner:
+        release = runner.run("", _LIMITS).torch
+        return release, [_outcome(report, runner.run(report.script, _LIMITS)) for report in reports]
+
+
+def _outcome(report: Report, ran: ScriptRun) -> str:
+    if ran.status == 0:
+        return "passes"
+    return "fails" if report.aspect in DEATHS or f"{report.aspect}: expected " in ran.errors else "error"
+
+
+def change(outcomes: Sequence[str]) -> str:
+    """From the first interpreter to the last."""
+    changes = {("passes", "fails"): "new", ("fails", "passes"): "fixed", ("fails", "fails"): "still there"}
+    return "unknown" if "error" in (outcomes[0], outcomes[-1]) else changes.get((outcomes[0], outcomes[-1]), "absent")

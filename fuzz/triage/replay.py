@@ -1,0 +1,75 @@
+"""Running stored cases again."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import torch
+
+from shapefuzz.plugins import load_plugins, located
+from shapefuzz.process.executor import Examiner, Replayed, is_compiled, warm_up
+from shapefuzz.process.isolation import Limits, run_child
+from shapefuzz.reports.catalogue import catalogue, is_affected, known_bug
+from shapefuzz.reports.report import describe, report_of
+from shapefuzz.reports.results import STORE_FILE
+from shapefuzz.strategies.case.codec import case_data, load_case, read_json
+from shapefuzz.strategies.case.limits import broken_limit
+from shapefuzz.strategies.errors import UsageError
+
+_PREFLIGHT = Limits(seconds=5, megabytes=256)
+
+
+def case_files(targets: Iterable[Path]) -> Iterator[Path]:
+    for target in targets:
+        if not target.is_dir():
+            yield target
+        elif (target / STORE_FILE).exists():
+            yield from sorted(target.glob("findings/*/case.json"))
+        elif found := sorted(path for path in target.rglob("*.json") if path.name != "summary.json"):
+            yield from found
+        else:
+            raise UsageError(f"{target} holds no case files")
+
+
+def replay_file(path: Path, examiner: Examiner) -> Replayed:
+    case = load_case(path)
+    warm_up(compiled=False)
+    for message in run_child(lambda send: send(broken_limit(case) or False), _PREFLIGHT):
+        if isinstance(message, str):
+            raise UsageError(f"{path}: {message}")
+    warm_up(is_compiled(case))
+    return examiner.replay(case, case_data(path).get("finding"))
+
+
+def _expectation(path: Path, replayed: Replayed) -> bool:
+    """Whether this release is known to have the bug: from the file, or else from the catalogue."""
+    version = str(torch.__version__)
+    releases = read_json(path).get("releases")
+    if releases is not None:
+        if not isinstance(releases, dict) or {type(value) for value in releases.values()} != {bool}:
+            raise UsageError(f'{path}: releases must look like {{"2.13.0": true}}')
+        return is_affected(releases, version)
+    bug = catalogue().get(case_data(path).get("finding", {}).get("known"))
+    if bug is None and replayed.finding:
+        bug = known_bug(report_of(replayed.case, replayed.finding), version)
+    return bug is not None and bug.affects(version)
+
+
+def verdict_for_test(path: Path, plugins: list[str]) -> tuple[str, str]:
+    """pass, fail, skip or xfail, and a message. An expected failure that passes is a failure."""
+    try:
+        load_plugins(map(located, plugins))
+        replayed = replay_file(path, Examiner(limits=Limits()))
+        expected = _expectation(path, replayed)
+    except UsageError as error:
+        return "fail", str(error)
+    if replayed.status == "ERROR":
+        return "skip", replayed.reason
+    if replayed.finding is None:
+        return (
+            ("fail", f"[XPASS(strict)] listed as a bug of torch {torch.__version__}, but passes")
+            if expected
+            else ("pass", "")
+        )
+    if expected:
+        return "xfail", f"known bug of torch {torch.__version__}: {replayed.reason}"
+    return "fail", f"{replayed.reason}\n\n{describe(report_of(replayed.case, replayed.finding))}"

@@ -1,0 +1,177 @@
+"""Exceptions as plain data: what was raised, at which step, by which torch function, and whether on purpose."""
+
+import dis
+import re
+import traceback
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from shapefuzz.strategies.case.source import PROGRAM_FILE, step_at
+from shapefuzz.strategies.model import Case
+
+_TORCH = str(Path(torch.__file__).parent)
+_PATHS = (str(Path(__file__).parent / "paths"), str(Path(__file__).with_name("readers.py")))
+
+# Exceptions with which a path says that it does not take a program.
+_DECLARED = {
+    "GuardOnDataDependentSymNode": "data-dependent guard",
+    "DataDependentOutputException": "data-dependent output",
+    "DynamicOutputShapeException": "data-dependent output",
+    "UnsupportedOperatorException": "no fake kernel",
+    "UnsupportedFakeTensorException": "input cannot be made fake",
+    "ConstraintViolationError": "program constrains a dim declared dynamic",
+    "FailOnRecompileLimitHit": "recompile limit",
+    "RecompileLimitExceeded": "recompile limit",
+    "UncapturedHigherOrderOpError": "Dynamo cannot capture the region",
+    "Unsupported": "Dynamo does not support the program",
+    "UserError": "declared user error",
+    "NotImplementedError": "declared as not implemented",
+}
+_DECLARED_MESSAGES = {
+    r"Could not (guard on|extract specialized integer from) data-dependent": "data-dependent guard",
+    r"non-broadcasting semantics require": "unbacked sizes are assumed not to broadcast",
+    r"trying to get value out of a tracing tensor": "data-dependent output",
+    r"not implemented yet|(is|are) not (currently|yet) supported|currently does not support|NYI": (
+        "declared as not implemented"
+    ),
+    r"aot_autograd\(\) does not yet handle|Encountered aliased inputs that are mutated"
+    r"|is currently being used with tensor subclass": "AOTAutograd refuses this aliasing",
+    r"refers? to a single memory location": "writes to overlapping memory",
+    r"numpy\(\) is not supported|Cannot access data pointer|unhashable type: non-nested SymInt": "needs real data",
+    r"There was no fake impl registered": "no fake kernel",
+    r"guessed its\s+metadata incorrectly|__coerce_same_metadata_as_tangent__": "tangent differs from the guess",
+}
+# Errors of eager that no path without data, or without this device's kernels, could foresee.
+_UNFORESEEABLE = {
+    r"(?<!Dimension )(?<!dimension )out of (bounds|range)|Class values must|non-negative|can not be negative"
+    r"|number of ones in mask|ZeroDivision|by zero|without overflow|Number of elements of source"
+    r"|LinAlgError|math domain|overlap add min|weights sum to zero": "depends on data",
+    r"single memory location|unsupported operation: ": "depends on overlap",
+    r"not implemented for|not supported|does not support|doesn't support|nsupported|only supports?"
+    r"|not yet implemented|is not implemented|Could not run": "eager has no kernel",
+    r"allocate memory|bad_alloc": "out of memory",
+}
+# Frames that only pass an error on.
+_PLUMBING = re.compile(r"_*(check\w*|call__|fn|wrapper|inner|redispatch|\w*raise\w*|error\w*)|<\w+>")
+_SHARED = re.compile(r"/(_dynamo|_functorch|_export|export|fx|_sympy)/|/(meta_utils|_guards|_python_dispatch)\.py")
+_DTYPE = re.compile(r"(Complex)?(Half|Float|Double)|Bool|Byte|Char|Short|Int|Long")
+_FORMS = {r"^-?\d+$": "a constant", r"\*\*": "a power", r"//": "a quotient", r" [-+] ": "a sum", r"\*": "a product"}
+_OUR_MISTAKES = (NameError, ImportError, AttributeError, TypeError, KeyError)
+
+
+@dataclass(frozen=True)
+class Failure:
+    """`raised` is the type that the caller sees; `kind` and `message` are those of the root cause.
+
+    It is `general` if it comes from machinery that all ops share, and `on_data` if other data would avoid it.
+    """
+
+    raised: str
+    kind: str
+    message: str
+    site: str
+    step: str | None
+    refusal: str | None
+    frames: frozenset[str] = frozenset()
+    deliberate: bool = False
+    general: bool = False
+    on_data: bool = False
+
+    @property
+    def cause(self) -> str:
+        """The exception and where it comes from. The tracer has a handler for each form of size, so that counts."""
+        where = f"{self.kind} in {self.site}" if self.site else self.kind
+        size, untracked, _ = self.message.partition("is not tracked with proxy")
+        if not untracked:
+            return where
+        if "Tensor(" in size:
+            return f"{where} on a tensor"
+        size = size.rpartition(" (")[0]
+        function = re.search(r"[A-Za-z_]\w+(?=\()", size)
+        return f"{where} on {function[0] if function else _lookup(_FORMS, size) or 'a symbol'}"
+
+    @property
+    def gist(self) -> str:
+        """The start of the message, without what varies from one case to the next."""
+        text = re.sub(
+            r"^.*(?=is not tracked with proxy)| for <.*|(?<=recursion depth).*", "", self.message.partition("\n")[0]
+        )
+        text = re.sub(r"\(.*\)|\[.*\]|\{.*\}|<.*>|torch\.\w+|aten\.\S+|\S*\d\S*", "", text)
+        return " ".join([word for word in re.findall(r"[A-Za-z_']{2,}", text) if not _DTYPE.fullmatch(word)][:7])
+
+    @property
+    def unforeseeable(self) -> str | None:
+        return "depends on data" if self.on_data else _lookup(_UNFORESEEABLE, f"{self.kind}: {self.message}")
+
+
+def _lookup(table: dict[str, str], text: str) -> str | None:
+    return next((reason for pattern, reason in table.items() if re.search(pattern, text)), None)
+
+
+def _chain(error: BaseException) -> list[BaseException]:
+    chain = [error]
+    while len(chain) < 12:
+        last = chain[-1]
+        # Dynamo hides the cause with `from None`, but the context is still there.
+        wraps = type(last).__module__.startswith("torch._dynamo")
+        inner = getattr(last, "inner_exception", None) or last.__cause__ or (last.__context__ if wraps else None)
+        if inner is None or inner in chain:
+            break
+        chain.append(inner)
+    return chain
+
+
+def _deliberate(error: BaseException) -> bool:
+    links, link = [], error.__traceback__
+    while link:
+        links.append(link)
+        link = link.tb_next
+    own = [position for position, link in enumerate(links) if not link.tb_frame.f_code.co_filename.startswith(_TORCH)]
+    if not own:
+        return False
+    last, below = links[own[-1]], links[own[-1] + 1 :]
+    if below:
+        return below[0].tb_frame.f_code.co_name.startswith("_check")
+    return dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+
+
+def describe(error: Exception, case: Case) -> Failure:
+    """Raises the error again if it is the harness's own."""
+    chain = _chain(error)
+    root = chain[-1]
+    stacks = [[(f.f_code, line) for f, line in traceback.walk_tb(link.__traceback__)] for link in chain]
+    frames = [frame for stack in stacks for frame in stack]
+    if root is error and isinstance(error, _OUR_MISTAKES) and frames[-1][0].co_filename.startswith(_PATHS):
+        raise error
+    lines = [line for code, line in frames if code.co_filename.startswith(PROGRAM_FILE)]
+    lines += map(int, re.findall(rf'{PROGRAM_FILE} \w+>", line (\d+)', str(error)))
+    in_torch = [
+        code.co_name
+        for code, _ in frames
+        if code.co_filename.startswith(_TORCH) and "two_tensor" not in code.co_filename
+    ]
+    site = next((name for name in reversed(in_torch) if not _PLUMBING.fullmatch(name)), "")
+    if isinstance(root, RecursionError) and in_torch:
+        # Where the stack runs out depends on how deep it began.
+        counts = Counter(name for name in in_torch if not _PLUMBING.fullmatch(name))
+        site = min((name for name, count in counts.items() if count * 2 > max(counts.values())), default="")
+    # Dynamo words some failures of the fake call as "unsupported"; then the cause decides.
+    judged = [link for link in chain if link is root or "when making fake tensor call" not in str(link)]
+    declared = [_DECLARED.get(kind.__name__) for link in reversed(judged) for kind in type(link).__mro__]
+    refusal = next(filter(None, declared), None) or _lookup(_DECLARED_MESSAGES, str(root))
+    if site == "sym_ite" and isinstance(root, AssertionError):
+        refusal = "sym_ite asks for two branches of one type"
+    if "gen_alias_from_base" in in_torch:
+        # The op that is refused here is AOTAutograd's own choice, and no part of the program.
+        refusal = None
+    raised_in = next((code.co_filename for code, _ in reversed(frames) if code.co_name == site), "")
+    general = isinstance(root, RecursionError) or bool(_SHARED.search(raised_in))
+    step = step_at(case, lines[0]) if lines else None
+    message = str(root).strip()[:600]
+    return Failure(
+        type(error).__name__, type(root).__name__, message, site, step, refusal, frozenset(in_torch),
+        _deliberate(root), general,
+    )  # fmt: skip

@@ -1,0 +1,1 @@
+"""Oracles on what a run returns or raises."""

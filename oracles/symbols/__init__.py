@@ -1,0 +1,1 @@
+"""Oracles on what a trace holds: symbols, guards and cache entries."""

@@ -1,0 +1,62 @@
+"""The files in a campaign's folder."""
+
+import os
+from pathlib import Path
+
+from shapefuzz.reports.formats.junit import junit_xml
+from shapefuzz.reports.formats.markdown import issue_draft, summary_markdown
+from shapefuzz.reports.formats.page import html_page
+from shapefuzz.reports.formats.summary import summary_json
+from shapefuzz.reports.report import Report
+from shapefuzz.reports.results import Event, Finished, Found, Results
+from shapefuzz.strategies.case.codec import pretty
+
+_REPORTS = {
+    "summary.json": summary_json,
+    "junit.xml": junit_xml,
+    "summary.md": summary_markdown,
+    "report.html": html_page,
+}
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """A reader, or a run that was killed, never leaves or sees half a file."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        partial.write_text(text, encoding="utf-8", errors="replace")
+        os.replace(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_case(folder: Path, report: Report) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    write_atomically(folder / "case.json", pretty(report.case) + "\n")
+    if report.script:
+        write_atomically(folder / "repro.py", report.script)
+
+
+def write_finding(campaign: Path, report: Report) -> None:
+    folder = campaign / "findings" / report.id
+    write_case(folder, report)
+    if report.script:
+        write_atomically(folder / "issue.md", issue_draft(report))
+
+
+def write_reports(results: Results) -> None:
+    for entry in results.entries:
+        write_finding(results.folder, entry.report)
+    for name, render in _REPORTS.items():
+        write_atomically(results.folder / name, render(results))
+
+
+class Files:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def __call__(self, event: Event) -> None:
+        match event:
+            case Found(entry):
+                write_finding(self.folder, entry.report)
+            case Finished(results):
+                write_reports(results)

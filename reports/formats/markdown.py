@@ -1,0 +1,51 @@
+"""Markdown: the summary for CI, and for each finding a draft in the shape of PyTorch's PT2 bug template."""
+
+import re
+
+from shapefuzz.reports.report import Report, comparison_lines, describe, printable
+from shapefuzz.reports.results import Results
+
+MOST_SHOWN = 20
+
+
+def plain(text: str) -> str:
+    """Text that Markdown will not take for markup, HTML or a table's edge."""
+    return re.sub(r"[\\`*_\[\]<>|#&~!@$]", lambda found: f"&#{ord(found[0])};", " ".join(printable(text).split()))
+
+
+def fenced(text: str, language: str = "") -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}{language}\n{printable(text).rstrip()}\n{fence}"
+
+
+def summary_markdown(results: Results) -> str:
+    failing = results.failing
+    verdict = "harness errors" if results.harness_errors else f"{len(failing)} new" if failing else "nothing new"
+    blocks = [f"## shapefuzz: {verdict}", plain(results.headline())]
+    blocks += [fenced(error) for error in results.harness_errors[:1]]
+    for entry in failing[:MOST_SHOWN]:
+        report = entry.report
+        blocks += [f"### {entry.status} {report.severity}: {plain(report.title)}", fenced(describe(report))]
+        blocks.append(fenced(results.replay_command(report), "sh"))
+    if len(failing) > MOST_SHOWN:
+        blocks.append(f"{len(failing) - MOST_SHOWN} more are in report.html.")
+    if results.stale_baseline:
+        blocks.append("These baseline entries no longer fail: " + plain(", ".join(results.stale_baseline)))
+    return "\n\n".join(blocks) + "\n"
+
+
+def issue_draft(report: Report) -> str:
+    rows = [f"| {plain(variant)} | {plain(outcome)} |" for variant, outcome in report.paths]
+    blocks = [
+        f"# {plain(report.title)}",
+        "### 🐛 Describe the bug",
+        f"Expected {plain(report.expected)}; actual {plain(report.actual)} ({plain(report.aspect)}).",
+        "This script exits with 1 while the bug is there, and with 0 once it is fixed.",
+        fenced(report.script, "python"),
+        *(["\n".join(["| path | result |", "| --- | --- |", *rows])] if rows else []),
+        "### Error logs",
+        fenced("\n".join(comparison_lines(report))),
+        "### Versions",
+        fenced(report.environment),
+    ]
+    return "\n\n".join(blocks) + "\n"

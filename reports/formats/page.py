@@ -1,0 +1,55 @@
+"""report.html: one page that needs no network."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from shapefuzz.oracles.finding import Severity
+from shapefuzz.reports.catalogue import catalogue
+from shapefuzz.reports.formats.summary import family_rates
+from shapefuzz.reports.report import printable
+from shapefuzz.reports.results import STATUSES, Results
+from shapefuzz.strategies.model import VARIANTS
+
+WIDTH, HEIGHT, MOST_POINTS = 400, 110, 300
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    points: str
+    top: int
+    seconds: float
+
+
+def _plot(results: Results, title: str, measure: str) -> Plot:
+    moments = results.timeline[:: max(1, len(results.timeline) // MOST_POINTS)] + results.timeline[-1:]
+    series = [(0.0, 0), *((moment.cpu_seconds, getattr(moment, measure)) for moment in moments)]
+    seconds, top = max(x for x, _ in series), max(y for _, y in series)
+    points = (f"{WIDTH * x / (seconds or 1):.1f},{HEIGHT * (1 - y / (top or 1)):.1f}" for x, y in series)
+    return Plot(title, " ".join(points), top, seconds)
+
+
+def html_page(results: Results) -> str:
+    loader = FileSystemLoader(Path(__file__).parent)
+    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    reports = [entry.report for entry in results.entries]
+    page = templates.get_template("page.html").render(
+        results=results,
+        catalogue=catalogue(),
+        filters={
+            "status": [status for status in STATUSES if any(entry.status == status for entry in results.entries)],
+            "severity": [str(s) for s in Severity if any(report.severity == s for report in reports)],
+            "oracle": sorted({report.oracle for report in reports}),
+            "op": sorted({report.op for report in reports}),
+        },
+        plots=[
+            _plot(results, "Findings", "findings"),
+            _plot(results, "Coverage: arcs and behaviours reached", "covered"),
+        ],
+        paths=list(VARIANTS),
+        diverging={(report.op, report.path) for report in reports},
+        families=family_rates(results),
+    )
+    return printable(page)

@@ -1,0 +1,102 @@
+"""The terminal: a live bar where there is one, and plain lines where there is not."""
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.progress import BarColumn, TextColumn
+from rich.progress import Progress as Bar
+from rich.syntax import Syntax
+from rich.text import Text
+
+from shapefuzz.reports.catalogue import catalogue
+from shapefuzz.reports.formats.summary import family_rates
+from shapefuzz.reports.report import Report, comparison_lines, marked_program, printable
+from shapefuzz.reports.results import Entry, Event, Finished, Found, Progress, Results
+
+SECONDS_BETWEEN_LINES = 30
+_STYLES = {"new": "bold red", "came back": "bold red", "flaky": "yellow"}
+
+
+def console(stderr: bool = False) -> Console:
+    return Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=stderr)
+
+
+def heading(entry: Entry) -> Text:
+    report = entry.report
+    label = (f"{entry.status} {report.severity}", _STYLES.get(entry.status, "dim"))
+    return Text.assemble(label, " ", printable(report.title), (f"  {report.id}", "dim"))
+
+
+def print_report(out: Console, report: Report) -> None:
+    program = printable(marked_program(report))
+    if out.is_terminal:
+        code = Syntax(program, "python", theme="ansi_dark", background_color="default", word_wrap=True)
+        out.print(Padding(code, (0, 0, 0, 4)), soft_wrap=False)
+    else:
+        out.print("\n".join(f"    {line}" for line in program.split("\n")))
+    for line in comparison_lines(report):
+        out.print(f"  {printable(line)}")
+    if (bug := catalogue().get(report.known or "")) is not None:
+        out.print(f"  catalogue: {bug.title} ({bug.url or 'no report found'})")
+        if bug.at_fault:
+            out.print(f"  at fault: {bug.at_fault}")
+
+
+def print_results(out: Console, results: Results) -> None:
+    # What fails the run comes last, where a reader of the log looks first.
+    for entry in reversed(results.entries):
+        out.print()
+        out.print(heading(entry))
+        if entry.status not in ("accepted", "fixed"):
+            print_report(out, entry.report)
+            out.print(f"  replay: {results.replay_command(entry.report)}")
+    for error in results.harness_errors[:3]:
+        out.print(f"\nharness error (a bug in shapefuzz or a plugin, not in torch):\n{printable(error)}", style="red")
+    out.print()
+    for family, row in family_rates(results).items():
+        reasons = "".join(f"; {reason}: {count}" for reason, count in list(row["inconclusive"].items())[:2])
+        out.print(f"{family}: {row['verdict_rate']:.0%} of {row['cases']} cases reached a verdict{reasons}")
+    for path, row in results.table("path").items():
+        if row.get("inconclusive"):
+            out.print(f"{path}: {row['inconclusive']} of {row['ran']} runs inconclusive")
+    for stale in results.stale_baseline:
+        out.print(f"baseline: {printable(stale)} no longer fails and can be removed", style="yellow")
+    if results.coverage:
+        covered, branches = results.coverage.values()
+        out.print(f"coverage: {covered:,} of {branches:,} branches ({covered / branches:.1%})")
+    if results.waiting:
+        out.print(f"{results.waiting} sightings await triage; run again on this folder to go on.")
+    out.print(results.headline(), style="bold")
+    seed = "" if results.seed is None else f"Seed {results.seed}. "
+    out.print(f"{seed}{len(results.failing)} new at or above '{results.fail_on}'. Reports: {results.folder}")
+
+
+class Terminal:
+    def __init__(self) -> None:
+        self.out = console()
+        self.last_line = 0.0
+        # No refresh thread: the coordinator forks.
+        columns = BarColumn(), TextColumn("{task.description}")
+        self.bar = Bar(
+            *columns, console=self.out, transient=True, auto_refresh=False, redirect_stdout=False, redirect_stderr=False
+        )
+        self.task = self.bar.add_task("starting", total=1)
+
+    def __call__(self, event: Event) -> None:
+        match event:
+            case Progress(seconds, fraction, cases, findings):
+                line = f"{seconds:.0f}s, {cases:,} cases, {findings} findings"
+                if self.out.is_terminal:
+                    self.bar.start()
+                    self.bar.update(self.task, completed=fraction, description=line, refresh=True)
+                elif seconds - self.last_line >= SECONDS_BETWEEN_LINES:
+                    self.last_line = seconds
+                    self.out.print(line)
+            case Found(entry):
+                self.out.print(heading(entry))
+            case Finished(results):
+                self.close()
+                print_results(self.out, results)
+
+    def close(self) -> None:
+        if self.bar.live.is_started:
+            self.bar.stop()

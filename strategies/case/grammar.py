@@ -1,0 +1,132 @@
+"""The allow-list that the text of a step has to pass before it becomes a Step.
+
+The text is parsed, every node of the tree is checked, and the Step holds the tree printed afresh.
+"""
+
+import ast
+import re
+from collections.abc import Set
+
+from shapefuzz.strategies.case.allowed import callees, is_allowed
+from shapefuzz.strategies.case.source import REGIONS
+from shapefuzz.strategies.case.syntax import OPERATORS, SCALAR_FUNCTIONS, SIZE_QUERIES
+from shapefuzz.strategies.errors import UsageError, require_known, unknown
+from shapefuzz.strategies.model import DTYPES, Step
+
+MAX_STEP_LENGTH = 2000
+MAX_NESTING = 24
+MAX_EXPONENT = 64
+
+NAME = re.compile(r"[a-z][0-9]{1,4}")
+_STRING = re.compile(r"[\w ,.>-]{0,40}")
+_CONSTANTS = {
+    f"torch.{name}" for name in (*DTYPES, "contiguous_format", "channels_last", "channels_last_3d", "preserve_format")
+}
+ATTRIBUTES = ("T", "H", "mT", "mH", "real", "imag", "shape", "device_mesh")
+_HELPERS = (*SCALAR_FUNCTIONS, "Shard", "Replicate", "Partial")
+_CONTAINERS = (ast.List, ast.Tuple, ast.Subscript, ast.Slice, ast.IfExp, ast.BinOp, ast.UnaryOp, ast.Compare)
+
+
+def read_step(text: str, defined: Set[str]) -> Step:
+    if len(text) > MAX_STEP_LENGTH:
+        raise UsageError(f"a step has {len(text)} characters; the limit is {MAX_STEP_LENGTH}")
+    try:
+        body = ast.parse(text).body
+    except (RecursionError, MemoryError):
+        raise UsageError(f"a step nests deeper than the limit of {MAX_NESTING}") from None
+    except (SyntaxError, ValueError) as error:
+        raise UsageError(f"step {text[:60]!r} does not parse: {error.args[0]}") from None
+    region: str | None = None
+    match body:
+        case [ast.With(items=[ast.withitem(context_expr=ast.Name(id=name), optional_vars=None)], body=inner)]:
+            require_known("region", name, REGIONS)
+            region, body = name, inner
+    match body:
+        case [ast.Assign(targets=[ast.Name(id=name)], value=value)]:
+            require_new_name(name, defined)
+            _check(value, defined, depth=1)
+            return Step(name, ast.unparse(value), region)
+    raise UsageError(f"step {text[:60]!r} is not of the form `v0 = expression`")
+
+
+def require_new_name(name: str, defined: Set[str]) -> None:
+    if not NAME.fullmatch(name):
+        raise UsageError(f"{name[:40]!r} is not a name: write one letter and a number, such as x0")
+    if name in defined:
+        raise UsageError(f"{name} is defined twice")
+
+
+def _check(node: ast.AST, defined: Set[str], depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise UsageError(f"a step nests deeper than the limit of {MAX_NESTING}")
+    if isinstance(node, ast.Lambda):
+        parameters = [argument.arg for argument in node.args.args]
+        if ast.unparse(node.args) != ", ".join(parameters):
+            raise UsageError("a lambda takes plain parameters only")
+        for parameter in parameters:
+            require_new_name(parameter, defined)
+        defined, children = {*defined, *parameters}, [node.body]
+    else:
+        children = _allowed_children(node, defined)
+    for child in children:
+        _check(child, defined, depth + 1)
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow | ast.LShift):
+        _check_exponent(node.right)
+
+
+def _allowed_children(node: ast.AST, defined: Set[str]) -> list[ast.expr]:
+    match node:
+        case ast.Constant(value=str(text)) if _STRING.fullmatch(text):
+            return []
+        case ast.Constant(value=value) if value in (None, ...) or isinstance(value, int | float):
+            return []
+        case ast.Name(id=name):
+            require_known("name", name, defined)
+            return []
+        case ast.Attribute(value=ast.Name(id="torch"), attr=name):
+            require_known("constant", f"torch.{name}", _CONSTANTS)
+            return []
+        case ast.Attribute(value=owner, attr=name):
+            require_known("attribute", name, ATTRIBUTES)
+            return [owner]
+        case ast.Call(func=callee, args=args, keywords=keywords) if all(k.arg for k in keywords):
+            return [*_check_callee(callee), *args, *(keyword.value for keyword in keywords)]
+    if isinstance(node, _CONTAINERS):
+        parts = list(ast.iter_child_nodes(node))
+        if all(isinstance(part, ast.expr | ast.Load) or type(part) in OPERATORS for part in parts):
+            if isinstance(node, ast.Compare) and len(node.ops) > 1:
+                raise UsageError("a step may not chain comparisons")
+            return [part for part in parts if isinstance(part, ast.expr)]
+    raise UsageError(f"a step may not contain this {type(node).__name__}")
+
+
+def _check_callee(callee: ast.expr) -> list[ast.expr]:
+    """The part of the callee that is an expression still to be checked."""
+    attributes, root = [], callee
+    while isinstance(root, ast.Attribute):
+        attributes.append(root.attr)
+        root = root.value
+    if isinstance(root, ast.Name) and not (attributes and NAME.fullmatch(root.id)):
+        dotted = ".".join([root.id, *reversed(attributes)])
+        if dotted not in _HELPERS and not is_allowed(dotted):
+            raise unknown("op", dotted, (*_HELPERS, *callees()))
+        return []
+    if isinstance(callee, ast.Attribute):
+        if callee.attr not in SIZE_QUERIES and not is_allowed(f"torch.{callee.attr}"):
+            raise unknown("op", callee.attr, (*SIZE_QUERIES, *(name.removeprefix("torch.") for name in callees())))
+        return [callee.value]
+    match callee:
+        case ast.Call(func=ast.Attribute(value=ast.Name(id="torch"), attr="vmap")):
+            return [callee]
+    raise unknown("op", type(callee).__name__, ())
+
+
+def _check_exponent(exponent: ast.expr) -> None:
+    match exponent:
+        case ast.BinOp(op=ast.Mod(), right=ast.Constant(value=int(modulus))) if modulus <= MAX_EXPONENT:
+            return
+    for node in ast.walk(exponent):
+        tower = isinstance(node, ast.Pow | ast.LShift)
+        value = node.value if isinstance(node, ast.Constant) else 0
+        if tower or (isinstance(value, int | float) and value > MAX_EXPONENT):
+            raise UsageError(f"an exponent or shift may hold no power, shift or literal above {MAX_EXPONENT}")

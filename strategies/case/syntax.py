@@ -1,0 +1,116 @@
+"""Questions about the code of steps: which op, which names, what depends on what."""
+
+import ast
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
+
+from shapefuzz.strategies.model import Step
+
+OPERATORS: dict[type[ast.AST], str] = {
+    ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**",
+    ast.LShift: "<<", ast.RShift: ">>", ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^",
+    ast.USub: "neg", ast.Eq: "==",
+    ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=",
+}  # fmt: skip
+SCALAR_FUNCTIONS = (
+    "min", "max", "abs", "round", "int", "float", "math.floor", "math.ceil", "math.trunc", "torch.sym_min",
+    "torch.sym_max", "torch.sym_float", "torch.sym_int", "torch.sym_not", "torch.sym_ite", "torch._check",
+    "torch.sym_sum", "math.sqrt", "math.log2",
+)  # fmt: skip
+SIZE_QUERIES = ("size", "numel", "stride", "storage_offset", "dim")
+_NAMESPACES = ("linalg", "fft", "special", "masked", "windows")
+
+
+def parse(code: str) -> ast.expr:
+    return ast.parse(code, mode="eval").body
+
+
+def _name_of(node: ast.expr) -> str:
+    match node:
+        case ast.Call(func=callee) if is_scalar_call(node):
+            return ast.unparse(callee).rpartition(".")[2]
+        case ast.Call(func=callee):
+            return _name_of(callee)
+        case ast.Attribute(value=ast.Attribute(value=ast.Attribute(value=ast.Attribute(attr="ops")), attr=op)):
+            return op
+        case ast.Attribute(value=ast.Attribute(attr=space), attr=name) if space in _NAMESPACES:
+            return f"{space}.{name}"
+        case ast.Attribute(attr=name) | ast.Name(id=name):
+            return name
+        case ast.Subscript():
+            return "getitem"
+        case ast.IfExp():
+            return "if"
+        case ast.BinOp(op=operator) | ast.UnaryOp(op=operator) | ast.Compare(ops=[operator]):
+            return OPERATORS[type(operator)]
+    return "constant"
+
+
+def is_scalar_call(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and ast.unparse(node.func) in SCALAR_FUNCTIONS
+
+
+@lru_cache(4096)
+def op_name(code: str) -> str:
+    """The outermost op: `x.sum()` and `torch.sum(x)` are both `sum`; `torch.masked.sum(x)` is `masked.sum`."""
+    return _name_of(parse(code))
+
+
+@lru_cache(4096)
+def is_arithmetic(code: str) -> bool:
+    node = parse(code)
+    calls = [call for call in ast.walk(node) if isinstance(call, ast.Call)]
+    if not all(is_scalar_call(call) or _name_of(call) in SIZE_QUERIES for call in calls):
+        return False
+    return isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare | ast.IfExp | ast.Call)
+
+
+@lru_cache(4096)
+def operators_in(code: str) -> frozenset[str]:
+    """The arithmetic that the code does, negative literals aside."""
+    found = set()
+    for node in ast.walk(parse(code)):
+        if isinstance(node, ast.UnaryOp) and isinstance(node.operand, ast.Constant):
+            continue
+        if isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare | ast.IfExp) or is_scalar_call(node):
+            assert isinstance(node, ast.expr)
+            found.add(_name_of(node))
+    return frozenset(found)
+
+
+def divisors_in(code: str) -> list[str]:
+    divisions = (node for node in ast.walk(parse(code)) if isinstance(node, ast.BinOp))
+    return [ast.unparse(node.right) for node in divisions if isinstance(node.op, ast.Mod | ast.FloorDiv)]
+
+
+@lru_cache(4096)
+def names_in(code: str) -> frozenset[str]:
+    return frozenset(node.id for node in ast.walk(parse(code)) if isinstance(node, ast.Name))
+
+
+def mutates(code: str) -> bool:
+    return op_name(code).endswith("_") or "out=" in code
+
+
+def ancestors(steps: Iterable[Step], names: Iterable[str]) -> set[str]:
+    """`names` and every name that they are computed from."""
+    needed = set(names)
+    for step in reversed(list(steps)):
+        if step.name in needed:
+            needed |= names_in(step.code)
+    return needed
+
+
+def rewrite(code: str, change: Callable[[ast.expr], ast.expr | None]) -> str:
+    """The code with each node replaced by `change(node)`, where that is not None."""
+
+    class Rewriter(ast.NodeTransformer):
+        def visit(self, node: ast.AST) -> ast.AST:
+            changed = change(node) if isinstance(node, ast.expr) else None
+            return changed or self.generic_visit(node)
+
+    return ast.unparse(Rewriter().visit(parse(code)))
+
+
+def renamed(code: str, names: Mapping[str, str]) -> str:
+    return rewrite(code, lambda n: parse(names[n.id]) if isinstance(n, ast.Name) and n.id in names else None)

@@ -1,0 +1,193 @@
+"""A case under construction. Each step runs on real tensors as it is added, so programs are valid."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from random import Random
+from typing import Any
+
+import torch
+
+from shapefuzz.strategies.case.source import REFUSALS, REGIONS, build_inputs, namespace
+from shapefuzz.strategies.case.syntax import ancestors, renamed
+from shapefuzz.strategies.draw import chance, weighted
+from shapefuzz.strategies.generate.probes import free_sizes
+from shapefuzz.strategies.input_kinds.layout import contiguous, laid_out
+from shapefuzz.strategies.model import DTYPES, RAMP, Argument, Case, Input, Scalar, Step
+
+MAX_ELEMENTS = 6000
+MAX_SCALAR = 1 << 40
+
+DTYPE_WEIGHTS = {
+    "float32": 50, "int64": 12, "float64": 7, "bool": 6, "complex64": 6, "int32": 5, "float16": 4,
+    "bfloat16": 3, "uint8": 3, "int8": 1, "complex128": 1,
+}  # fmt: skip
+FLOAT_WEIGHTS = {name: weight for name, weight in DTYPE_WEIGHTS.items() if "float" in name}
+RANK_WEIGHTS = {1: 18, 2: 34, 3: 24, 4: 15, 5: 4, 0: 5}
+SIZE_WEIGHTS = {2: 20, 3: 20, 4: 16, 5: 11, 6: 9, 1: 11, 7: 4, 8: 4, 9: 2, 12: 2, 17: 1}
+
+
+class Unfit(Exception):
+    """The step being drawn does not fit the values at hand."""
+
+
+class EagerRefused(Unfit):
+    """Eager raised on the step being drawn."""
+
+    def __init__(self, step: Step) -> None:
+        self.step = step
+
+
+@dataclass(frozen=True)
+class Value:
+    code: str
+    real: Any
+    paused: bool = False
+
+
+@dataclass(frozen=True)
+class Style:
+    """What the inputs of one case have in common.
+
+    At most `symbolic_sizes` distinct sizes are symbolic. A trace costs about twice as much for each further one.
+    """
+
+    dim_kinds: tuple[str, ...] = ("dynamic",)
+    empty: bool = False
+    gradients: bool = False
+    plain_layouts: bool = False
+    max_rank: int = 5
+    symbolic_sizes: int | None = None
+    dress: Callable[[Random, Input], Input] = lambda rng, spec: spec
+
+
+def draw_size(rng: Random, style: Style) -> int:
+    return 0 if style.empty and chance(rng, 30) else weighted(rng, SIZE_WEIGHTS)
+
+
+def draw_sizes(rng: Random, style: Style, rank: int | None = None) -> list[int]:
+    rank = min(weighted(rng, RANK_WEIGHTS), style.max_rank) if rank is None else rank
+    sizes = [draw_size(rng, style) for _ in range(rank)]
+    return [min(size, 5) for size in sizes] if rank > 3 else sizes
+
+
+def draw_input(
+    rng: Random, style: Style, name: str, sizes: list[int], dtype: str, values: tuple[float, ...] = RAMP
+) -> Input:
+    dims = tuple(rng.choice(style.dim_kinds) for _ in sizes)
+    spec = Input(name, tuple(sizes), contiguous(sizes), dims, dtype=dtype, values=values)
+    if not style.plain_layouts:
+        spec = replace(laid_out(rng, spec), view="strided" if chance(rng, 8) else None)
+    return style.dress(rng, replace(spec, requires_grad=style.gradients and "float" in dtype))
+
+
+def dtype_name(tensor: torch.Tensor) -> str:
+    return str(tensor.dtype).removeprefix("torch.")
+
+
+@dataclass
+class Draft:
+    """`announce` hears of each step before it runs, so that a crash while drawing still leaves a case."""
+
+    rng: Random
+    style: Style
+    announce: Callable[[Case], None] | None = None
+    inputs: list[Argument] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    values: list[Value] = field(default_factory=list)
+    region: str | None = None
+    scope: dict[str, Any] = field(default_factory=namespace)
+
+    @property
+    def tensors(self) -> list[Value]:
+        # A tensor made while tracing is paused would be a constant outside the region.
+        inside = self.region == "paused"
+        return [v for v in self.values if isinstance(v.real, torch.Tensor) and (inside or not v.paused)]
+
+    @property
+    def ints(self) -> list[Value]:
+        return [value for value in self.values if type(value.real) is int]
+
+    def evaluate(self, code: str) -> Any:
+        return eval(code, self.scope)
+
+    def add_input(self, sizes: list[int], dtype: str, values: tuple[float, ...] = RAMP) -> Value:
+        if math.prod(sizes) > MAX_ELEMENTS:
+            raise Unfit
+        spec = draw_input(self.rng, self.style, f"x{len(self.inputs)}", sizes, dtype, values)
+        return self.add_argument(self._with_few_symbols(spec))
+
+    def _with_few_symbols(self, spec: Input) -> Input:
+        """It goes by value, since a static dim would pin a symbolic one that has to equal it."""
+        if self.style.symbolic_sizes is None:
+            return spec
+        drawn = (*free_sizes(tuple(self.inputs)), *self.rng.sample(spec.sizes, len(spec.sizes)))
+        kept = [0, 1, *[size for size in dict.fromkeys(drawn) if size > 1][: self.style.symbolic_sizes]]
+        kinds = zip(spec.sizes, spec.dims, strict=True)
+        return replace(spec, dims=tuple(kind if size in kept else "static" for size, kind in kinds))
+
+    def add_scalar(self, value: int) -> Value:
+        return self.add_argument(Scalar(f"n{len(self.inputs)}", value))
+
+    def add_argument(self, spec: Argument) -> Value:
+        try:
+            (real,) = build_inputs((spec,))
+        except REFUSALS as error:
+            raise Unfit from error
+        self.inputs.append(spec)
+        self.scope[spec.name] = real
+        self.values.append(Value(spec.name, real))
+        return self.values[-1]
+
+    def add_step(self, code: str, region: str | None = None) -> Value:
+        step = Step(f"v{len(self.steps)}", renamed(code, {}), region or self.region)
+        if self.announce:
+            self.announce(Case(tuple(self.inputs), (*self.steps, step), ()))
+        context = f"with {REGIONS[step.region]}: " if step.region else ""
+        program = compile(f"{context}{step.name} = {step.code}", "<draft>", "exec")
+        try:
+            exec(program, self.scope)
+        except Exception as error:
+            raise EagerRefused(step) from error
+        result = Value(step.name, self.scope[step.name], paused=step.region == "paused")
+        parts = list(_parts(result))
+        if len(parts) > 12 or not all(_is_modest(part.real) for part in parts):
+            raise Unfit
+        self.steps.append(step)
+        self.values.extend(parts)
+        return result
+
+    def attempt(self, draw: Callable[[], object], keep_invalid: bool = False) -> bool:
+        """Run `draw`, and take back what it added if it does not fit. An invalid step may be kept."""
+        marks = len(self.inputs), len(self.steps), len(self.values)
+        try:
+            draw()
+        except Unfit as unfit:
+            if keep_invalid and isinstance(unfit, EagerRefused):
+                self.steps.append(unfit.step)
+                return True
+            del self.inputs[marks[0] :], self.steps[marks[1] :], self.values[marks[2] :]
+            return False
+        return True
+
+    def finish(self) -> Case:
+        if not self.steps:
+            self.steps.append(Step("v0", f"{self.inputs[0].name}.dim()"))
+        used = ancestors(self.steps, (step.name for step in self.steps))
+        outputs = tuple(s.name for s in self.steps if s.returnable)
+        return Case(tuple(spec for spec in self.inputs if spec.name in used), tuple(self.steps), outputs)
+
+
+def _parts(value: Value) -> Iterator[Value]:
+    if isinstance(value.real, tuple | list):
+        for position, item in enumerate(value.real):
+            yield Value(f"{value.code}[{position}]", item, value.paused)
+    else:
+        yield value
+
+
+def _is_modest(real: Any) -> bool:
+    if isinstance(real, torch.Tensor):
+        dense = real.layout in (torch.strided, torch.jagged) and dtype_name(real) in DTYPES
+        return dense and real.dim() <= 6 and real.numel() <= MAX_ELEMENTS
+    return real is None or (isinstance(real, int | float) and abs(real) < MAX_SCALAR)

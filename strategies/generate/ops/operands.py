@@ -1,0 +1,320 @@
+"""Fills the placeholders of an op template with arguments that are likely to fit."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+from shapefuzz.strategies.draw import chance, weighted
+from shapefuzz.strategies.generate.builder import (
+    DTYPE_WEIGHTS,
+    FLOAT_WEIGHTS,
+    Draft,
+    Unfit,
+    Value,
+    draw_size,
+    draw_sizes,
+    dtype_name,
+)
+from shapefuzz.strategies.generate.ops import arithmetic
+from shapefuzz.strategies.input_kinds.subclass import PLACEMENTS
+from shapefuzz.strategies.model import RAMP
+
+PLACEHOLDER = re.compile(r"\{(\w+)(?::([^{}]*))?\}")
+MAX_INPUTS = 6
+
+
+class Size(NamedTuple):
+    value: int
+    code: str
+
+
+def literal(value: int) -> Size:
+    return Size(value, str(value))
+
+
+def listed(items: list[str] | list[int]) -> str:
+    return f"[{', '.join(map(str, items))}]"
+
+
+class Operands:
+    """The draws for one step. `x` is the tensor that the op is about; the rest are made to suit it."""
+
+    def __init__(self, draft: Draft, template: str, sloppy: bool = False) -> None:
+        self.draft, self.rng, self.template, self.sloppy = draft, draft.rng, template, sloppy
+        self.letters: dict[str, Size] = {}
+        self.batch: list[Size] = []
+        subjects = [found for found in PLACEHOLDER.findall(template) if found[0] in ("x", "float")]
+        kind, pattern = subjects[0] if subjects else ("x", "")
+        tokens = pattern.split(",") if pattern else ["..."]
+        self.x = self._choose_subject(tokens, floats=kind == "float")
+        # The ragged size of a jagged tensor is no int; 1 broadcasts against it.
+        self.sizes = [
+            Size(size, f"{self.x.code}.size({dim})") if type(size) is int else literal(1)
+            for dim, size in enumerate(self.x.real.shape)
+        ]
+        self.rank = len(self.sizes)
+        self._bind(tokens)
+
+    def fill(self) -> str:
+        return PLACEHOLDER.sub(lambda found: str(FILLERS[found[1]](self, found[2] or "")), self.template)
+
+    def _choose_subject(self, tokens: list[str], floats: bool) -> Value:
+        def fits(value: Value) -> bool:
+            spread = _spread(tokens, value.real.dim())
+            sized = spread is not None and all(
+                not token.isdigit() or int(token) == size for token, size in zip(spread, value.real.shape, strict=True)
+            )
+            return sized and (not floats or value.real.is_floating_point())
+
+        fitting = [value for value in self.draft.tensors if fits(value)]
+        if fitting and (len(self.draft.inputs) >= MAX_INPUTS or not chance(self.rng, 6)):
+            return self.rng.choice(fitting) if chance(self.rng, 45) else fitting[-1]
+        if len(self.draft.inputs) >= MAX_INPUTS:
+            raise Unfit
+        if tokens == ["..."]:
+            sizes = draw_sizes(self.rng, self.draft.style)
+        else:
+            rank = len(tokens) - (self.rng.randint(0, 1) if "..." in tokens else 0)
+            drawn = zip(_spread(tokens, rank) or [], draw_sizes(self.rng, self.draft.style, rank), strict=True)
+            letters: dict[str, int] = {}
+            sizes = [int(t) if t.isdigit() else n if t == "..." else letters.setdefault(t, n) for t, n in drawn]
+        return self.draft.add_input(sizes, weighted(self.rng, FLOAT_WEIGHTS if floats else DTYPE_WEIGHTS))
+
+    def _bind(self, tokens: list[str]) -> None:
+        for token, size in zip(_spread(tokens, self.rank) or [], self.sizes, strict=False):
+            if token == "...":
+                self.batch.append(size)
+            else:
+                self.letters[token] = size
+
+    def signed(self, dim: int, rank: int) -> int:
+        return dim - rank if chance(self.rng, 30) else dim
+
+    @cached_property
+    def dim(self) -> int:
+        return self.rng.randrange(max(self.rank, 1))
+
+    @property
+    def along(self) -> Size:
+        return self.sizes[self.dim] if self.rank else literal(1)
+
+    def other_dim(self) -> int:
+        others = [dim for dim in range(self.rank) if dim != self.dim] or [0]
+        return self.signed(self.rng.choice(others), max(self.rank, 1))
+
+    def some_dims(self, count: int) -> str:
+        return listed([self.signed(dim, self.rank) for dim in self.rng.sample(range(self.rank), count)])
+
+    def letter(self, token: str) -> Size:
+        """A capital stands for a small size, such as a kernel's."""
+        if token.isdigit():
+            return literal(int(token))
+        if token not in self.letters:
+            size = self.rng.randint(1, 3) if token.isupper() else min(draw_size(self.rng, self.draft.style), 6)
+            self.letters[token] = literal(size)
+        return self.letters[token]
+
+    def shape_for(self, pattern: str) -> list[Size]:
+        shape: list[Size] = []
+        for token in filter(None, pattern.split(",")):
+            before, after = self.sizes[: self.dim], self.sizes[self.dim + 1 :]
+            if token == "...":
+                shape += self.batch
+            elif token == "*":
+                shape += self.sizes
+            elif token == "~":
+                kept = self.sizes[self.rng.randint(0, self.rank) if chance(self.rng, 30) else 0 :]
+                shape += [literal(1) if chance(self.rng, 15) else size for size in kept]
+            elif token == "-":
+                shape += before + after
+            elif token in ("@", "^"):
+                free = literal(draw_size(self.rng, self.draft.style)) if token == "@" else self.letter("i")
+                shape += [*before, free, *after] if self.rank else []
+            else:
+                shape.append(self.letter(token))
+        if self.sloppy and shape and chance(self.rng, 40):
+            dim = self.rng.randrange(len(shape))
+            shape[dim] = literal(shape[dim].value + 1)
+        return shape
+
+    def tensor(self, pattern: str, dtype: str | None = None, values: tuple[float, ...] = RAMP) -> str:
+        shape = self.shape_for(pattern)
+        sizes = [size.value for size in shape]
+        if dtype is None:
+            mixed = chance(self.rng, 40 if self.sloppy else 10)
+            dtype = weighted(self.rng, DTYPE_WEIGHTS) if mixed else dtype_name(self.x.real)
+        if values == RAMP:
+            alike = [v for v in self.draft.tensors if list(v.real.shape) == sizes and dtype_name(v.real) == dtype]
+            if alike and chance(self.rng, 35):
+                return self.rng.choice(alike).code
+        if len(self.draft.inputs) < MAX_INPUTS and not chance(self.rng, 20):
+            return self.draft.add_input(sizes, dtype, values).code
+        maker = "new_ones" if values == RAMP else "new_zeros"
+        option = "" if dtype == dtype_name(self.x.real) else f", dtype=torch.{dtype}"
+        return self.draft.add_step(f"{self.x.code}.{maker}({listed([s.code for s in shape])}{option})").code
+
+    def index(self, pattern: str) -> str:
+        # Low indices stay in range at the smaller sizes that probes try.
+        smallest = min((size.value for size in self.sizes), default=1)
+        return self.tensor(pattern, "int64", (0, 1, 1, 0, 1) if smallest > 1 else (0,))
+
+    def int_between(self, low: int, high: int) -> str:
+        """A size expression whose value is in the range, or else a literal."""
+        for _ in range(0 if chance(self.rng, 25) else 4):
+            form = self.rng.choice(("{}", "{}", "{}", "{} - 1", "{} + 1", "{} // 2", "2 * {}", "-{}", "1 - {}"))
+            code = form.format(self.along.code if chance(self.rng, 35) else arithmetic.size_atom(self.draft))
+            if low <= self.draft.evaluate(code) <= high:
+                return code
+        return str(self.rng.randint(low, max(low, high)))
+
+    def count(self) -> str:
+        return self.int_between(0 if self.draft.style.empty else 1, 12)
+
+    def reshape(self) -> str:
+        codes = [size.code for size in self.sizes]
+        match weighted(self.rng, {"merge": 5, "split": 4, "unit": 2, "shuffle": 2, "flat": 1}):
+            case "merge" if self.rank >= 2:
+                dim = self.rng.randrange(self.rank - 1)
+                codes[dim : dim + 2] = [f"{codes[dim]} * {codes[dim + 1]}"]
+            case "split" if self.rank:
+                codes[self.dim : self.dim + 1] = self.factors()
+            case "unit":
+                codes.insert(self.rng.randint(0, self.rank), "1")
+            case "shuffle":
+                codes = self.rng.sample(codes, self.rank)
+            case _:
+                codes = [f"{self.x.code}.numel()"]
+        if codes and chance(self.rng, 35):
+            codes[self.rng.randrange(len(codes))] = "-1"
+        return listed(codes)
+
+    def factors(self) -> list[str]:
+        factor = self.rng.choice([n for n in (2, 3, 4) if self.along.value % n == 0] or [1])
+        return self.rng.sample([str(factor), f"{self.along.code} // {factor}"], 2)
+
+    def expansion(self) -> str:
+        kept = [self.count() if size.value == 1 else self.rng.choice((size.code, "-1")) for size in self.sizes]
+        return listed([self.count() for _ in range(self.rng.randint(0, 1))] + kept)
+
+    def subscript(self) -> str:
+        def bound(size: int) -> str:
+            return self.int_between(-size - 2, size + 2) if chance(self.rng, 55) else ""
+
+        parts = []
+        for size in self.sizes[: self.rng.randint(1, 3)]:
+            kind = weighted(self.rng, {"slice": 6, "all": 2, "int": 2, "new": 1})
+            if kind == "slice":
+                parts.append(f"{bound(size.value)}:{bound(size.value)}:{self.rng.choice(('', '', '2', '3'))}")
+            elif kind == "int":
+                parts.append(self.int_between(-size.value, size.value - 1))
+            else:
+                parts.append(":" if kind == "all" else "None, :")
+        return ", ".join(parts) or "None"
+
+    def parts(self) -> str:
+        first = self.int_between(0, self.along.value)
+        return f"[{first}, {self.along.code} - ({first})]"
+
+    def number(self) -> str:
+        return self.count() if chance(self.rng, 40) else self.rng.choice(("2", "1.5", "-1", "True", "0"))
+
+    def item(self) -> str:
+        ints = {value.code for value in self.draft.ints}
+        items = [step.name for step in self.draft.steps if step.code.endswith(".item()") and step.name in ints]
+        if items and chance(self.rng, 60):
+            return self.rng.choice(items)
+        name = self.new_item("int64", self.rng.randint(1, 6))
+        for check in self.rng.sample([f"{name} >= 0", f"{name} <= {self.along.code}"], self.rng.randint(0, 2)):
+            self.draft.add_step(f"torch._check({check})")
+        return name
+
+    def new_item(self, dtype: str, value: float) -> str:
+        # Dynamo guards on the value of a 0-d input, so only that of a 1-d one is unbacked there.
+        holder = self.draft.add_input([] if chance(self.rng, 25) else [1], dtype, (value,))
+        return self.draft.add_step(f"{holder.code}.item()").code
+
+    def item_and_equality(self) -> tuple[str, str]:
+        size = self.count()
+        name = self.new_item("int64", self.draft.evaluate(size))
+        return name, " == ".join(self.rng.sample([name, size], 2))
+
+    def checked_item(self) -> str:
+        name, equality = self.item_and_equality()
+        self.draft.add_step(f"torch._check({equality})")
+        return name
+
+    def placements(self) -> str:
+        if not hasattr(self.x.real, "device_mesh"):
+            raise Unfit
+        return listed([self.rng.choice(PLACEMENTS[:3]) for _ in range(self.x.real.device_mesh.ndim)])
+
+    def step(self, call: str) -> str:
+        return self.draft.add_step(self.x.code + call).code
+
+
+def _spread(tokens: list[str], rank: int) -> list[str] | None:
+    """One token per dim, with `...` repeated as needed; None if the rank does not fit."""
+    if "..." not in tokens:
+        return tokens if len(tokens) == rank else None
+    at, spare = tokens.index("..."), rank - len(tokens) + 1
+    return tokens[:at] + ["..."] * spare + tokens[at + 1 :] if spare >= 0 else None
+
+
+def _memory_format(o: Operands) -> str:
+    last = {4: ["channels_last"] * 2, 5: ["channels_last_3d"] * 2}.get(o.rank, [])
+    return "torch." + o.rng.choice(["contiguous_format", "preserve_format", *last])
+
+
+def _offsets(o: Operands, letter: str) -> str:
+    rows = o.letter(letter).value
+    return o.draft.add_input([4], "int64", (0, rows // 3, math.ceil(rows / 2), rows)).code
+
+
+FILLERS: dict[str, Callable[[Operands, str], object]] = {
+    "x": lambda o, _: o.x.code,
+    "float": lambda o, _: o.x.code,
+    "clone": lambda o, _: o.step(".clone()"),
+    "out": lambda o, _: o.step(".new_zeros([0])"),
+    "local": lambda o, _: o.step(".to_local()"),
+    "tensor": lambda o, shape: o.tensor(shape),
+    "optional": lambda o, shape: o.tensor(shape) if chance(o.rng, 50) else None,
+    "mask": lambda o, shape: o.tensor(shape, "bool", (1, 0, 1, 1, 0)),
+    "index": lambda o, shape: o.index(shape),
+    "counts": lambda o, shape: o.tensor(shape, "int64", tuple(o.rng.sample((2, 0, 3, 1, 5), 3))),
+    "offsets": _offsets,
+    "dim": lambda o, _: o.signed(o.dim, max(o.rank, 1)),
+    "optional_dim": lambda o, _: o.signed(o.dim, max(o.rank, 1)) if chance(o.rng, 75) else None,
+    "other_dim": lambda o, _: o.other_dim(),
+    "new_dim": lambda o, _: o.rng.randint(-o.rank - 1, o.rank),
+    "dims": lambda o, _: o.some_dims(0 if chance(o.rng, 12) else o.rng.randint(min(1, o.rank), o.rank)),
+    "permutation": lambda o, _: o.some_dims(o.rank),
+    "size": lambda o, letter: o.letter(letter).code,
+    "count": lambda o, _: o.count(),
+    "position": lambda o, _: o.int_between(-o.along.value, o.along.value - 1),
+    "length": lambda o, _: o.int_between(min(1, o.along.value), o.along.value),
+    "item": lambda o, _: o.item(),
+    "float_item": lambda o, _: o.new_item("float32", 1.5),
+    "bool_item": lambda o, _: o.new_item("bool", 1),
+    "equality": lambda o, _: o.item_and_equality()[1],
+    "checked_item": lambda o, _: o.checked_item(),
+    "shape": lambda o, _: listed([o.count() for _ in range(o.rng.randint(1, 3))]),
+    "reshape": lambda o, _: o.reshape(),
+    "factors": lambda o, _: listed(o.factors()),
+    "expansion": lambda o, _: o.expansion(),
+    "repeats": lambda o, _: listed([o.int_between(1, 3) for _ in range(o.rank + o.rng.randint(0, 1))]),
+    "parts": lambda o, _: o.parts(),
+    "padding": lambda o, _: listed([o.int_between(-1, 3) for _ in range(2 * o.rng.randint(1, 2))]),
+    "subscript": lambda o, _: o.subscript(),
+    "number": lambda o, _: o.number(),
+    "condition": lambda o, _: arithmetic.expression(o.draft, arithmetic.CONDITION_FORMS, 1),
+    "placements": lambda o, _: o.placements(),
+    "dtype": lambda o, _: "torch." + o.rng.choice(list(DTYPE_WEIGHTS)),
+    "format": lambda o, _: _memory_format(o),
+    "bool": lambda o, _: chance(o.rng, 50),
+    "int": lambda o, bounds: o.rng.randint(*map(int, bounds.split(","))),
+    "one": lambda o, choices: o.rng.choice(choices.split("|")),
+}

@@ -1,0 +1,114 @@
+"""Writes the samples of torch's OpInfo database to a file, as source text and plain data.
+
+Run it as a process of its own: importing the database freezes `torch.backends` flags.
+"""
+
+import json
+import math
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from random import Random
+from threading import Thread
+from typing import Any
+
+import torch
+
+from shapefuzz.strategies.case.allowed import is_allowed
+from shapefuzz.strategies.case.grammar import ATTRIBUTES, read_step
+from shapefuzz.strategies.generate.builder import MAX_ELEMENTS, dtype_name
+from shapefuzz.strategies.model import DTYPES
+
+SAMPLES_READ, SAMPLES_KEPT, MOST_VALUES = 60, 10, 128
+
+
+def _source(value: Any, tensors: list[torch.Tensor]) -> str:
+    """Tensors become `t0`, `t1`, ... Raises ValueError for what a case cannot hold."""
+    if isinstance(value, torch.Tensor):
+        if value.layout != torch.strided or dtype_name(value) not in DTYPES or value.numel() > MAX_ELEMENTS:
+            raise ValueError(value.shape)
+        tensors.append(value)
+        return f"t{len(tensors) - 1}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(_source(item, tensors) for item in value)}]"
+    if isinstance(value, float) and math.isinf(value):
+        return "1e309" if value > 0 else "-1e309"
+    return repr(round(value, 6) if isinstance(value, float) else value)
+
+
+def _code(name: str, sample: Any, tensors: list[torch.Tensor]) -> str:
+    first, *rest = (_source(value, tensors) for value in (sample.input, *sample.args))
+    ignored = ("device", "requires_grad", "layout", "pin_memory")
+    rest += [f"{key}={_source(value, tensors)}" for key, value in sample.kwargs.items() if key not in ignored]
+    if name in ("T", "H", "mT", "mH"):
+        return f"{first}.{name}"
+    if name == "einsum":
+        return f"torch.einsum({rest[0]}, {first})"
+    if name.endswith(("polygamma", "functional.embedding")):
+        first, rest[0] = rest[0], first
+    if name == "where":
+        return f"torch.where({rest[0]}, {first}, {rest[1]})"
+    if "." not in name and not callable(getattr(torch, name, None)):
+        return f"{first}.{name}({', '.join(rest)})"
+    return f"torch.{name}({', '.join([first, *rest])})".replace("torch.nn.functional.", "F.")
+
+
+def _described(tensor: torch.Tensor) -> dict[str, Any]:
+    values = tensor.detach().real.flatten()[:MOST_VALUES].double().nan_to_num(0, 9, -9).clamp(-1e6, 1e6).tolist()
+    exact = [round(value, 2) if tensor.is_floating_point() else int(value) for value in values]
+    return {"sizes": list(tensor.shape), "dtype": dtype_name(tensor), "values": exact or [0]}
+
+
+def _usable(name: str, sample: Any) -> dict[str, Any] | None:
+    """The sample, if a case file may hold it, eager takes it, and it writes to its inputs only by its name."""
+    tensors: list[torch.Tensor] = []
+    try:
+        code = _code(name, sample, tensors)
+        scope = {f"t{position}": tensor.detach().clone() for position, tensor in enumerate(tensors)}
+        eval(code, {"torch": torch, "F": torch.nn.functional}, scope)
+        code = read_step(f"v0 = {code}", scope.keys()).code
+    except Exception:
+        return None
+    pairs = zip(scope.values(), tensors, strict=True)
+    if not name.endswith("_") and any(now._version or not now.allclose(was, 0, 0, True) for now, was in pairs):
+        return None
+    return {"code": code, "tensors": [_described(tensor) for tensor in tensors]} if len(tensors) <= 8 else None
+
+
+def _samples(info: Any) -> Iterator[dict[str, Any]]:
+    supported = info.supported_dtypes("cpu")
+    dtype = next((dtype for dtype in (torch.float32, torch.int64, torch.complex64) if dtype in supported), None)
+    allowed = info.name in ATTRIBUTES or is_allowed(f"torch.{info.name}".replace("torch.nn.functional.", "F."))
+    if dtype is None or not allowed:
+        return
+    try:
+        samples = list(islice(info.sample_inputs("cpu", dtype, set_seed=False), SAMPLES_READ))
+    except Exception:  # Some need a GPU or SciPy.
+        return
+    Random(0).shuffle(samples)
+    yield from islice(filter(None, (_usable(info.name, sample) for sample in samples)), SAMPLES_KEPT)
+
+
+def harvest() -> dict[str, list[dict[str, Any]]]:
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    found: dict[str, list[dict[str, Any]]] = {}
+    for info in op_db:
+        torch.default_generator.manual_seed(0)
+        for sample in _samples(info):
+            found.setdefault(info.name, []).append(sample)
+    return found
+
+
+if __name__ == "__main__":
+    # Standard input is a pipe that only the parent holds, so it ends when the parent does.
+    Thread(target=lambda: os.read(0, 1) or os._exit(1), daemon=True).start()
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
+    target = Path(sys.argv[1])
+    partial = target.with_suffix(f".{os.getpid()}")
+    partial.write_text(json.dumps(harvest()), encoding="utf-8")
+    partial.replace(target)

@@ -1,0 +1,63 @@
+"""The op registry. An op is a line of Python with `{placeholders}`, which `operands` fills in."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from shapefuzz.strategies.case.allowed import REGISTERED
+from shapefuzz.strategies.case.source import EXTERNALS
+from shapefuzz.strategies.case.syntax import op_name
+from shapefuzz.strategies.errors import require_known, unknown
+from shapefuzz.strategies.generate.ops.operands import FILLERS, PLACEHOLDER
+from shapefuzz.strategies.generate.ops.samples import Sample
+from shapefuzz.strategies.generate.ops.table import GROUP_REGIONS, TABLE
+
+_CALLEE = re.compile(r"(\.?[A-Za-z_][\w.]*)\(")
+
+
+@dataclass(frozen=True)
+class Op:
+    """An op from OpInfo has samples in place of a template."""
+
+    name: str
+    template: str
+    group: str
+    region: str | None = None
+    samples: tuple[Sample, ...] = ()
+
+
+OPS: list[Op] = []
+
+
+def register_op(template: str, *, names: Mapping[str, object] | None = None, group: str = "plugin") -> None:
+    """Add an op to campaigns, as in `register_op("torch.ops.mylib.scale({x}, {number})")`.
+
+    `names` holds the plugin's own module-level functions that the template calls.
+    """
+    for placeholder, _ in PLACEHOLDER.findall(template):
+        require_known("placeholder", placeholder, FILLERS)
+    skeleton = PLACEHOLDER.sub("x0", template)
+    OPS.append(Op(op_name(skeleton), template, group, GROUP_REGIONS.get(group)))
+    REGISTERED.update(re.sub(r"^(\w\d+)?\.", "torch.", callee) for callee in _CALLEE.findall(skeleton))
+    EXTERNALS.update(names or {})
+
+
+def select_ops(globs: Iterable[str] = ()) -> list[Op]:
+    """The ops whose names, with or without a namespace, match any glob; all of them if there is none."""
+    globs = list(globs)
+    if not globs:
+        return list(OPS)
+    spellings = {(op.name, spelling) for op in OPS for spelling in (op.name, op.name.rpartition(".")[2])}
+    chosen: set[str] = set()
+    for glob in globs:
+        matching = {name for name, spelling in spellings if fnmatchcase(spelling, glob)}
+        if not matching:
+            raise unknown("op", glob, (spelling for _, spelling in spellings))
+        chosen |= matching
+    return [op for op in OPS if op.name in chosen]
+
+
+for _group, _templates in TABLE.items():
+    for _template in _templates.strip().splitlines():
+        register_op(_template.strip(), group=_group)

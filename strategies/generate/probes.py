@@ -1,0 +1,100 @@
+"""Other inputs for the same program: other sizes, layouts, offsets and data."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from random import Random
+
+from shapefuzz.strategies.input_kinds.layout import LAYOUTS, laid_out, order_and_gaps, resized, strides_for
+from shapefuzz.strategies.model import Arguments, Input, Scalar, substitute, tensors_of
+
+MAX_PROBE_ELEMENTS = 20_000
+
+
+def map_sizes(call: Arguments, change: Callable[[int], int]) -> Arguments:
+    """Change every size that is not static. Equal sizes stay equal."""
+
+    def changed(spec: Input) -> Input:
+        kinds = zip(spec.sizes, spec.dims, strict=True)
+        return resized(spec, [size if kind == "static" else change(size) for size, kind in kinds])
+
+    return tuple(changed(spec) if isinstance(spec, Input) else spec for spec in call)
+
+
+def with_size(call: Arguments, old: int, new: int) -> Arguments:
+    return map_sizes(call, lambda size: new if size == old else size)
+
+
+def with_dim(call: Arguments, spec: Input, dim: int, size: int) -> Arguments:
+    return substitute(call, resized(spec, [*spec.sizes[:dim], size, *spec.sizes[dim + 1 :]]))
+
+
+def grown(call: Arguments, by: int) -> Arguments:
+    return map_sizes(call, lambda size: size + by if size > 1 else size)
+
+
+def free_sizes(call: Arguments) -> list[int]:
+    found = {n for s in tensors_of(call) for n, kind in zip(s.sizes, s.dims, strict=True) if kind != "static"}
+    return sorted(found)
+
+
+def in_proportion(call: Arguments, smallest: int) -> Arguments:
+    """Set the smallest size above 1 to `smallest`, and scale its multiples with it."""
+    unit = min((size for size in free_sizes(call) if size > 1), default=1)
+    return map_sizes(call, lambda size: size // unit * smallest if size % unit == 0 else size)
+
+
+def with_other_data(call: Arguments) -> Iterator[Arguments]:
+    changes: Sequence[Callable[[tuple[float, ...]], tuple[float, ...]]] = (
+        lambda values: (0,),
+        lambda values: (1,),
+        lambda values: tuple(value + 1 for value in values),
+        lambda values: (*values[1:], values[0] + 2),
+    )
+    for change in changes:
+        for spec in tensors_of(call):
+            yield substitute(call, replace(spec, values=change(spec.values)))
+
+
+def is_modest(call: Arguments, example: Arguments) -> bool:
+    """No tensor is much larger than it is in the example."""
+    return all(
+        min(spec.sizes, default=0) >= 0 and math.prod(spec.sizes) <= MAX_PROBE_ELEMENTS + 4 * math.prod(old.sizes)
+        for spec, old in zip(tensors_of(call), tensors_of(example), strict=True)
+    )
+
+
+def neighbour(rng: Random, call: Arguments) -> Arguments:
+    """One random change: a size and its equals, one size alone, a layout, an offset or an int."""
+    spec = rng.choice([s for s in call if isinstance(s, Scalar) or set(s.dims) != {"static"}] or call)
+    if isinstance(spec, Scalar):
+        return substitute(call, replace(spec, value=rng.randint(-20, 40)))
+    kind = rng.choice(("together", "together", "alone", "layout", "offset"))
+    if kind == "offset" or not spec.sizes:
+        return substitute(call, replace(spec, offset=rng.randint(0, 40)))
+    if kind == "layout":
+        return substitute(call, laid_out(rng, spec, rng.choice(list(LAYOUTS))))
+    dim = rng.randrange(len(spec.sizes))
+    size = rng.choice((0, 1, *range(2, 12), spec.sizes[dim] + 1, 2 * spec.sizes[dim]))
+    return with_size(call, spec.sizes[dim], size) if kind == "together" else with_dim(call, spec, dim, size)
+
+
+def _laid_out_otherwise(call: Arguments) -> Iterator[Arguments]:
+    """The first tensor with its dims the other way round and at another offset, and the last with gaps."""
+    for spec in list(tensors_of(call))[:1]:
+        order, gaps = order_and_gaps(spec)
+        yield substitute(call, replace(spec, strides=strides_for(spec.sizes, order[::-1], gaps)))
+        yield substitute(call, replace(spec, offset=spec.offset + 2))
+    for spec in list(tensors_of(call))[-1:]:
+        yield substitute(call, replace(spec, strides=tuple(2 * stride for stride in spec.strides)))
+
+
+def neighbours(call: Arguments) -> Iterator[Arguments]:
+    """The standard probes, then random ones. The same call always gives the same ones."""
+    yield from (grown(call, 1), grown(call, 4), in_proportion(call, 1), in_proportion(call, 7))
+    yield from _laid_out_otherwise(call)
+    for size in free_sizes(call)[:3]:
+        yield from (with_size(call, size, 0), with_size(call, size, 1))
+    rng = Random(0)
+    for _ in range(300 if call else 0):
+        yield neighbour(rng, call)

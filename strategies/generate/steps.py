@@ -1,0 +1,107 @@
+"""Adds steps to a draft: ops from the table, arithmetic, and regions."""
+
+import ast
+from collections.abc import Callable
+
+import torch
+
+from shapefuzz.strategies.case.syntax import parse, rewrite
+from shapefuzz.strategies.draw import chance, weighted
+from shapefuzz.strategies.generate.builder import Draft, Unfit
+from shapefuzz.strategies.generate.ops.arithmetic import add_arithmetic, size_atom
+from shapefuzz.strategies.generate.ops.operands import Operands
+from shapefuzz.strategies.generate.ops.registry import Op
+from shapefuzz.strategies.generate.ops.samples import add_sample
+
+Weights = dict[str, int]
+
+
+class Writer:
+    """`weights` is by group of ops. With `only_ops`, there is no arithmetic and no region."""
+
+    def __init__(self, draft: Draft, ops: list[Op], weights: Weights, only_ops: bool) -> None:
+        self.draft, self.rng = draft, draft.rng
+        self.groups: dict[str, list[Op]] = {}
+        for op in ops:
+            self.groups.setdefault(op.group, []).append(op)
+        self.deep = set(weights) == {"arithmetic"}
+        composite = () if only_ops else ("arithmetic", "paused", "autocast", "again")
+        self.weights = {name: w for name, w in weights.items() if w and (name in self.groups or name in composite)}
+
+    def leave_out(self, groups: frozenset[str]) -> None:
+        self.weights = {name: weight for name, weight in self.weights.items() if name not in groups} or self.weights
+
+    def add_op(self, *groups: str, sloppy: bool = False) -> None:
+        choices = [op for group in groups for op in self.groups.get(group, [])]
+        if not choices:
+            raise Unfit
+        self.write(self.rng.choice(choices), sloppy)
+
+    def write(self, op: Op, sloppy: bool = False) -> None:
+        if not op.samples:
+            self.draft.add_step(Operands(self.draft, op.template, sloppy).fill(), op.region)
+        elif not add_sample(self.draft, op.samples):
+            raise Unfit
+
+    def add(self, sloppy: bool = False) -> None:
+        group = weighted(self.rng, self.weights)
+        if group == "arithmetic":
+            add_arithmetic(self.draft, max_depth=3 if self.deep else 2)
+        elif group == "paused":
+            self._add_paused()
+        elif group == "again":
+            self._add_again()
+        elif group == "autocast":
+            self._inside("autocast", lambda: self.add_op("matmul", "window", "norm"))
+        else:
+            self.add_op(group, sloppy=sloppy)
+
+    def _inside(self, region: str, draw: Callable[[], None]) -> None:
+        self.draft.region = region
+        try:
+            draw()
+        finally:
+            self.draft.region = None
+
+    def _add_again(self) -> None:
+        """The last step once more, with a size left to be inferred: the cache then hits in part, or in full."""
+        if not self.draft.steps or self.draft.steps[-1].region == "paused":
+            raise Unfit
+        last = self.draft.steps[-1]
+
+        def inferred(node: ast.expr) -> ast.expr | None:
+            if not isinstance(node, ast.List) or not node.elts or chance(self.rng, 25):
+                return None
+            chosen = self.rng.choice(node.elts)
+            return ast.List([parse("-1") if item is chosen else item for item in node.elts], ast.Load())
+
+        self.draft.add_step(rewrite(last.code, inferred), last.region)
+
+    def add_refused(self) -> None:
+        """Add a step that eager refuses, if the op drawn has one within reach."""
+        op = self.rng.choice(self.groups[weighted(self.rng, self.weights)])
+
+        def refused() -> None:
+            self.write(op, sloppy=True)
+            raise Unfit
+
+        self.insist(refused, keep_invalid=True)
+
+    def _add_paused(self) -> None:
+        """Compute a size while tracing is paused, by arithmetic or by an op, and use it afterwards."""
+        by_op = chance(self.rng, 55)
+        draft = self.draft
+        self._inside(
+            "paused", lambda: self.add_op("reshape", "view", "index", "join") if by_op else add_arithmetic(draft, 2)
+        )
+        last = draft.values[-1]
+        if isinstance(last.real, torch.Tensor) and last.real.dim():
+            size = f"{last.code}.size({self.rng.randrange(last.real.dim())})"
+        else:
+            size = last.code if type(last.real) is int else size_atom(draft)
+        if not draft.tensors or not 0 <= draft.evaluate(size) <= 500:
+            raise Unfit
+        draft.add_step(f"{self.rng.choice(draft.tensors).code}.new_zeros([{size}])")
+
+    def insist(self, draw: Callable[[], object], keep_invalid: bool = False) -> bool:
+        return any(self.draft.attempt(draw, keep_invalid) for _ in range(12))

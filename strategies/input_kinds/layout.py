@@ -1,0 +1,71 @@
+"""Strides: drawing them, and carrying a layout over to other sizes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from random import Random
+
+from shapefuzz.strategies.draw import weighted
+from shapefuzz.strategies.model import Input
+
+LAYOUTS = {"contiguous": 10, "permuted": 4, "channels_last": 2, "stepped": 2, "offset": 3, "expanded": 1}
+
+
+def strides_for(sizes: Sequence[int], order: Sequence[int], gaps: Sequence[int]) -> tuple[int, ...]:
+    """`order` lists dims from the innermost out. A gap of 0 expands a dim; one of 2 skips elements."""
+    strides, span = [0] * len(sizes), 1
+    for dim in order:
+        if gaps[dim]:
+            strides[dim] = span * gaps[dim]
+            span = strides[dim] * max(sizes[dim], 1)
+    return tuple(strides)
+
+
+def contiguous(sizes: Sequence[int]) -> tuple[int, ...]:
+    return strides_for(sizes, range(len(sizes))[::-1], [1] * len(sizes))
+
+
+def order_and_gaps(spec: Input) -> tuple[list[int], list[int]]:
+    rank = len(spec.sizes)
+    order = sorted(range(rank), key=lambda dim: (spec.strides[dim], spec.sizes[dim] > 1, -dim))
+    gaps, span = [0] * rank, 1
+    for dim in order:
+        if spec.strides[dim]:
+            gaps[dim] = max(1, -(-spec.strides[dim] // span))
+            span = spec.strides[dim] * max(spec.sizes[dim], 1)
+    return order, gaps
+
+
+def resized(spec: Input, sizes: Sequence[int]) -> Input:
+    if tuple(sizes) == spec.sizes:
+        return spec
+    return replace(spec, sizes=tuple(sizes), strides=strides_for(sizes, *order_and_gaps(spec)))
+
+
+def without_dim(spec: Input, dim: int) -> Input:
+    order, gaps = order_and_gaps(spec)
+    keep = [d for d in range(len(spec.sizes)) if d != dim]
+    sizes = tuple(spec.sizes[d] for d in keep)
+    strides = strides_for(sizes, [keep.index(d) for d in order if d != dim], [gaps[d] for d in keep])
+    return replace(spec, sizes=sizes, strides=strides, dims=tuple(spec.dims[d] for d in keep))
+
+
+def extent(spec: Input) -> int:
+    """The number of storage elements that the input needs."""
+    if 0 in spec.sizes:
+        return spec.offset
+    return spec.offset + 1 + sum((n - 1) * stride for n, stride in zip(spec.sizes, spec.strides, strict=True))
+
+
+def laid_out(rng: Random, spec: Input, layout: str | None = None) -> Input:
+    layout = layout or weighted(rng, LAYOUTS)
+    rank = len(spec.sizes)
+    order, gaps, offset = list(range(rank))[::-1], [1] * rank, 0
+    if layout == "permuted":
+        order = rng.sample(order, rank)
+    elif layout == "channels_last" and rank >= 3:
+        order = [1, *range(rank - 1, 1, -1), 0]
+    elif layout in ("stepped", "expanded") and rank:
+        gaps[rng.randrange(rank)] = 0 if layout == "expanded" else rng.randint(2, 3)
+    elif layout == "offset":
+        offset = rng.randint(1, 9)
+    return replace(spec, strides=strides_for(spec.sizes, order, gaps), offset=offset)

@@ -1,0 +1,83 @@
+"""The registry of tensor subclass families, and the built-in ones."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from random import Random
+
+from shapefuzz.strategies.draw import chance
+from shapefuzz.strategies.input_kinds import wrapper_class
+from shapefuzz.strategies.model import Wrapper
+
+Traits = Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Family:
+    """`wrap(source, traits, rank)` gives the source that wraps a tensor; `define` that of a class it needs.
+
+    The first choice of each trait is the simplest. A family that is `only_compiled` does not keep its
+    behaviour through FakeTensorMode alone. `unwrap` is the source of a function that gives a plain tensor
+    back, for classes whose inner tensors do not say everything.
+    """
+
+    wrap: Callable[[str, Traits, int], str]
+    define: Callable[[Traits], str] = lambda traits: ""
+    traits: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    only_compiled: bool = False
+    unwrap: str | None = None
+
+
+FAMILIES: dict[str, Family] = {}
+
+MESHES = {"2": (2,), "3": (3,), "2x2": (2, 2)}
+PLACEMENTS = ("Replicate()", "Shard(0)", "Shard(1)", "Partial()")
+
+
+def mesh_source(traits: Traits) -> str:
+    shape = MESHES[traits["mesh"]]
+    return f"fake_mesh({shape}, {int(traits['position']) % (4 if len(shape) == 2 else shape[0])})"
+
+
+def _distribute(source: str, traits: Traits, rank: int) -> str:
+    chosen = [traits["placement"], traits["second_placement"]][: len(MESHES[traits["mesh"]])]
+    usable = ["Replicate()" if p.startswith("Shard") and int(p[6]) >= rank else p for p in chosen]
+    return f"distributed({source}, {mesh_source(traits)}, [{', '.join(usable)}])"
+
+
+_FUNCTION_ONLY = """\
+class FunctionOnly(torch.Tensor):
+    @classmethod
+    def __torch_function__(cls, func, types, args=(), kwargs=None):
+        return super().__torch_function__(func, types, args, kwargs or {})"""
+
+FAMILIES.update(
+    generated=Family(
+        lambda source, traits, rank: f"{wrapper_class.name(traits)}.pack({source})",
+        wrapper_class.source,
+        wrapper_class.TRAITS,
+    ),
+    function=Family(
+        lambda source, traits, rank: f"torch.Tensor._make_subclass(FunctionOnly, {source})",
+        lambda traits: _FUNCTION_ONLY,
+        only_compiled=True,
+    ),
+    two_tensor=Family(lambda source, traits, rank: f"TwoTensor({source}, {source})"),
+    parameter=Family(lambda source, traits, rank: f"torch.nn.Parameter({source}, requires_grad=False)"),
+    dtensor=Family(
+        _distribute,
+        traits={
+            "mesh": tuple(MESHES),
+            "position": ("0", "1", "2", "3"),
+            "placement": PLACEMENTS,
+            "second_placement": PLACEMENTS,
+        },
+        only_compiled=True,
+    ),
+    jagged=Family(lambda source, traits, rank: f"jagged({source})", only_compiled=True),
+)
+
+
+def draw_wrapper(rng: Random, family: str) -> Wrapper:
+    """Each trait leans to its plainest choice, so that one bug in a trait does not mask most cases."""
+    traits = FAMILIES[family].traits.items()
+    return Wrapper(family, tuple((trait, rng.choice(c) if chance(rng, 60) else c[0]) for trait, c in traits))
