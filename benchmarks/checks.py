@@ -7,7 +7,7 @@ import example_subclasses
 import torch
 
 import shapefuzz
-from shapefuzz.oracles.judge import undisturbed
+from shapefuzz.oracles.judge import quietly
 
 SEEDS = range(5)
 
@@ -23,7 +23,7 @@ def over_seeds(check, *args):
 
 
 def opcheck(op, args):
-    with undisturbed():
+    with quietly():
         results = torch.library.opcheck(op, args, raise_exception=False)
     return "missed" if set(results.values()) == {"SUCCESS"} else "caught"
 

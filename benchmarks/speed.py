@@ -14,7 +14,7 @@ import sympy
 import torch
 
 import shapefuzz.strategies
-from shapefuzz.oracles.judge import judge, undisturbed
+from shapefuzz.oracles.judge import judge, quietly
 from shapefuzz.process.executor import warm_up
 from shapefuzz.reports.inline import support_for
 from shapefuzz.strategies.case.source import PROGRAM_FILE, build_inputs, build_program, inputs_source, program_source
@@ -22,7 +22,7 @@ from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
 from shapefuzz.strategies.generate.programs import draw_case
 
 PROGRAMS, FRESH_PROGRAMS = 100, 6
-# A lifted program does nothing but call torch.
+# A generated program does nothing but call torch.
 THEIRS = (os.path.dirname(torch.__file__), os.path.dirname(sympy.__file__), PROGRAM_FILE)
 OURS = (
     *(os.path.dirname(module.__file__) for module in (shapefuzz, shapefuzz.strategies, shapefuzz.oracles)),
@@ -51,7 +51,7 @@ def sampling():
 def fuzz(lengths):
     """Draws and judges one case of each length. Returns the cases, their probes, CPU seconds, and our own share."""
     cases, probes, started = [], 0, time.process_time()
-    with sampling() as ticks, undisturbed():
+    with sampling() as ticks, quietly():
         for seed, length in enumerate(lengths):
             cases.append(draw_case(Random(seed), "tensor", length=length))
             probes += sum(observation.probes for observation in judge(cases[-1]).observations)
@@ -62,7 +62,7 @@ def compiled_warm(cases):
     started = time.process_time()
     for case in cases:
         torch._dynamo.reset()
-        with undisturbed(), suppress(Exception):  # What fails has still cost its time.
+        with quietly(), suppress(Exception):  # What fails has still cost its time.
             build_program(case)(*build_inputs(case.inputs))
             torch.compile(build_program(case), backend="aot_eager", dynamic=True)(*build_inputs(case.inputs))
     return len(cases) / (time.process_time() - started)

@@ -1,4 +1,4 @@
-"""Loading `--plugin` modules."""
+"""Loading `--plugin` modules, and the functions with which they register subclasses and oracles."""
 
 import importlib
 import sys
@@ -9,10 +9,11 @@ from typing import Any
 
 import torch
 
-from shapefuzz.oracles.compare import differences, from_difference, real_samples
+from shapefuzz.oracles.compare import Oracle, differences, from_difference, real_samples
 from shapefuzz.oracles.finding import Finding
 from shapefuzz.oracles.judge import ORACLES
-from shapefuzz.oracles.observation import PLUGIN_FACTS, TENSOR_FACTS, Observation
+from shapefuzz.oracles.observation import Observation
+from shapefuzz.oracles.properties import TENSOR_PROPERTIES, Property
 from shapefuzz.strategies.case.source import EXTERNALS, is_free_name
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES, Family
@@ -80,12 +81,12 @@ def register_subclass(
 
 def register_oracle(name: str, read: Callable[[torch.Tensor], object]) -> None:
     """Add an oracle: `read(tensor)` must give the same for each result on every path as in eager."""
-    _require_new("oracle", name, {*ORACLES, *TENSOR_FACTS, "value", "storage"})
-    PLUGIN_FACTS[name] = f"{_source_of(read)}({{}})"
+    _require_new("oracle", name, {*ORACLES, *TENSOR_PROPERTIES, "value", "storage"})
+    TENSOR_PROPERTIES[name] = Property(name, read, f"{_source_of(read)}({{}})")
 
     def check(observation: Observation) -> Iterator[Finding]:
         for sample in real_samples(observation, "trace", "call"):
             for difference in differences(sample.real, sample.got, (name,)):
                 yield from_difference(name, observation, sample, difference)
 
-    ORACLES[name] = check
+    ORACLES[name] = Oracle(name, check)

@@ -6,54 +6,23 @@ import traceback
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 
+from shapefuzz.oracles import skips
+from shapefuzz.oracles.skips import Skip
 from shapefuzz.strategies.case.source import PROGRAM_FILE, step_at
 from shapefuzz.strategies.model import Case
 
+T = TypeVar("T")
 _TORCH = str(Path(torch.__file__).parent)
-_PATHS = (str(Path(__file__).parent / "paths"), str(Path(__file__).with_name("readers.py")))
+_PATHS = (
+    str(Path(__file__).parent / "paths"),
+    str(Path(__file__).parent / "execute"),
+    str(Path(__file__).with_name("readers.py")),
+)
 
-# Exceptions with which a path says that it does not take a program.
-_DECLARED = {
-    "GuardOnDataDependentSymNode": "data-dependent guard",
-    "DataDependentOutputException": "data-dependent output",
-    "DynamicOutputShapeException": "data-dependent output",
-    "UnsupportedOperatorException": "no fake kernel",
-    "UnsupportedFakeTensorException": "input cannot be made fake",
-    "ConstraintViolationError": "program constrains a dim declared dynamic",
-    "FailOnRecompileLimitHit": "recompile limit",
-    "RecompileLimitExceeded": "recompile limit",
-    "UncapturedHigherOrderOpError": "Dynamo cannot capture the region",
-    "Unsupported": "Dynamo does not support the program",
-    "UserError": "declared user error",
-    "NotImplementedError": "declared as not implemented",
-}
-_DECLARED_MESSAGES = {
-    r"Could not (guard on|extract specialized integer from) data-dependent": "data-dependent guard",
-    r"non-broadcasting semantics require": "unbacked sizes are assumed not to broadcast",
-    r"trying to get value out of a tracing tensor": "data-dependent output",
-    r"not implemented yet|(is|are) not (currently|yet) supported|currently does not support|NYI": (
-        "declared as not implemented"
-    ),
-    r"aot_autograd\(\) does not yet handle|Encountered aliased inputs that are mutated"
-    r"|is currently being used with tensor subclass": "AOTAutograd refuses this aliasing",
-    r"refers? to a single memory location": "writes to overlapping memory",
-    r"numpy\(\) is not supported|Cannot access data pointer|unhashable type: non-nested SymInt": "needs real data",
-    r"There was no fake impl registered": "no fake kernel",
-    r"guessed its\s+metadata incorrectly|__coerce_same_metadata_as_tangent__": "tangent differs from the guess",
-}
-# Errors of eager that no path without data, or without this device's kernels, could foresee.
-_UNFORESEEABLE = {
-    r"(?<!Dimension )(?<!dimension )out of (bounds|range)|Class values must|non-negative|can not be negative"
-    r"|number of ones in mask|ZeroDivision|by zero|without overflow|Number of elements of source"
-    r"|LinAlgError|math domain|overlap add min|weights sum to zero": "depends on data",
-    r"single memory location|unsupported operation: ": "depends on overlap",
-    r"not implemented for|not supported|does not support|doesn't support|nsupported|only supports?"
-    r"|not yet implemented|is not implemented|Could not run": "eager has no kernel",
-    r"allocate memory|bad_alloc": "out of memory",
-}
 # Frames that only pass an error on.
 _PLUMBING = re.compile(r"_*(check\w*|call__|fn|wrapper|inner|redispatch|\w*raise\w*|error\w*)|<\w+>")
 _SHARED = re.compile(r"/(_dynamo|_functorch|_export|export|fx|_sympy)/|/(meta_utils|_guards|_python_dispatch)\.py")
@@ -64,7 +33,7 @@ _OUR_MISTAKES = (NameError, ImportError, AttributeError, TypeError, KeyError)
 
 @dataclass(frozen=True)
 class Failure:
-    """`raised` is the type that the caller sees; `kind` and `message` are those of the root cause.
+    """The caller sees the type `raised`. Its root cause has the type `kind`, and comes from `function`.
 
     It is `general` if it comes from machinery that all ops share, and `on_data` if other data would avoid it.
     """
@@ -72,18 +41,18 @@ class Failure:
     raised: str
     kind: str
     message: str
-    site: str
+    function: str
     step: str | None
-    refusal: str | None
+    skip: Skip | None
     frames: frozenset[str] = frozenset()
     deliberate: bool = False
     general: bool = False
     on_data: bool = False
 
     @property
-    def cause(self) -> str:
+    def raise_site(self) -> str:
         """The exception and where it comes from. The tracer has a handler for each form of size, so that counts."""
-        where = f"{self.kind} in {self.site}" if self.site else self.kind
+        where = f"{self.kind} in {self.function}" if self.function else self.kind
         size, untracked, _ = self.message.partition("is not tracked with proxy")
         if not untracked:
             return where
@@ -94,7 +63,7 @@ class Failure:
         return f"{where} on {function[0] if function else _lookup(_FORMS, size) or 'a symbol'}"
 
     @property
-    def gist(self) -> str:
+    def short_message(self) -> str:
         """The start of the message, without what varies from one case to the next."""
         text = re.sub(
             r"^.*(?=is not tracked with proxy)| for <.*|(?<=recursion depth).*", "", self.message.partition("\n")[0]
@@ -103,11 +72,11 @@ class Failure:
         return " ".join([word for word in re.findall(r"[A-Za-z_']{2,}", text) if not _DTYPE.fullmatch(word)][:7])
 
     @property
-    def unforeseeable(self) -> str | None:
-        return "depends on data" if self.on_data else _lookup(_UNFORESEEABLE, f"{self.kind}: {self.message}")
+    def unforeseeable(self) -> Skip | None:
+        return Skip.EAGER_DATA if self.on_data else _lookup(skips.BY_EAGER_MESSAGE, f"{self.kind}: {self.message}")
 
 
-def _lookup(table: dict[str, str], text: str) -> str | None:
+def _lookup(table: dict[str, T], text: str) -> T | None:
     return next((reason for pattern, reason in table.items() if re.search(pattern, text)), None)
 
 
@@ -160,18 +129,18 @@ def describe(error: Exception, case: Case) -> Failure:
         site = min((name for name, count in counts.items() if count * 2 > max(counts.values())), default="")
     # Dynamo words some failures of the fake call as "unsupported"; then the cause decides.
     judged = [link for link in chain if link is root or "when making fake tensor call" not in str(link)]
-    declared = [_DECLARED.get(kind.__name__) for link in reversed(judged) for kind in type(link).__mro__]
-    refusal = next(filter(None, declared), None) or _lookup(_DECLARED_MESSAGES, str(root))
+    declared = [skips.BY_EXCEPTION.get(kind.__name__) for link in reversed(judged) for kind in type(link).__mro__]
+    skip = next(filter(None, declared), None) or _lookup(skips.BY_MESSAGE, str(root))
     if site == "sym_ite" and isinstance(root, AssertionError):
-        refusal = "sym_ite asks for two branches of one type"
+        skip = Skip.MIXED_BRANCHES
     if "gen_alias_from_base" in in_torch:
         # The op that is refused here is AOTAutograd's own choice, and no part of the program.
-        refusal = None
+        skip = None
     raised_in = next((code.co_filename for code, _ in reversed(frames) if code.co_name == site), "")
     general = isinstance(root, RecursionError) or bool(_SHARED.search(raised_in))
     step = step_at(case, lines[0]) if lines else None
     message = str(root).strip()[:600]
     return Failure(
-        type(error).__name__, type(root).__name__, message, site, step, refusal, frozenset(in_torch),
+        type(error).__name__, type(root).__name__, message, site, step, skip, frozenset(in_torch),
         _deliberate(root), general,
     )  # fmt: skip

@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from shapefuzz.oracles.properties import Address, Query
 from shapefuzz.strategies.case.syntax import is_arithmetic, op_name
 from shapefuzz.strategies.model import Arguments, Case, path_of
+
+DEATHS = ("segfault", "abort", "hang", "out of memory", "exit")
 
 
 class Severity(StrEnum):
@@ -23,16 +26,16 @@ class Severity(StrEnum):
 
 @dataclass(frozen=True)
 class Side:
-    """How a script gets one side of a comparison: run `stage` of `variant` at `call`, and take `reading`.
+    """How a script gets one side of a comparison: run `stage` of `variant` at `call`, and evaluate `query`.
 
-    The stage is `eager` or that of a Sample. `evaluate` is `backed` or `unbacked` where the reading holds
+    The stage is `eager` or that of a Sample. `evaluate` is `backed` or `unbacked` where the answer holds
     symbols to put values in.
     """
 
     stage: str
     variant: str
     call: Arguments
-    reading: str = "None"
+    query: Query | Address | None = None
     earlier: tuple[Arguments, ...] = ()
     evaluate: str | None = None
     backward: bool = False
@@ -50,7 +53,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Finding:
-    """`cause` names an exception and the torch function that raised it; `gist` is its message, normalised.
+    """`raise_site` names an exception and the torch function that raised it; `message` is its text, normalised.
 
     An exception is `deliberate` if code outside torch raised it with `raise`, `assert` or `torch._check`.
     It is `general` if it comes from machinery that all ops share.
@@ -59,13 +62,13 @@ class Finding:
     oracle: str
     variant: str
     severity: Severity
-    aspect: str
+    property_name: str
     step: str | None
     expected: str
     actual: str
     comparison: Comparison
-    cause: str = ""
-    gist: str = ""
+    raise_site: str = ""
+    message: str = ""
     detail: str = ""
     deliberate: bool = False
     general: bool = False

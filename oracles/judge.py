@@ -2,38 +2,36 @@
 
 import logging
 import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from importlib import import_module
 
 import torch
 
+from shapefuzz.oracles.compare import Oracle
+from shapefuzz.oracles.execute.calling import observe_compile
+from shapefuzz.oracles.execute.eager import Admits, Eager, needs_gradients
+from shapefuzz.oracles.execute.exporting import observe_export
+from shapefuzz.oracles.execute.tracing import observe_trace
 from shapefuzz.oracles.finding import Finding, Severity, Side
 from shapefuzz.oracles.observation import Observation
-from shapefuzz.oracles.paths.assumptions import assumes_wrongly_before
-from shapefuzz.oracles.paths.calling import observe_compile, observe_export
-from shapefuzz.oracles.paths.eager import BROKEN_ASSUMPTION, Admits, Eager, Unusable, needs_gradients
-from shapefuzz.oracles.paths.tracing import observe_trace
-from shapefuzz.oracles.paths.variants import CACHE_OFF, WITHOUT_REAL_RUN
-from shapefuzz.oracles.results import aliasing, errors, metadata, subclass, values
-from shapefuzz.oracles.symbols import arithmetic, cache, guards, identity, sources, specialisation, unbacked
+from shapefuzz.oracles.paths.fake import SYMBOLIC_TRACE
+from shapefuzz.oracles.paths.registry import BY_NAME
+from shapefuzz.oracles.skips import Skip, Skipped
+from shapefuzz.oracles.symbols import cache
+from shapefuzz.oracles.variant import Variant
 from shapefuzz.strategies.case.syntax import ancestors, mutates
-from shapefuzz.strategies.model import ALL_VARIANTS, PATHS, Arguments, Case, path_of
-
-Oracle = Callable[[Observation], Iterable[Finding]]
+from shapefuzz.strategies.model import ALL_VARIANTS, PATHS, Arguments, Case, Input, Method, compiles, method_of, path_of
 
 # Where two oracles see one fault, the earlier one here names it.
-ORACLES: dict[str, Oracle] = {
-    module.__name__.rpartition(".")[2]: module.check
-    for module in (
-        identity, sources, cache, arithmetic, unbacked, metadata, aliasing, errors, guards, subclass, values,
-        specialisation,
-    )
-}  # fmt: skip
-_OBSERVERS: dict[str, Callable[[Case, str, Eager], Observation]] = {
-    "compile": observe_compile,
-    "export": observe_export,
-}
+_MODULES = (
+    "symbols.identity", "symbols.sources", "symbols.cache", "symbols.arithmetic", "symbols.unbacked",
+    "results.metadata", "results.aliasing", "results.errors", "symbols.guards", "results.subclass", "results.values",
+    "symbols.specialisation",
+)  # fmt: skip
+_BUILT_IN: list[Oracle] = [import_module(f"{__package__}.{name}").ORACLE for name in _MODULES]
+ORACLES = {oracle.name: oracle for oracle in _BUILT_IN}
 
 
 @dataclass
@@ -64,7 +62,7 @@ def precedence(finding: Finding) -> tuple[int, int, int, int]:
 
 def _explains(earlier: Finding, later: Finding, feeds: bool) -> bool:
     if later.severity == Severity.COSMETIC:
-        return feeds or (earlier.oracle, earlier.aspect) == (later.oracle, later.aspect)
+        return feeds or (earlier.oracle, earlier.property_name) == (later.oracle, later.property_name)
     if earlier.severity in (Severity.COSMETIC, Severity.SPECIALISES):
         return earlier.severity == later.severity
     # A fault of the cache is its own, even in an op whose fake kernel is wrong as well.
@@ -72,7 +70,7 @@ def _explains(earlier: Finding, later: Finding, feeds: bool) -> bool:
 
 
 @contextmanager
-def undisturbed() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """Keep torch's warnings and logs out of the user's way, and leave the random state as it was."""
     level, traces = logging.root.manager.disable, logging.getLogger("torch.__trace")
     logging.disable(logging.CRITICAL)
@@ -88,23 +86,48 @@ def undisturbed() -> Iterator[None]:
 
 def _why_inconclusive(observation: Observation) -> str | None:
     real, got = observation.samples[0].real.failure, observation.samples[0].got.failure
-    if observation.variant in WITHOUT_REAL_RUN:
-        return "fake cuda run fails" if got else None
+    if not observation.variant.has_real_run:
+        return Skip.FAKE_CUDA_FAILS if got else None
     if real and not got and real.unforeseeable:
-        return f"eager's error: {real.unforeseeable}"
-    return got.refusal if got and not real else None
+        return real.unforeseeable
+    return got.skip if got and not real else None
 
 
-def _observe(case: Case, variant: str, eager: Eager) -> Observation:
+def _assumes_wrongly_before(step: str | None, variant: Variant, eager: Eager) -> bool:
+    """A trace that takes an unbacked size for what it is not may fail on that, before its run-time check can say so."""
+    prefix = eager.case.first_steps(eager.case.steps_before(step))
+    if not prefix.outputs:
+        return False
+    example = prefix.inputs
+    if not variant.symbolic or method_of(variant.name) == Method.EXPORT:  # These heed no mark of a dim as unbacked.
+        example = tuple(replace(s, dims=("static",) * len(s.dims)) if isinstance(s, Input) else s for s in example)
+    prefix = prefix.with_calls([example])
     try:
-        observation = _OBSERVERS.get(path_of(variant), observe_trace)(case, variant, eager)
-    except Unusable as reason:
-        return Observation(case, variant, inconclusive=str(reason))
+        observe_trace(prefix, SYMBOLIC_TRACE, Eager(prefix, probing=False, admits=eager.admits))
+    except Skipped as skipped:
+        return skipped.reason == Skip.BROKEN_ASSUMPTION
+    return False
+
+
+def _observe(case: Case, variant: Variant, eager: Eager) -> Observation:
+    try:
+        match method_of(variant.name):
+            case Method.COMPILE:
+                observation = observe_compile(case, variant, eager)
+            case Method.EXPORT:
+                observation = observe_export(case, variant, eager)
+            case _:
+                observation = observe_trace(case, variant, eager, [o.ask for o in ORACLES.values() if o.ask])
+    except Skipped as skipped:
+        return Observation(case, variant, inconclusive=skipped.reason)
     observation.inconclusive = _why_inconclusive(observation)
     first = observation.samples[0]
     crash = None if first.real.failure or observation.inconclusive else first.got.failure
-    if crash and assumes_wrongly_before(crash.step, variant, eager):
-        observation.inconclusive, first.got.failure = BROKEN_ASSUMPTION, replace(crash, refusal=BROKEN_ASSUMPTION)
+    if crash and _assumes_wrongly_before(crash.step, variant, eager):
+        observation.inconclusive, first.got.failure = (
+            Skip.BROKEN_ASSUMPTION,
+            replace(crash, skip=Skip.BROKEN_ASSUMPTION),
+        )
     return observation
 
 
@@ -130,31 +153,31 @@ def judge(
         backward = stage != "trace" and needs_gradients(call)
         announce(Side(stage, "real" if stage == "eager" else running, call, earlier=earlier, backward=backward))
 
-    def observe(variant: str) -> Observation:
+    def observe(variant: Variant) -> Observation:
         nonlocal running
-        if variant not in observed:
-            running = variant
-            observed[variant] = _observe(case, variant, eager)
-        return observed[variant]
+        if variant.name not in observed:
+            running = variant.name
+            observed[variant.name] = _observe(case, variant, eager)
+        return observed[variant.name]
 
     verdict, eager = Verdict(case), Eager(case, announce_run, probing, admits)
-    with undisturbed():
-        for variant in case.variants:
-            control = observe(CACHE_OFF[variant]) if path_of(variant) == "cached" else None
+    with quietly():
+        for variant in (BY_NAME[name] for name in case.variants):
+            if variant.cache_off and not compiles(variant.name):
+                observe(variant.cache_off)
             observation = observe(variant)
-            # An export is dear, so its control runs only when there is a failure to explain.
-            if variant in CACHE_OFF and any(s.got.failure and not s.got.failure.refusal for s in observation.samples):
-                control = observe(CACHE_OFF[variant])
-            observation.control = observation.control or control
-            # A first run also leaves guards behind, so before the cache is blamed, the control runs twice as well.
-            if variant == "cached.warm" and observation.samples and _differs_in_earnest(observation):
-                observation.control = observe("fake.warm")
-        verdict.observations = [o for o in observed.values() if path_of(o.variant) in paths]
+            # Compiling is expensive, so its control runs only when there is a failure to explain.
+            crashed = any(sample.got.failure and not sample.got.failure.skip for sample in observation.samples)
+            if variant.cache_off and (crashed or not compiles(variant.name)):
+                observation.control = observe(variant.cache_off)
+            if variant.cache_off_twice and observation.samples and _differs_in_earnest(observation):
+                observation.control = observe(variant.cache_off_twice)
+        verdict.observations = [o for name, o in observed.items() if path_of(name) in paths]
+        chosen = [oracle for name, oracle in ORACLES.items() if not oracles or name in oracles]
         for observation in verdict.observations:
-            for name, oracle in ORACLES.items():
-                if observation.samples and (not oracles or name in oracles):
-                    verdict.findings += oracle(observation)
+            findings = [finding for oracle in chosen if observation.samples for finding in oracle.check(observation)]
+            verdict.findings += findings
             # A refusal that the control does not share is a finding, and so a verdict.
-            if any(f.variant == observation.variant and f.severity == Severity.SPECIALISES for f in verdict.findings):
+            if any(finding.severity == Severity.SPECIALISES for finding in findings):
                 observation.inconclusive = None
     return verdict

@@ -1,4 +1,4 @@
-"""Reading facts off tensors and traces. Torch only: reproducers inline these definitions."""
+"""Functions that read one property of a tensor or a trace. They need torch only: reproducers copy them."""
 
 import functools
 import traceback
@@ -16,8 +16,10 @@ from torch.utils._python_dispatch import TorchDispatchMode, is_traceable_wrapper
 from torch.utils._pytree import tree_leaves
 from torch.utils._sympy.printers import PythonPrinter
 
-from shapefuzz.oracles.paths.traced import Program, Trace
-
+Program = Callable[..., dict[str, Any]]
+Dims = list[list[str]]
+# `mode`, `args` and `out`; and `graph` where there is one to replay.
+Trace = SimpleNamespace
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
@@ -107,6 +109,14 @@ def hints_of(env: Any) -> Any:
     return env.backed_var_to_val if hasattr(env, "backed_var_to_val") else env.var_to_val
 
 
+def guards_accept(trace: Trace, args: list[Any]) -> bool:
+    return accepts(trace, guard_code(trace), args)
+
+
+def joined_guards_accept(trace: Trace, args: list[Any]) -> bool:
+    return accepts(trace, guards_expression(trace), args)
+
+
 def wrong_sources(trace: Trace, args: list[Any]) -> list[str]:
     """The backed symbols in use that have no Source, or one that does not give their value."""
     env = trace.mode.shape_env
@@ -134,7 +144,7 @@ def geometry(tensor: torch.Tensor) -> dict[str, Any]:
 
 
 def input_nodes(args: list[Any], tensor: torch.Tensor) -> list[str]:
-    """The sizes of the tensor that are the very SymNode of an input's size. Once pinned, a size may be a plain int."""
+    """The sizes of the tensor that are the very SymNode of an input's size. A specialised one may be an int."""
     nodes = [n.node for n in numbers_in(args) if has_symbols(n)]
     sizes: dict[str, Any] = {f"size({dim})": size for dim, size in enumerate(tensor.shape) if has_symbols(size)}
     return [name for name, size in sizes.items() if any(size.node is node for node in nodes)]
@@ -248,3 +258,23 @@ def close(a: Any, b: Any) -> bool:
     except AssertionError:
         return False
     return True
+
+
+def with_gradients(function: Program) -> Program:
+    def run(*args: Any) -> dict[str, Any]:
+        wanted = [arg for arg in args if torch.is_tensor(arg) and arg.requires_grad]
+        out = dict(function(*args))
+        results = [t for t in tree_leaves(out) if torch.is_tensor(t) and t.requires_grad]
+        if results and wanted:
+            with torch._C.DisableTorchFunctionSubclass():
+                seeds = [t.detach() for t in results]
+            out["gradients"] = torch.autograd.grad(results, wanted, seeds, materialize_grads=True)
+        return out
+
+    return run
+
+
+def size_units(args: list[Any], dims: Dims) -> dict[int, int]:
+    """For each dynamic size, the smallest dynamic size that divides it."""
+    free = [arg.size(d) for arg, kinds in zip(args, dims, strict=True) for d, k in enumerate(kinds) if k != "static"]
+    return {size: min(n for n in free if n > 1 and size % n == 0) for size in free if size > 1}

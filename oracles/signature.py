@@ -1,13 +1,21 @@
-"""What a reduced case needs in order to fail. Traits tell two bugs in one op apart."""
+"""When two findings are the same one.
 
-from collections.abc import Callable
+A trait is something that a case has, such as an empty input. Those that survive reduction are what the bug needs.
+"""
 
-from shapefuzz.oracles.finding import Finding, Severity
+import hashlib
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from shapefuzz.oracles.finding import DEATHS, Finding, Severity
 from shapefuzz.strategies.case.syntax import divisors_in, is_arithmetic, mutates, names_in, operators_in
+from shapefuzz.strategies.generate.ops.table import PLAINEST_OPS
 from shapefuzz.strategies.input_kinds.layout import contiguous
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
-from shapefuzz.strategies.model import Arguments, Case, Input, Scalar, tensors_of
+from shapefuzz.strategies.model import Arguments, Case, Input, Method, Scalar, method_of, tensors_of
 
+STORED_KEYS = ("oracle", "path", "aspect", "severity", "op", "cause", "gist")
 _OF_INPUTS: dict[str, Callable[[Input], object]] = {
     "empty": lambda spec: 0 in spec.sizes,
     "0-d": lambda spec: not spec.sizes,
@@ -44,7 +52,7 @@ def traits_of(case: Case, finding: Finding) -> tuple[str, ...]:
         traits.add("mixed dtypes")
     if finding.comparison.actual.earlier:
         traits.add("later call")
-    if finding.path == "export" and _shrinks_to_one(case.inputs, finding.comparison.actual.call):
+    if method_of(finding.path) == Method.EXPORT and _shrinks_to_one(case.inputs, finding.comparison.actual.call):
         traits.add("run at 1")
     if case.history:
         traits.add("history")
@@ -73,17 +81,108 @@ def defining(traits: tuple[str, ...]) -> tuple[str, ...]:
 _OF_NO_OP = ("guards expression", "expressions", "input nodes", "foreign nodes", "size expression", "guard location")
 
 
-def whatever_the_op(case: Case, finding: Finding) -> bool:
+def _whatever_the_op(case: Case, finding: Finding) -> bool:
     """Whether the diverging op only leads to the fault, so that findings in other ops are the same one."""
-    if finding.aspect in _OF_NO_OP:
+    if finding.property_name in _OF_NO_OP:
         return True
-    # One function notices an unbound symbol or a pinned dim, but each op has to see to its own.
+    # One function notices an unbound symbol or a specialised dim, but each op has to see to its own.
     if finding.general and finding.oracle not in ("unbacked", "specialisation") and finding.op(case) != "arithmetic":
         return True
     # Nothing can depend on the layout of an empty tensor, so one finding stands for every op that differs in it.
     empty = any(0 in spec.sizes for spec in tensors_of(case.inputs))
-    if empty and finding.severity == Severity.COSMETIC and finding.aspect in ("stride", "storage_offset"):
+    if empty and finding.severity == Severity.COSMETIC and finding.property_name in ("stride", "storage_offset"):
         return True
     # AOTAutograd, and no op, deals with inputs that share memory, and gives a subclass result its outer strides.
     shared = any(spec.alias_of or spec.same_as for call in case.calls for spec in tensors_of(call))
-    return finding.path == "compile" and (shared or (bool(case.families) and finding.aspect == "stride"))
+    return method_of(finding.path) == Method.COMPILE and (
+        shared or (bool(case.families) and finding.property_name == "stride")
+    )
+
+
+@dataclass(frozen=True)
+class Signature:
+    """What identifies a finding. `any_op` says that the op only leads to a fault in code that all ops share.
+
+    Equality leaves out the traits, which change while a case is reduced.
+    """
+
+    oracle: str
+    path: str
+    property_name: str
+    severity: Severity
+    op: str
+    raise_site: str
+    message: str
+    traits: tuple[str, ...] = field(default=(), compare=False)
+    any_op: bool = field(default=False, compare=False)
+
+    @classmethod
+    def of(cls, case: Case, finding: Finding) -> "Signature":
+        f, traits, any_op = finding, traits_of(case, finding), _whatever_the_op(case, finding)
+        return cls(f.oracle, f.path, f.property_name, f.severity, f.op(case), f.raise_site, f.message, traits, any_op)
+
+    @property
+    def stored(self) -> dict[str, str]:
+        """The fields under the keys that stores and the catalogue use."""
+        values = self.oracle, self.path, self.property_name, self.severity, self.op, self.raise_site, self.message
+        return dict(zip(STORED_KEYS, values, strict=True))
+
+    @classmethod
+    def from_stored(cls, data: Mapping[str, str], traits: Iterable[str]) -> "Signature":
+        oracle, path, property_name, severity, op, raise_site, message = (data[key] for key in STORED_KEYS)
+        return cls(oracle, path, property_name, Severity(severity), op, raise_site, message, tuple(traits))
+
+    @property
+    def id(self) -> str:
+        """Of a reduced finding. Error texts change between releases, so only eager's reason to refuse counts."""
+        reason = self.message if self.severity == Severity.LENIENT else self.raise_site
+        subject = "any" if self.op in PLAINEST_OPS or self.any_op else self.op.removesuffix("_")
+        # The function that raises says more than the operators that lead there.
+        traits = [trait for trait in defining(self.traits) if not (self.raise_site and trait.startswith("uses "))]
+        hashed = "|".join((self.oracle, self.path, self.property_name, self.severity, subject, reason, *traits))
+        digest = hashlib.sha256(hashed.encode()).hexdigest()[:8]
+        return f"{self.oracle}-{re.sub(r'[^A-Za-z0-9_]', '', subject) or 'op'}-{digest}"
+
+    @property
+    def bucket(self) -> str:
+        """Unreduced findings that share this are probably one bug."""
+        return "|".join((*self.stored.values(), *defining(self.traits)))
+
+    @property
+    def group(self) -> str:
+        """Shared by buckets that differ only in the op, or in traits other than the subclass."""
+        return replace(self, op="", traits=tuple(trait for trait in self.traits if trait in FAMILIES)).bucket
+
+    def kept_by(self, other: "Signature") -> bool:
+        """Whether a changed case, with the `other` finding, still shows this bug."""
+        if self.property_name in DEATHS:
+            return other.property_name == self.property_name and self.path in ("", other.path)
+        # An exception is known by where it comes from, whichever op leads there.
+        same_op = bool(self.raise_site) or other.any_op or other.op in (self.op, *PLAINEST_OPS)
+        return same_op and replace(other, op=self.op) == self
+
+    def may_reduce_to(self, reduced: "Signature") -> bool:
+        """Whether triage would probably turn this unreduced finding into the given one."""
+        alike = (self.property_name, self.severity, self.raise_site) == (
+            reduced.property_name,
+            reduced.severity,
+            reduced.raise_site,
+        )
+        # Blame moves a finding to a lower path, and from a probe to an example.
+        alike &= reduced.oracle == self.oracle or self.oracle in ("guards", "values")
+        alike &= self.severity != Severity.LENIENT or reduced.message == self.message
+        needs, has = ({*defining(side.traits), *{"view"} & set(side.traits)} for side in (reduced, self))
+        if "two_tensor" in needs:  # Reduction puts it in the place of a more elaborate class where it can.
+            has = {"two_tensor" if trait in ("generated", "dtensor") else trait for trait in has}
+        if not self.op and not self.raise_site:
+            # With neither an op nor an exception to go by, the traits have to say it all.
+            return alike and needs - {"gradient"} == has - {"gradient"}
+        return alike and (not self.op or reduced.op in (self.op, *PLAINEST_OPS)) and needs <= has
+
+    def is_as_stated(self, stated: Mapping[str, str] | None) -> bool:
+        """Whether this is the `finding` of a case file. Where the file has none, anything above cosmetic is."""
+        if not stated:
+            return self.severity != Severity.COSMETIC
+        # One bug can be silent on one release and raise on another.
+        serious = {Severity.CRASH if self.raise_site else self.severity, stated.get("severity")} <= {"wrong", "crash"}
+        return serious or (self.oracle, self.severity) == (stated.get("oracle"), stated.get("severity"))

@@ -1,4 +1,4 @@
-"""Disturbing eager, to learn which of its results have no single right value."""
+"""Perturbing eager, to learn which of its results have no single right value."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ def _storages(tree: Any) -> set[int]:
     return {leaf.untyped_storage()._cdata for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)}
 
 
-class Unsettling(TorchDispatchMode):
+class MarkingUninitialised(TorchDispatchMode):
     """Fills uninitialised memory with a marker, and notes whether an op runs that has no single right result."""
 
     def __init__(self) -> None:
@@ -29,7 +29,7 @@ class Unsettling(TorchDispatchMode):
         return out.fill_(True if out.dtype == torch.bool else 113) if "empty" in str(func) else out
 
 
-class Nudging(TorchDispatchMode):
+class Perturbing(TorchDispatchMode):
     """Moves each fresh result that may have been rounded, by as much as another order of operations could."""
 
     def __init__(self, direction: int) -> None:
@@ -61,9 +61,9 @@ def distance(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
     return torch.where((a == b) | (a.isnan() & b.isnan()), 0, (a - b).abs().nan_to_num(torch.inf, torch.inf))
 
 
-def play(real: torch.Tensor, nudged: list[torch.Tensor]) -> torch.Tensor:
-    """How far nudges move each element: a rounding error or so, but without limit at a pole or a step."""
-    alike = [other for other in nudged if (other.shape, other.dtype) == (real.shape, real.dtype)]
+def tolerance(real: torch.Tensor, perturbed: list[torch.Tensor]) -> torch.Tensor:
+    """How far perturbing moves each element: a rounding error or so, but without limit at a pole or a step."""
+    alike = [other for other in perturbed if (other.shape, other.dtype) == (real.shape, real.dtype)]
     moved = torch.stack([distance(real, other) for other in (real, *alike)]).amax(0)
     # Where not even the first digit stands, the pole itself may be the next number.
     return moved.masked_fill(8 * moved > 1 + distance(real, torch.zeros_like(real)), torch.inf)

@@ -2,18 +2,16 @@
 
 import json
 import re
-from collections.abc import Collection
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from shapefuzz.oracles.signature import defining
+from shapefuzz.oracles.signature import Signature, defining
 from shapefuzz.reports.report import Report
 
 FOLDER = Path(__file__).parent / "known"
-_GLOBBED = ("oracle", "path", "aspect", "severity", "op", "cause", "gist")
 
 
 def release_of(version: str) -> tuple[int, ...]:
@@ -43,20 +41,21 @@ class KnownBug:
     releases: dict[str, bool]
     match: list[dict[str, list[str]]]
     case: dict[str, Any]
+    refused_as: str | None = None  # Where the fix is to refuse the program, the reason that is then given.
 
     def affects(self, version: str) -> bool:
         return is_affected(self.releases, version)
 
-    def patterns_for(self, subject: object, traits: Collection[str]) -> list[dict[str, list[str]]]:
-        """The patterns that fit, spare traits aside. `subject` is a Report, or the symptom of a sighting."""
+    def patterns_for(self, signature: Signature) -> list[dict[str, list[str]]]:
+        """The patterns that fit, spare traits aside."""
         return [
             pattern
             for pattern in self.match
-            if set(pattern.get("needs", [])) <= set(traits)
+            if set(pattern.get("needs", [])) <= set(signature.traits)
             and all(
-                any(fnmatchcase(str(getattr(subject, name)), glob) for glob in pattern.get(name, ["*"]))
-                for name in _GLOBBED
-                if name != "op" or getattr(subject, name)
+                any(fnmatchcase(value, glob) for glob in pattern.get(name, ["*"]))
+                for name, value in signature.stored.items()
+                if name != "op" or value
             )
         ]
 
@@ -66,7 +65,7 @@ class KnownBug:
                 fnmatchcase(trait, glob) for glob in pattern.get("allows", [])
             )
 
-        patterns = self.patterns_for(report, report.traits)
+        patterns = self.patterns_for(report.signature)
         return any(all(accounts_for(pattern, trait) for trait in defining(report.traits)) for pattern in patterns)
 
 
@@ -75,9 +74,7 @@ def catalogue() -> dict[str, KnownBug]:
     entries = {}
     for path in sorted(FOLDER.glob("*.json")):
         data = json.loads(path.read_text(encoding="utf-8"))
-        entries[path.stem] = KnownBug(
-            path.stem, data["title"], data["url"], data.get("at_fault"), data["releases"], data["match"], data["case"]
-        )
+        entries[path.stem] = KnownBug(path.stem, at_fault=data.pop("at_fault", None), **data)
     return entries
 
 
@@ -85,6 +82,6 @@ def known_bug(report: Report, version: str) -> KnownBug | None:
     """Of the entries that match, those that this release has come first, and of those, one that names the op."""
 
     def order(bug: KnownBug) -> tuple[bool, bool]:
-        return not bug.affects(version), not any("op" in pattern for pattern in bug.patterns_for(report, report.traits))
+        return not bug.affects(version), not any("op" in pattern for pattern in bug.patterns_for(report.signature))
 
     return min((bug for bug in catalogue().values() if bug.matches(report)), key=order, default=None)

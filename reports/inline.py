@@ -1,11 +1,14 @@
-"""Gathers, from the torch-only modules, the imports and definitions that a script uses."""
+"""Gathers, from our own modules, the imports and definitions that a script uses."""
 
 import ast
 import inspect
+import sys
 from functools import cache
+from types import ModuleType
 
 from shapefuzz.oracles import readers
-from shapefuzz.oracles.paths import compiled, traced
+from shapefuzz.oracles.judge import ORACLES
+from shapefuzz.oracles.paths.registry import PATH_MODULES
 from shapefuzz.strategies.case import runtime
 
 
@@ -21,11 +24,16 @@ class _WithoutAnnotations(ast.NodeTransformer):
         return node.value and ast.copy_location(ast.Assign([node.target], node.value), node)
 
 
+def _oracle_modules() -> list[ModuleType]:
+    """Those that may define a function for a property of their own."""
+    return [sys.modules[oracle.ask.__module__] for oracle in ORACLES.values() if oracle.ask]
+
+
 @cache
 def _library() -> dict[str, ast.stmt]:
     """Each top-level name, with the statement that binds it."""
     library: dict[str, ast.stmt] = {}
-    for module in (runtime, traced, compiled, readers):
+    for module in (*_oracle_modules(), runtime, *PATH_MODULES, readers):
         for node in _WithoutAnnotations().visit(ast.parse(inspect.getsource(module))).body:
             match node:
                 case ast.FunctionDef(name=name) | ast.Assign(targets=[ast.Name(id=name)]):

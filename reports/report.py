@@ -1,6 +1,5 @@
 """A Report: one reduced finding as it is stored and shown."""
 
-import hashlib
 import platform
 import re
 from dataclasses import asdict, dataclass, fields, replace
@@ -8,13 +7,11 @@ from typing import Any
 
 import torch
 
-from shapefuzz.oracles.finding import Finding, Severity
-from shapefuzz.oracles.signature import defining, traits_of, whatever_the_op
-from shapefuzz.reports.reproducer import DEATHS
+from shapefuzz.oracles.finding import DEATHS, Finding, Severity
+from shapefuzz.oracles.signature import Signature
 from shapefuzz.strategies.case.codec import to_json
 from shapefuzz.strategies.case.source import inputs_source, program_lines
 from shapefuzz.strategies.case.syntax import op_name
-from shapefuzz.strategies.generate.ops.table import PLAINEST_OPS
 from shapefuzz.strategies.model import Case
 
 
@@ -23,7 +20,8 @@ class Report:
     """`state` is `confirmed` once the script has failed as stated in a fresh process, and else `flaky`.
 
     `known` is the key of a catalogue entry. `paths` says what each path made of the reduced case.
-    `line` counts from 1 and is that of the diverging step in `program`.
+    `line` counts from 1 and is that of the diverging step in `program`. `aspect` is the property that
+    differs, `cause` the exception and where it is raised, and `gist` its normalised message.
     """
 
     id: str
@@ -53,6 +51,10 @@ class Report:
     state: str = "flaky"
     known: str | None = None
 
+    @property
+    def signature(self) -> Signature:
+        return Signature.from_stored(vars(self), self.traits)
+
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
@@ -72,44 +74,40 @@ def _placed(case: Case, finding: Finding) -> Finding:
 
 def _title(finding: Finding, op: str, traits: tuple[str, ...]) -> str:
     where = "eager itself" if finding.path == "real" else finding.variant
-    if finding.aspect in DEATHS:
-        what = f"{finding.aspect} in {where}"
+    if finding.property_name in DEATHS:
+        what = f"{finding.property_name} in {where}"
     elif finding.severity == Severity.LENIENT:
-        what = f"{where} accepts what eager rejects ({finding.gist})"
-    elif finding.aspect.startswith("undeclared"):
-        what = finding.aspect
-    elif finding.cause:
-        what = f"{where} raises {finding.cause}"
+        what = f"{where} accepts what eager rejects ({finding.message})"
+    elif finding.property_name.startswith("undeclared"):
+        what = finding.property_name
+    elif finding.raise_site:
+        what = f"{where} raises {finding.raise_site}"
     elif finding.severity == Severity.SPECIALISES:
-        what = f"{where} {'pins a dynamic dim' if finding.aspect == 'pinned' else 'recompiles'} needlessly"
+        what = (
+            f"{where} {'specialises a dynamic dim' if finding.property_name == 'pinned' else 'recompiles'} needlessly"
+        )
     else:
-        what = f"{'different' if finding.severity == Severity.COSMETIC else 'wrong'} {finding.aspect} in {where}"
+        what = f"{'different' if finding.severity == Severity.COSMETIC else 'wrong'} {finding.property_name} in {where}"
     return f"{op}: {what}" + (f" [{', '.join(traits)}]" if traits else "")
 
 
 def report_of(case: Case, finding: Finding) -> Report:
     finding = _placed(case, finding)
-    op, traits = finding.op(case), traits_of(case, finding)
-    # Error texts change between releases, so they are no part of the identity; eager's reason to refuse is.
-    reason = finding.gist if finding.severity == Severity.LENIENT else finding.cause
-    subject = "any" if op in PLAINEST_OPS or whatever_the_op(case, finding) else op.removesuffix("_")
-    # The function that raises says more than the operators that lead there.
-    telling = [trait for trait in defining(traits) if not (finding.cause and trait.startswith("uses "))]
-    identity = (finding.oracle, finding.path, finding.aspect, str(finding.severity), subject, reason, *telling)
-    digest = hashlib.sha256("|".join(identity).encode()).hexdigest()[:8]
+    signature = Signature.of(case, finding)
+    op, traits = signature.op, signature.traits
     lines = program_lines(case)
     names = ["inputs", *(f"inputs{number}" for number in range(1, len(case.calls)))]
     return Report(
-        id=f"{finding.oracle}-{re.sub(r'[^A-Za-z0-9_]', '', subject) or 'op'}-{digest}",
+        id=signature.id,
         title=_title(finding, op, traits),
         oracle=finding.oracle,
         path=finding.path,
         variant=finding.variant,
         severity=finding.severity,
-        aspect=finding.aspect,
+        aspect=finding.property_name,
         op=op,
-        cause=finding.cause,
-        gist=finding.gist,
+        cause=finding.raise_site,
+        gist=finding.message,
         traits=traits,
         expected=finding.expected,
         actual=finding.actual,

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from textwrap import indent
 
-from shapefuzz.oracles.finding import Finding, Side
-from shapefuzz.oracles.paths.variants import function_of, parameters_of
+from shapefuzz.oracles.finding import DEATHS, Finding, Side
+from shapefuzz.oracles.paths.registry import BY_NAME
+from shapefuzz.oracles.properties import source_of
 from shapefuzz.reports.inline import names_used, support_for
 from shapefuzz.strategies.case.source import EXTERNALS, class_sources, dims_of, inputs_source, program_source
-from shapefuzz.strategies.model import Arguments, Case, compiles, path_of
+from shapefuzz.strategies.model import Arguments, Case, Method, compiles, method_of
 
-DEATHS = ("segfault", "abort", "hang", "out of memory", "exit")
 PLUGIN_MARK = "  # plugin"
 
 
@@ -42,12 +42,14 @@ class _Script:
             "twin": lambda: self.program(case.twin or case),
             "twin_args": lambda: self.inputs((case.twin or case).inputs),
         }
-        return f"{function_of(variant).__name__}({', '.join(arguments[name]() for name in parameters_of(variant))})"
+        return (
+            f"{BY_NAME[variant].run.__name__}({', '.join(arguments[name]() for name in BY_NAME[variant].parameters)})"
+        )
 
     def run(self, case: Case, side: Side) -> list[str]:
-        """Lines that leave `args` and `out` as the side's reading expects them."""
+        """Lines that leave `args` and `out` as the side's query expects them."""
         lines, program, backend = [], self.program(case), repr(case.backend)
-        watched = names_used(ast.parse(side.reading))
+        watched = names_used(ast.parse(source_of(side.query, self.inputs)))
         if "leaked" in watched:
             lines.append(f"leaked = watch_pauses({program})")
         if "mutated" in watched:
@@ -60,13 +62,15 @@ class _Script:
             if "compilations" in watched:
                 lines += ["torch._dynamo.reset()", "torch._dynamo.utils.counters.clear()"]
             # The control of a subclass finding has plain tensors from its first call on.
-            first = case.with_calls([(*side.earlier, side.call)[0]]) if path_of(side.variant) == "compile" else case
+            first = (
+                case.with_calls([(*side.earlier, side.call)[0]]) if method_of(side.variant) == Method.COMPILE else case
+            )
             lines.append(f"compiled = {self.start(first, side.variant, program, backend)}")
             function = "compiled"
         else:
             lines.append(f"trace = {self.start(case, side.variant, program, backend)}")
             if side.call != case.inputs:
-                lines.append(f"if not accepts(trace, guard_code(trace), {self.inputs(side.call)}):")
+                lines.append(f"if not guards_accept(trace, {self.inputs(side.call)}):")
                 lines.append("    sys.exit(0)  # The guards reject this input, so the trace claims nothing about it.")
             if side.stage == "trace":
                 return [*lines, "args, out = trace.args, trace.out"] if watched & {"args", "out"} else lines
@@ -78,14 +82,14 @@ class _Script:
         return [*lines, f"args = {self.inputs(side.call)}", f"out = {function}(*args)"]
 
     def function(self, name: str, case: Case, side: Side) -> str:
-        lines, reading = self.run(case, side), side.reading
+        lines, answer = self.run(case, side), source_of(side.query, self.inputs)
         if side.evaluate:
             inputs = self.inputs(side.call)
             symbols = f"symbol_values(trace, {inputs})"
             if side.evaluate == "unbacked":
                 symbols += f" | unbacked_values(trace, {inputs}, {self.program(case)}(*{inputs}))"
-            reading = f"concrete({reading}, {symbols})"
-        return f"def {name}():\n" + indent("\n".join([*lines, *([f"return {reading}"] * (reading != "None"))]), "    ")
+            answer = f"concrete({answer}, {symbols})"
+        return f"def {name}():\n" + indent("\n".join([*lines, *([f"return {answer}"] * (answer != "None"))]), "    ")
 
 
 def _plugin_lines(plugins: Sequence[str], script: str) -> list[str]:
@@ -104,7 +108,7 @@ def _plugin_lines(plugins: Sequence[str], script: str) -> list[str]:
 def _same_hash_seed(finding: Finding) -> list[str]:
     """Which symbol without a Source torch meets first, and so whether and how it raises, depends on hash order."""
     seed = os.environ.get("PYTHONHASHSEED", "")
-    if not (finding.oracle == "sources" and finding.cause and seed.isdigit()):
+    if not (finding.oracle == "sources" and finding.raise_site and seed.isdigit()):
         return []
     return [
         "import os",
@@ -125,7 +129,7 @@ def reproducer(case: Case, finding: Finding, title: str, plugins: Sequence[str] 
     for number, earlier in enumerate(case.history, start=1):
         for variant in earlier.variants:
             stage = "call" if compiles(variant) else "trace"
-            name = f"earlier_{number}_{function_of(variant).__name__}"
+            name = f"earlier_{number}_{BY_NAME[variant].run.__name__}"
             functions.append(script.function(name, earlier, Side(stage, variant, earlier.inputs)))
             main.append(f"attempt({name})")
     take = "attempt({})" if comparison.attempt else "{}()"
@@ -134,9 +138,9 @@ def reproducer(case: Case, finding: Finding, title: str, plugins: Sequence[str] 
         functions.append(script.function("reference", case, expected))
         expected = take.format("reference")
     functions.append(script.function("under_test", case, comparison.actual))
-    if finding.aspect in DEATHS:
+    if finding.property_name in DEATHS:
         main += [
-            f"print('expected: returns; actual, while the bug is there: {finding.aspect}', file=sys.stderr)",
+            f"print('expected: returns; actual, while the bug is there: {finding.property_name}', file=sys.stderr)",
             "faulthandler.enable()",
             f"faulthandler.dump_traceback_later({time_limit:g}, exit=True)",
             "attempt(under_test)",
@@ -145,13 +149,13 @@ def reproducer(case: Case, finding: Finding, title: str, plugins: Sequence[str] 
         main += [
             f"expected, actual = {expected}, {take.format('under_test')}",
             f"if not ({comparison.holds}):".replace("not (expected == actual)", "expected != actual"),
-            f"    sys.exit(f'{finding.aspect}: expected {{expected}}, actual {{actual}}')",
+            f"    sys.exit(f'{finding.property_name}: expected {{expected}}, actual {{actual}}')",
         ]
     own = [*script.definitions(), *functions]
     classes = class_sources(tuple(script.calls))
     text = "\n".join([*classes, *own, *main])
     imports, helpers = support_for(text)
-    standard = ["import faulthandler"] * (finding.aspect in DEATHS) + ["import importlib"] * bool(plugins)
+    standard = ["import faulthandler"] * (finding.property_name in DEATHS) + ["import importlib"] * bool(plugins)
     standard += ["import sys", *_same_hash_seed(finding)]
     header = "\n".join([f"# {' '.join(title.split())}", *standard, *imports, *_plugin_lines(plugins, text)])
     support = [*classes, *helpers]

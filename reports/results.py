@@ -27,7 +27,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Moment:
+class TimelinePoint:
     """`covered` counts the arcs and behaviours of torch that have been reached."""
 
     cpu_seconds: float
@@ -36,7 +36,7 @@ class Moment:
     covered: int
 
     @classmethod
-    def of(cls, counts: Counts, findings: int, covered: int) -> "Moment":
+    def of(cls, counts: Counts, findings: int, covered: int) -> "TimelinePoint":
         return cls(counts["cpu ms",] / 1000, counts["cases",], findings, covered)
 
 
@@ -51,7 +51,7 @@ class Results:
     plugins: tuple[str, ...] = ()
     counts: Counts = field(default_factory=Counter)
     entries: list[Entry] = field(default_factory=list)
-    timeline: list[Moment] = field(default_factory=list)
+    timeline: list[TimelinePoint] = field(default_factory=list)
     harness_errors: list[str] = field(default_factory=list)
     waiting: int = 0
     stale_baseline: list[str] = field(default_factory=list)
@@ -92,8 +92,8 @@ class Results:
         return shlex.join(["shapefuzz", "replay", str(self.folder / "findings" / report.id / "case.json"), *plugins])
 
     def headline(self) -> str:
-        standing = Counter(entry.status for entry in self.entries)
-        findings = ", ".join(f"{standing[status]} {status}" for status in STATUSES if standing[status]) or "none"
+        statuses = Counter(entry.status for entry in self.entries)
+        findings = ", ".join(f"{statuses[status]} {status}" for status in STATUSES if statuses[status]) or "none"
         return (
             f"torch {self.torch}: {self.total('cases'):,} cases, {self.total('probes'):,} probes, "
             f"{len(self.harness_errors)} harness errors. Findings: {findings}."

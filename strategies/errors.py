@@ -1,7 +1,8 @@
-"""The error for anything that a user can put right."""
+"""The error for anything that a user can put right, and the checks of names and JSON fields that raise it."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any, TypeVar
 
 
 class UsageError(ValueError):
@@ -20,3 +21,31 @@ def require_known(what: str, name: object, known: Iterable[str]) -> None:
     names = list(known)
     if name not in names:
         raise unknown(what, name, names)
+
+
+T = TypeVar("T")
+
+
+def typed(value: Any, kind: type[T], what: str) -> T:
+    if type(value) is not kind:
+        found = "missing" if value is None else f"{type(value).__name__} {str(value)[:30]!r}"
+        raise UsageError(f"{what} must be of type {kind.__name__}, but is {found}")
+    return value
+
+
+def list_of(value: Any, kind: type[T], what: str, limit: int) -> tuple[T, ...]:
+    if len(typed(value, list, what)) > limit:
+        raise UsageError(f"{what} has {len(value)} entries; the limit is {limit}")
+    return tuple(typed(item, kind, f"each of {what}") for item in value)
+
+
+def known_names(value: Any, what: str, known: tuple[str, ...] | list[str], limit: int) -> tuple[str, ...]:
+    names = list_of(value, str, f"{what}s", limit)
+    for name in names:
+        require_known(what, name, known)
+    return names
+
+
+def only_keys(data: dict[str, Any], keys: list[str]) -> None:
+    for key in data:
+        require_known("key", key, keys)

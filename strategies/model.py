@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from enum import Enum
 
 DTYPES = (
     "float32", "float64", "float16", "bfloat16", "int64", "int32", "int16", "int8", "uint8", "bool",
@@ -12,18 +13,27 @@ DTYPES = (
 DIM_KINDS = ("static", "duck", "dynamic", "unbacked")
 VIEWS = ("strided", "unflatten", "slice", "transpose", "select")
 
-# Lowest path first; within a path, the simplest variant first.
-VARIANTS = {
-    "fake": ("fake.static", "fake.symbolic", "fake.warm", "fake.with_data"),
-    "cached": ("cached.static", "cached.cold", "cached.warm", "cached.twin", "cached.cuda"),
-    "proxy": ("proxy.real", "proxy.fake", "proxy.symbolic", "proxy.warm", "proxy.pre_dispatch"),
-    "compile": (
-        "compile.static", "compile.dynamic", "compile.marked", "compile.automatic", "compile.globals",
-        "compile.closure", "compile.attribute", "compile.in_fake_mode",
-    ),
-    "export": ("export.no_cache", "export.nonstrict", "export.strict", "export.ranged", "export.decomposed"),
-}  # fmt: skip
-PATHS = ("real", *VARIANTS)
+
+class Method(Enum):
+    """How a path is exercised."""
+
+    EAGER = "run as it is"
+    TRACE = "traced once; the trace is then probed at other inputs"
+    COMPILE = "compiled, and called several times; it may compile again"
+    EXPORT = "exported once, and called at the inputs that export promises to take"
+
+
+# Each path has a module of its name in `oracles/paths/`. Lowest path first; within one, the simplest variant first.
+PATH_TABLE = {
+    "real": (Method.EAGER, ""),
+    "fake": (Method.TRACE, "static symbolic warm with_data"),
+    "cached": (Method.TRACE, "static cold warm twin cuda"),
+    "proxy": (Method.TRACE, "real fake symbolic warm pre_dispatch"),
+    "compile": (Method.COMPILE, "static dynamic marked automatic globals closure attribute in_fake_mode"),
+    "export": (Method.EXPORT, "no_cache nonstrict strict ranged decomposed"),
+}
+PATHS = tuple(PATH_TABLE)
+VARIANTS = {path: tuple(f"{path}.{name}" for name in names.split()) for path, (_, names) in PATH_TABLE.items() if names}
 ALL_VARIANTS = tuple(name for names in VARIANTS.values() for name in names)
 
 # A prime number of distinct values, so that no small shape lines up with the cycle.
@@ -34,12 +44,16 @@ def path_of(variant: str) -> str:
     return variant.partition(".")[0]
 
 
+def method_of(variant_or_path: str) -> Method:
+    return PATH_TABLE[path_of(variant_or_path)][0]
+
+
 def compiles(variant_or_path: str) -> bool:
-    return path_of(variant_or_path) in ("compile", "export")
+    return method_of(variant_or_path) in (Method.COMPILE, Method.EXPORT)
 
 
 class Given(tuple[float, ...]):
-    """The first values of a user's own tensor. All of them are in the lifter's external `name`."""
+    """The first values of a user's own tensor. All of them are in the external `name`."""
 
     name: str
 
@@ -122,6 +136,15 @@ class Case:
     @property
     def families(self) -> tuple[str, ...]:
         return tuple(sorted({w.family for spec in tensors_of(self.inputs) for w in spec.wrappers}))
+
+    def first_steps(self, count: int) -> Case:
+        """The case cut short, returning every result that it can."""
+        steps = self.steps[:count]
+        return replace(self, steps=steps, outputs=tuple(step.name for step in steps if step.returnable))
+
+    def steps_before(self, name: str | None) -> int:
+        """The position of the step, or 0 if there is none of that name."""
+        return next((position for position, step in enumerate(self.steps) if step.name == name), 0)
 
     def with_calls(self, calls: list[Arguments]) -> Case:
         return replace(self, inputs=calls[0], probes=tuple(calls[1:]))

@@ -12,7 +12,7 @@ from shapefuzz.strategies.draw import chance
 from shapefuzz.strategies.errors import UsageError, require_known
 from shapefuzz.strategies.generate.builder import Style, draw_input, draw_sizes
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
-from shapefuzz.strategies.generate.profiles import KINDS, Scope
+from shapefuzz.strategies.generate.profiles import PROFILES, Scope
 from shapefuzz.strategies.generate.programs import Hints, draw_case
 from shapefuzz.strategies.input_kinds.layout import LAYOUTS, laid_out
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
@@ -70,12 +70,12 @@ def cases(
     *, kind: str = "tensor", min_steps: int = 1, max_steps: int = 20, ops: Sequence[str] = ()
 ) -> st.SearchStrategy[Case]:
     """Programs with their inputs. `ops` are globs; steps that make an op's operands come on top."""
-    require_known("kind", kind, KINDS)
+    require_known("kind", kind, PROFILES)
     _require_range("steps", min_steps, max_steps, 1, 200)
     scope = Scope(ops=(ops,) if isinstance(ops, str) else tuple(ops), opinfo=kind == "opinfo" or bool(ops))
     if scope.opinfo:
         load_opinfo()
-    if kind not in scope.kinds():
+    if kind not in scope.profiles():
         raise UsageError(f"cases of kind {kind!r} use none of the ops {list(scope.ops)}")
     drawn = _RANDOMS.map(lambda rng: draw_case(rng, kind, scope, length=rng.randint(min_steps, max_steps)))
     return drawn.map(lambda case: _first_steps(case, max_steps))
@@ -100,5 +100,5 @@ def subclass_cases(*, families: Sequence[str] = ("generated",)) -> st.SearchStra
 
 def mutants(case: Case, *donors: Case, kind: str = "tensor") -> st.SearchStrategy[Case]:
     """The case with other inputs, arguments and variants, spliced with the donors, and a few steps longer."""
-    require_known("kind", kind, KINDS.keys() - {"opinfo"})
+    require_known("kind", kind, PROFILES.keys() - {"opinfo"})
     return _RANDOMS.map(lambda rng: draw_case(rng, kind, Scope(opinfo=False), hints=Hints(parents=(case, *donors))))

@@ -16,18 +16,18 @@ from shapefuzz.campaign.coverage import branch_table
 from shapefuzz.campaign.jobs import Job, RecheckJob, TriageJob
 from shapefuzz.campaign.messages import Ran, Rechecked, Triaged
 from shapefuzz.campaign.pools import LocalPool, Pool, Retry
-from shapefuzz.campaign.scheduler import Schedule, activity
+from shapefuzz.campaign.scheduler import Scheduler, activity
 from shapefuzz.campaign.settings import Settings
-from shapefuzz.campaign.triage_queue import Backlog
+from shapefuzz.campaign.triage_queue import TriageQueue
 from shapefuzz.process.isolation import HarnessError, Spent
 from shapefuzz.reports.report import Report
-from shapefuzz.reports.results import Counts, Event, Finished, Found, Listener, Moment, Progress, Results
+from shapefuzz.reports.results import Counts, Event, Finished, Found, Listener, Progress, Results, TimelinePoint
 from shapefuzz.store.baseline import Accepted, read_baseline
 from shapefuzz.store.database import Store, Stored, now, open_store
 from shapefuzz.store.status import entry_of, results_of
 from shapefuzz.strategies.errors import UsageError
-from shapefuzz.strategies.generate.ops.opinfo import Harvest
-from shapefuzz.triage.unreduced import Sighting
+from shapefuzz.strategies.generate.ops.opinfo import OpInfoDump
+from shapefuzz.triage.unreduced import UnreducedFinding
 
 _SECONDS_BETWEEN_SAVES = 2.0
 _SECONDS_FOR_REPORTS = 0.5
@@ -44,20 +44,20 @@ class Campaign:
         self.settings, self.store, self.baseline, self.listeners = settings, store, baseline, listeners
         self.torch = str(torch.__version__)
         self.findings = store.findings()
-        self.backlog = Backlog(store, self.torch, settings)
+        self.queue = TriageQueue(store, self.torch, settings)
         self.corpus = Corpus(store, self.torch, settings)
-        self.schedule = Schedule(settings, self.backlog, self.corpus, self._confirmed)
+        self.scheduler = Scheduler(settings, self.queue, self.corpus, self._confirmed)
         notes = store.notes()
         self.coverage = notes.get("coverage", {}) if notes.get("torch") == self.torch else {}
         self.totals, self.unsaved = store.counts(), Counts()
         self.harness_errors: list[str] = []
         self.stale: list[str] = []
         self.cases = 0
-        self.worth_triage: Callable[[Sighting], bool] = lambda sighting: True
+        self.worth_triage: Callable[[UnreducedFinding], bool] = lambda unreduced: True
         self.stopped = False
         self.own_cpu = 0.0
         for identifier in self._confirmed():
-            self.backlog.note_found(self.findings[identifier].report)
+            self.queue.note_found(self.findings[identifier].report)
         self._queue_rechecks()
 
     def stop(self, *_: object) -> None:
@@ -78,23 +78,23 @@ class Campaign:
         reports = [entry.report for entry in entries if entry.report.state == "confirmed"]
         cases = {report.id: report.case for report in reports}
         cases |= {entry.id: entry.case for entry in self.baseline.values() if entry.case and entry.id not in cases}
-        queue = tuple(cases.items())
-        for start in range(0, len(queue), _RECHECKS_PER_JOB):
-            self.schedule.rechecks.append(RecheckJob(self.settings, queue[start : start + _RECHECKS_PER_JOB]))
+        waiting = tuple(cases.items())
+        for start in range(0, len(waiting), _RECHECKS_PER_JOB):
+            self.scheduler.rechecks.append(RecheckJob(self.settings, waiting[start : start + _RECHECKS_PER_JOB]))
 
     def run(self, pool: Pool, started: float) -> Results:
-        settings, harvest = self.settings, Harvest()
-        self.schedule.take_stock()
+        settings, dump = self.settings, OpInfoDump()
+        self.scheduler.take_stock()
         deadline = started + (settings.seconds or math.inf) - _SECONDS_FOR_REPORTS
         deadline -= _SECONDS_TO_COUNT_BRANCHES * settings.coverage
         saved = shown = 0.0
         try:
             while not self.stopped and (left := deadline - time.monotonic()) > 0:
-                self._take_in(harvest)
-                if harvest.process and settings.cases is not None:
+                self._take_in(dump)
+                if dump.process and settings.cases is not None:
                     time.sleep(0.1)
                     continue
-                while pool.idle and not self.stopped and (job := self.schedule.next(pool.jobs, left)):
+                while pool.idle and not self.stopped and (job := self.scheduler.next(pool.jobs, left)):
                     pool.submit(job)
                 if pool.idle and not pool.jobs:
                     break
@@ -109,7 +109,7 @@ class Campaign:
                     fraction = elapsed / settings.seconds if settings.seconds else self.cases / (settings.cases or 1)
                     self._emit(Progress(elapsed, fraction, self.cases, len(self.findings)))
         finally:
-            harvest.close()
+            dump.close()
             ended = list(pool.close())
         for job, message in ended:
             self._account(job, message)
@@ -121,22 +121,22 @@ class Campaign:
         self._emit(Finished(results))
         return results
 
-    def _take_in(self, harvest: Harvest) -> None:
+    def _take_in(self, dump: OpInfoDump) -> None:
         try:
-            if harvest.collect(wait=False):
-                self.schedule.take_stock()
+            if dump.collect(wait=False):
+                self.scheduler.take_stock()
         except UsageError as error:  # The run goes on with the core ops, and ends with status 2.
             self.harness_errors.append(str(error))
 
     def _receive(self, job: Job, message: Any) -> None:
         match message:
-            case Ran(digest, counts, sightings):
+            case Ran(digest, counts, unreduced_findings):
                 self.cases += 1
                 self.corpus.offer(message)
                 if self.store.add_case(digest):
                     self.unsaved.update({**counts, ("cases",): 1})
-                    for sighting in filter(self.worth_triage, sightings):
-                        self.backlog.add(sighting)
+                    for unreduced in filter(self.worth_triage, unreduced_findings):
+                        self.queue.add(unreduced)
             case Triaged(report):
                 assert isinstance(job, TriageJob)
                 self._record(job, report)
@@ -147,14 +147,14 @@ class Campaign:
                 if identifier in self.baseline and not still_fails:
                     self.stale.append(identifier)
             case Retry(again):
-                self.schedule.retries.append(again)
+                self.scheduler.retries.append(again)
             case HarnessError(text):
                 self.harness_errors.append(text)
             case Spent():
                 self._account(job, message)
 
     def _account(self, job: Job, ended: Spent) -> None:
-        self.schedule.seconds[activity(job)] += ended.cpu_seconds
+        self.scheduler.seconds[activity(job)] += ended.cpu_seconds
         milliseconds = round(1000 * ended.cpu_seconds)
         self.unsaved["cpu ms",] += milliseconds
         self.unsaved[("triage cpu ms",) if isinstance(job, TriageJob) else ("kind", activity(job), "cpu_ms")] += (
@@ -169,15 +169,15 @@ class Campaign:
         novel = report.id not in self._confirmed()
         if novel and report.state != "confirmed" and report.script and not job.isolated:
             # Reducing in one process may have leaned on state that earlier tries left behind.
-            self.schedule.retries.append(replace(job, isolated=True))
+            self.scheduler.retries.append(replace(job, isolated=True))
             return
-        self.backlog.done(job.sighting, novel)
+        self.queue.done(job.unreduced, novel)
         before = self.findings.get(report.id)
         stored = Stored(report, before.first_seen if before else now(), now(), self.torch)
         if before and not novel:
             stored = replace(before, last_seen=now())
         if novel and report.state == "confirmed":
-            self.backlog.note_found(report)
+            self.queue.note_found(report)
         self._put(stored)
         self._save()
         if novel and (not before or report.state == "confirmed"):
@@ -190,8 +190,8 @@ class Campaign:
         self.store.add_counts(self.unsaved)
         self.totals.update(self.unsaved)
         self.unsaved = Counter()
-        self.backlog.save()
-        self.store.add_moment(Moment.of(self.totals, len(self.findings), self.corpus.reached))
+        self.queue.save()
+        self.store.add_point(TimelinePoint.of(self.totals, len(self.findings), self.corpus.reached))
         settings = self.settings
         notes = {
             "torch": self.torch, "seed": settings.seed, "plugins": settings.plugins, "fail_on": settings.fail_on,

@@ -1,4 +1,4 @@
-"""The cases that reached something new, and how much each kind of case has yielded of late."""
+"""The cases that reached something new, and how much each profile has yielded of late."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Set
@@ -12,7 +12,7 @@ from shapefuzz.store.database import Store
 from shapefuzz.strategies.case.syntax import op_name, operators_in
 from shapefuzz.strategies.model import Case, path_of, tensors_of
 
-TRIED, SIGHTED = "tried ", "sighted "
+TRIED, FAILED = "tried ", "sighted "
 
 
 def ingredients(case: Case) -> dict[str, int]:
@@ -39,12 +39,12 @@ def novelty(case: Case, *tried: Set[str]) -> float:
 
 def count_reached(features: Set[str]) -> int:
     """The arcs and behaviours among a campaign's features."""
-    return sum(not feature.startswith((TRIED, SIGHTED)) for feature in features)
+    return sum(not feature.startswith((TRIED, FAILED)) for feature in features)
 
 
 _PARENTS_PER_JOB = 12
 _FADING_BATCHES = 4
-_FOR_A_SYMPTOM = 5
+_FOR_A_SIGNATURE = 5
 
 
 class Corpus:
@@ -88,18 +88,18 @@ class Corpus:
             ignored = (TRIED, ARC) if self.by_count else TRIED
             new = [feature for feature in self.reach(ran.features) if not feature.startswith(ignored)]
             if new and ran.case:
-                self.cases.append((ran.kind, ran.case))
-                self.store.add_to_corpus(self.topic, ran.digest, ran.kind, ran.case)
+                self.cases.append((ran.profile, ran.case))
+                self.store.add_to_corpus(self.topic, ran.digest, ran.profile, ran.case)
                 # Forms of expression never run out, so they earn a place in the corpus and no time.
-                arcs, symptoms = (sum(feature.startswith(mark) for feature in new) for mark in (ARC, SIGHTED))
-                self.yields[ran.kind] += arcs**0.5 + _FOR_A_SYMPTOM * symptoms
+                arcs, signatures = (sum(feature.startswith(mark) for feature in new) for mark in (ARC, FAILED))
+                self.yields[ran.profile] += arcs**0.5 + _FOR_A_SIGNATURE * signatures
         self.pending.clear()
 
-    def fade(self, kind: str) -> None:
-        """Call it for each batch of the kind."""
-        self.yields[kind] *= 1 - 1 / _FADING_BATCHES
+    def fade(self, profile: str) -> None:
+        """Call it for each batch of the profile."""
+        self.yields[profile] *= 1 - 1 / _FADING_BATCHES
 
-    def parents(self, rng: Random, kind: str) -> tuple[dict[str, Any], ...]:
-        """Late cases reached what is rare, so they are drawn more often; so are those of the same kind."""
-        weights = [(age + 1) * (4 if other == kind else 1) for age, (other, _) in enumerate(self.cases)]
+    def parents(self, rng: Random, profile: str) -> tuple[dict[str, Any], ...]:
+        """Late cases reached what is rare, so they are drawn more often; so are those of the same profile."""
+        weights = [(age + 1) * (4 if other == profile else 1) for age, (other, _) in enumerate(self.cases)]
         return tuple(case for _, case in rng.choices(self.cases, weights, k=_PARENTS_PER_JOB)) if self.cases else ()

@@ -12,27 +12,27 @@ from typing import Any
 
 import torch
 
-from shapefuzz.campaign.corpus import SIGHTED, ingredients, novelty
+from shapefuzz.campaign.corpus import FAILED, ingredients, novelty
 from shapefuzz.campaign.coverage import Tracer
-from shapefuzz.campaign.messages import Ran, Rechecked, Running, Triaged, tally
+from shapefuzz.campaign.messages import Ran, Rechecked, Running, Triaged, statistics_of
 from shapefuzz.campaign.settings import Settings
-from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
-from shapefuzz.oracles.judge import judge, undisturbed
+from shapefuzz.oracles.finding import DEATHS, Comparison, Finding, Severity, Side
+from shapefuzz.oracles.judge import judge, quietly
+from shapefuzz.oracles.signature import Signature
 from shapefuzz.plugins import load_plugins
-from shapefuzz.process.executor import Examiner
+from shapefuzz.process.executor import Executor, is_compiled
 from shapefuzz.process.isolation import Died, HarnessError, Send, Spent
 from shapefuzz.reports.report import Report, report_of
-from shapefuzz.reports.reproducer import DEATHS
 from shapefuzz.reports.results import Counts
 from shapefuzz.strategies.case.codec import from_json, loadable, pretty, to_json
 from shapefuzz.strategies.case.syntax import op_name
 from shapefuzz.strategies.draw import chance, weighted
-from shapefuzz.strategies.generate.profiles import KINDS
+from shapefuzz.strategies.generate.profiles import PROFILES
 from shapefuzz.strategies.generate.programs import Hints, draw_case
 from shapefuzz.strategies.model import Case, compiles, path_of
-from shapefuzz.triage.blame import Reduction, Symptom
+from shapefuzz.triage.blame import Reduction
 from shapefuzz.triage.confirm import finish
-from shapefuzz.triage.unreduced import Sighting
+from shapefuzz.triage.unreduced import UnreducedFinding
 
 _CANDIDATES = 4
 
@@ -47,15 +47,15 @@ def _digest(case: Case) -> int:
 
 @dataclass(frozen=True)
 class FuzzJob:
-    """Cases `start` to `stop` of a kind. Each has a seed of its own, so the rest can go on after a death.
+    """Cases `start` to `stop` of a profile. Each has a seed of its own, so the rest can go on after a death.
 
     Some are mutants of `parents`. `traced` collects arcs, and `opinfo` says that OpInfo's ops are in play. With
     `tried`, half of the cases are the one of several drawn with the most ingredients beyond those. `turns` has
-    an op of OpInfo for each case, if the kind takes them in turn.
+    an op of OpInfo for each case, if the profile takes them in turn.
     """
 
     settings: Settings
-    kind: str
+    profile: str
     start: int
     stop: int
     parents: tuple[dict[str, Any], ...] = ()
@@ -66,23 +66,23 @@ class FuzzJob:
 
     @property
     def compiles(self) -> bool:
-        return KINDS[self.kind].compiles and any(map(compiles, self.settings.scope.paths))
+        return PROFILES[self.profile].compiles and any(map(compiles, self.settings.scope.paths))
 
     def _hints(self, rng: Random, number: int) -> Hints:
-        settings, kind = self.settings, KINDS[self.kind]
-        batch = Random(f"{settings.seed}/{settings.shard}/{self.kind}/batch {number // kind.batch}")
-        without = frozenset(group for group in kind.steps if chance(batch, 50)) if chance(batch, 50) else frozenset()
-        chosen = rng.sample(self.parents, rng.randint(1, 2)) if self.parents and chance(rng, kind.mutants) else []
+        settings, profile = self.settings, PROFILES[self.profile]
+        batch = Random(f"{settings.seed}/{settings.shard}/{self.profile}/batch {number // profile.batch}")
+        without = frozenset(group for group in profile.steps if chance(batch, 50)) if chance(batch, 50) else frozenset()
+        chosen = rng.sample(self.parents, rng.randint(1, 2)) if self.parents and chance(rng, profile.mutants) else []
         parents = list(filter(None, map(loadable, chosen)))
         return Hints(without, self.turns[number - self.stop] if self.turns else None, parents)
 
     def _draw(self, rng: Random, number: int, reached: set[str], announce: Callable[[Case], None]) -> Case:
         scope = self.settings.scope
         # The families keep their weights, and half of the cases those of the ops: bugs cluster in the common ones.
-        family = weighted(rng, scope.family_weights) if self.kind == "subclass" else None
+        family = weighted(rng, scope.family_weights) if self.profile == "subclass" else None
 
         def draw() -> Case:
-            return draw_case(rng, self.kind, scope, announce, hints=replace(self._hints(rng, number), family=family))
+            return draw_case(rng, self.profile, scope, announce, hints=replace(self._hints(rng, number), family=family))
 
         if (tried := self.tried) is None or chance(rng, 50):
             return draw()
@@ -94,9 +94,9 @@ class FuzzJob:
         earlier: list[dict[str, Any]] = []
         tracer, reached = Tracer() if self.traced else None, set[str]()
         for number in range(self.start, self.stop):
-            rng, case = Random(f"{settings.seed}/{settings.shard}/{self.kind}/{number}"), None
+            rng, case = Random(f"{settings.seed}/{settings.shard}/{self.profile}/{number}"), None
             try:
-                with undisturbed():
+                with quietly():
                     case = self._draw(rng, number, reached, partial(_announce, send, number))
                 _announce(send, number, case)
                 with tracer.on() if tracer else nullcontext():
@@ -106,23 +106,45 @@ class FuzzJob:
             except Exception:
                 send(HarnessError(f"{pretty(to_json(case)) if case else ''}\n{traceback.format_exc()}".strip()))
                 continue
-            sightings = tuple(Sighting.of(case, finding, earlier) for finding in verdict.first_findings())
+            unreduced_findings = tuple(
+                UnreducedFinding.of(case, finding, earlier) for finding in verdict.first_findings()
+            )
             seen = (tracer.take() if tracer else set()).union(*(o.behaviours for o in verdict.observations))
-            seen |= {SIGHTED + s.group for s in sightings if s.symptom.severity.rank <= Severity.CRASH.rank}
+            seen |= {
+                FAILED + s.signature.group
+                for s in unreduced_findings
+                if s.signature.severity.rank <= Severity.CRASH.rank
+            }
             features = frozenset(seen.union(ingredients(case) if self.tried is not None else ()) - reached)
             reached |= features
             earlier.append(to_json(case))
             kept = earlier[-1] if features else None
-            send(Ran(_digest(case), tally(self.kind, verdict), sightings, self.kind, features, kept))
+            send(
+                Ran(
+                    _digest(case),
+                    statistics_of(self.profile, verdict),
+                    unreduced_findings,
+                    self.profile,
+                    features,
+                    kept,
+                )
+            )
 
 
 def ran_until_death(died: Died, case: Case, earlier: list[Case]) -> Ran:
     """The message that a dead worker could not send. Triage finds out which path it died on."""
-    symptom = Symptom(
-        "errors", "", died.how, Severity.CRASH, "" if case.families else op_name(case.steps[-1].code), "", ""
+    signature = Signature(
+        "errors",
+        "",
+        died.how,
+        Severity.CRASH,
+        "" if case.families else op_name(case.steps[-1].code),
+        "",
+        "",
+        case.families,
     )
-    sighting = Sighting(symptom, case.families, to_json(case), tuple(map(to_json, earlier[-30:])))
-    return Ran(_digest(case), Counts(), (sighting,))
+    unreduced = UnreducedFinding(signature, to_json(case), tuple(map(to_json, earlier[-30:])))
+    return Ran(_digest(case), Counts(), (unreduced,))
 
 
 @dataclass(frozen=True)
@@ -130,43 +152,45 @@ class TriageJob:
     """`confirmed` holds the ids that need no second confirmation. `isolated` forks for every try."""
 
     settings: Settings
-    sighting: Sighting
+    unreduced: UnreducedFinding
     confirmed: frozenset[str] = frozenset()
     isolated: bool = False
 
     @property
     def compiles(self) -> bool:
-        return self.sighting.dear
+        return self.unreduced.expensive
 
     def __call__(self, send: Send) -> None:
         load_plugins(self.settings.plugins)
-        forking = replace(self.settings.examiner, beat=lambda: send("alive"))
-        symptom, case = self.sighting.symptom, from_json(self.sighting.case)
-        after_others = replace(case, history=tuple(filter(None, map(loadable, self.sighting.earlier))))
+        forking = replace(self.settings.executor, beat=lambda: send("alive"))
+        signature, case = self.unreduced.signature, from_json(self.unreduced.case)
+        after_others = replace(case, history=tuple(filter(None, map(loadable, self.unreduced.earlier))))
         for candidate in dict.fromkeys((case, after_others)):
-            finding = next((f for f in forking(candidate).findings if symptom.shown_by(candidate, f)), None)
+            finding = next(
+                (f for f in forking(candidate).findings if signature.kept_by(Signature.of(candidate, f))), None
+            )
             if finding:
                 break
         else:
-            send(Triaged(unrepeatable(case, symptom)))
+            send(Triaged(unrepeatable(case, signature)))
             return
         # A fork for each try costs more than most tries do, so it is kept for when state or death is in play.
-        careful = self.isolated or symptom.aspect in DEATHS or bool(candidate.history)
-        examiner = forking if careful else replace(forking, limits=None)
-        reduction = Reduction(candidate, finding, examiner)
+        careful = self.isolated or signature.property_name in DEATHS or bool(candidate.history)
+        executor = forking if careful else replace(forking, limits=None)
+        reduction = Reduction(candidate, finding, executor)
         limits, use_catalogue = self.settings.limits, self.settings.use_catalogue
         # What is confirmed by now depends on timing, which must have no say in a run by counts.
         early = self.settings.cases is None
         send(Triaged(finish(reduction, limits, use_catalogue, self.confirmed, lambda cpu: send(Spent(cpu)), early)))
 
 
-def unrepeatable(case: Case, symptom: Symptom) -> Report:
-    variant = next((v for v in case.variants if path_of(v) == symptom.path), case.variants[0])
-    step = next((step.name for step in case.steps if op_name(step.code) == symptom.op), None)
+def unrepeatable(case: Case, signature: Signature) -> Report:
+    variant = next((v for v in case.variants if path_of(v) == signature.path), case.variants[0])
+    step = next((step.name for step in case.steps if op_name(step.code) == signature.op), None)
     finding = Finding(
-        symptom.oracle, variant, symptom.severity, symptom.aspect, step, "the same verdict every time",
+        signature.oracle, variant, signature.severity, signature.property_name, step, "the same verdict every time",
         "seen once, and not again in a fresh process", Comparison("None", Side("eager", "real", case.inputs)),
-        symptom.cause, symptom.gist,
+        signature.raise_site, signature.message,
     )  # fmt: skip
     report = report_of(case, finding)
     return replace(report, id=f"flaky-{report.id}")
@@ -182,17 +206,17 @@ class RecheckJob:
 
     @property
     def compiles(self) -> bool:
-        return any(word in str(case.get("variants")) for _, case in self.cases for word in ("compile", "export"))
+        return any(is_compiled(case) for _, data in self.cases if (case := loadable(data)))
 
     def __call__(self, send: Send) -> None:
         load_plugins(self.settings.plugins)
         # A stored hang must not use up a short run. A case that is cut short counts as still failing.
         limits, seconds = self.settings.limits, self.settings.seconds or math.inf
         limits = replace(limits, seconds=min(limits.seconds, max(3, seconds / 20)))
-        examine = Examiner(limits=limits, beat=lambda: send("alive"))
+        executor = Executor(limits=limits, beat=lambda: send("alive"))
         for identifier, data in self.cases:
             case = loadable(data)
-            status = examine.replay(case, data.get("finding")).status if case else "ERROR"
+            status = executor.replay(case, data.get("finding")).status if case else "ERROR"
             if status != "ERROR":
                 send(Rechecked(identifier, status == "FAILS"))
 

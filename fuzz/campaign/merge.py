@@ -8,7 +8,7 @@ import torch
 
 from shapefuzz.campaign.corpus import count_reached
 from shapefuzz.campaign.coverage import branch_table
-from shapefuzz.reports.results import Moment, Results
+from shapefuzz.reports.results import Results, TimelinePoint
 from shapefuzz.store.database import Bucket, Store, Stored, open_store, size_of
 from shapefuzz.store.status import results_of
 from shapefuzz.strategies.errors import UsageError
@@ -26,9 +26,9 @@ def _absorb(target: Store, source: Store) -> None:
     buckets = target.buckets()
     for (key, release), theirs in source.buckets().items():
         ours = buckets.get((key, release), Bucket())
-        sighting = min(filter(None, (ours.sighting, theirs.sighting)), key=size_of, default=None)
+        unreduced = min(filter(None, (ours.unreduced, theirs.unreduced)), key=size_of, default=None)
         target.put_bucket(
-            key, release, Bucket(max(ours.seen, theirs.seen), max(ours.triaged, theirs.triaged), sighting)
+            key, release, Bucket(max(ours.seen, theirs.seen), max(ours.triaged, theirs.triaged), unreduced)
         )
     target.absorb_counts(source)
     target.absorb_corpus(source)
@@ -53,7 +53,7 @@ def merge(sources: Sequence[Path], out: Path) -> Results:
                 _absorb(target, source)
             features = target.features(target.notes().get("torch", ""))
             covered = count_reached(features)
-            target.add_moment(Moment.of(target.counts(), len(target.findings()), covered))
+            target.add_point(TimelinePoint.of(target.counts(), len(target.findings()), covered))
         if target.notes().get("coverage"):
             # Arcs can be counted only against the source that they ran in.
             installed = target.notes()["torch"] == torch.__version__

@@ -9,7 +9,7 @@ from shapefuzz.reports.report import Report
 from shapefuzz.reports.results import Counts
 from shapefuzz.strategies.case.syntax import is_arithmetic, names_in, op_name
 from shapefuzz.strategies.model import Case, Scalar, path_of, tensors_of
-from shapefuzz.triage.unreduced import Sighting
+from shapefuzz.triage.unreduced import UnreducedFinding
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,8 @@ class Ran:
 
     digest: int
     counts: Counts
-    sightings: tuple[Sighting, ...]
-    kind: str = ""
+    unreduced_findings: tuple[UnreducedFinding, ...]
+    profile: str = ""
     features: frozenset[str] = frozenset()
     case: dict[str, Any] | None = None
 
@@ -43,15 +43,15 @@ class Rechecked:
     still_fails: bool
 
 
-def tally(kind: str, verdict: Verdict) -> Counts:
+def statistics_of(profile: str, verdict: Verdict) -> Counts:
     case, observations = verdict.case, verdict.observations
-    counts: Counts = Counter({("path", "real", "ran"): 1, ("kind", kind, "cases"): 1})
-    counts["kind", kind, "steps"] = len(case.steps)
+    counts: Counts = Counter({("path", "real", "ran"): 1, ("kind", profile, "cases"): 1})
+    counts["kind", profile, "steps"] = len(case.steps)
     ops = [(op_name(step.code), names_in(step.code)) for step in case.steps if not is_arithmetic(step.code)]
     compared: set[str] = set()
     for observation in observations:
-        path = path_of(observation.variant)
-        counts.update([("path", path, "ran"), ("variant", observation.variant)])
+        path = path_of(observation.variant.name)
+        counts.update([("path", path, "ran"), ("variant", observation.variant.name)])
         counts["probes",] += observation.probes
         if observation.inconclusive:
             counts.update([("path", path, "inconclusive"), ("reason", path, observation.inconclusive)])
@@ -71,7 +71,7 @@ def tally(kind: str, verdict: Verdict) -> Counts:
         "dynamic_input": dynamic,
         "symbolic_output": dynamic and bool(compared & set(case.outputs)),
     }
-    counts.update(("kind", kind, fact) for fact, holds in facts.items() if holds)
+    counts.update(("kind", profile, fact) for fact, holds in facts.items() if holds)
     built_inside = ("jagged",) if any(op == "nested_tensor_from_jagged" for op, _ in ops) else ()
     for family in {*case.families, *built_inside}:
         counts.update([("family", family, "cases")])

@@ -33,7 +33,7 @@ class Pool(Protocol):
 
 @dataclass
 class Worker:
-    """One job in one child. It turns the child's death into a sighting and a job to go on with."""
+    """One job in one child. It turns the child's death into an unreduced finding and a job to go on with."""
 
     job: Job
     child: Child

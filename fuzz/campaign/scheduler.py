@@ -7,15 +7,15 @@ from random import Random
 from shapefuzz.campaign.corpus import Corpus
 from shapefuzz.campaign.jobs import FuzzJob, Job, RecheckJob, TriageJob
 from shapefuzz.campaign.settings import Settings
-from shapefuzz.campaign.triage_queue import Backlog
+from shapefuzz.campaign.triage_queue import TriageQueue
 from shapefuzz.strategies.generate.ops.opinfo import GROUP, is_loaded
-from shapefuzz.strategies.generate.profiles import KINDS
+from shapefuzz.strategies.generate.profiles import PROFILES
 
 # An op that no path has compared yet gets so many turns before the others get their first.
 _TURNS_OWED = 2
 
 
-class Rota:
+class RoundRobin:
     """An op is known by its position among the scope's. `compared` holds names, and grows as the campaign goes."""
 
     def __init__(self, settings: Settings, compared: Set[str]) -> None:
@@ -56,15 +56,15 @@ _ONE_TRACED_IN = 12
 
 def activity(job: Job) -> str:
     if isinstance(job, TriageJob):
-        return "dear triage" if job.sighting.dear else "triage"
-    return job.kind if isinstance(job, FuzzJob) else "recheck"
+        return "compiled triage" if job.unreduced.expensive else "triage"
+    return job.profile if isinstance(job, FuzzJob) else "recheck"
 
 
-class Schedule:
+class Scheduler:
     def __init__(
-        self, settings: Settings, backlog: Backlog, corpus: Corpus, confirmed: Callable[[], frozenset[str]]
+        self, settings: Settings, queue: TriageQueue, corpus: Corpus, confirmed: Callable[[], frozenset[str]]
     ) -> None:
-        self.settings, self.backlog, self.corpus, self.confirmed = settings, backlog, corpus, confirmed
+        self.settings, self.queue, self.corpus, self.confirmed = settings, queue, corpus, confirmed
         self.batches: dict[str, int] = defaultdict(int)
         self.settled = 0
         self.drawn: dict[str, int] = defaultdict(int)
@@ -76,8 +76,8 @@ class Schedule:
 
     def take_stock(self) -> None:
         """Call it again when ops have been added."""
-        self.kinds = self.settings.scope.kinds()
-        self.rota = Rota(self.settings, self.corpus.compared)
+        self.profiles = self.settings.scope.profiles()
+        self.round_robin = RoundRobin(self.settings, self.corpus.compared)
 
     def next(self, running: list[Job], seconds_left: float) -> Job | None:
         if self.retries:
@@ -86,36 +86,36 @@ class Schedule:
         self.compiling |= bool(job and job.compiles)
         return job
 
-    def _fuzz(self, kind: str, count: int) -> FuzzJob:
-        settings, start = self.settings, self.drawn[kind]
-        self.drawn[kind] += count
-        self.batches[kind] += 1
-        self.corpus.fade(kind)
-        rng = Random(f"{settings.seed}/{kind}/parents {start}")
-        steered = settings.guided and KINDS[kind].mutants
-        parents, tried = (self.corpus.parents(rng, kind), frozenset(self.corpus.tried)) if steered else ((), None)
-        sampled = settings.guided and settings.cases is None and self.batches[kind] % _ONE_TRACED_IN == 0
-        traced, turns = settings.coverage or sampled, self.rota.take(count) if kind == GROUP else ()
-        return FuzzJob(settings, kind, start, start + count, parents, traced, is_loaded(), tried, turns)
+    def _fuzz(self, profile: str, count: int) -> FuzzJob:
+        settings, start = self.settings, self.drawn[profile]
+        self.drawn[profile] += count
+        self.batches[profile] += 1
+        self.corpus.fade(profile)
+        rng = Random(f"{settings.seed}/{profile}/parents {start}")
+        steered = settings.guided and PROFILES[profile].mutants
+        parents, tried = (self.corpus.parents(rng, profile), frozenset(self.corpus.tried)) if steered else ((), None)
+        sampled = settings.guided and settings.cases is None and self.batches[profile] % _ONE_TRACED_IN == 0
+        traced, turns = settings.coverage or sampled, self.round_robin.take(count) if profile == GROUP else ()
+        return FuzzJob(settings, profile, start, start + count, parents, traced, is_loaded(), tried, turns)
 
-    def _rate(self, kind: str) -> float:
-        per_batch = self.seconds[kind] / self.batches[kind] if self.settings.cases is None else 1
-        return self.corpus.yields[kind] / max(per_batch, 0.5)
+    def _rate(self, profile: str) -> float:
+        per_batch = self.seconds[profile] / self.batches[profile] if self.settings.cases is None else 1
+        return self.corpus.yields[profile] / max(per_batch, 0.5)
 
-    def _share(self, kind: str) -> float:
-        """The kind's own share, from halved to doubled by how its recent yield compares with the others'."""
+    def _share(self, profile: str) -> float:
+        """The profile's own share, from halved to doubled by how its recent yield compares with the others'."""
         long_run = (self.settings.seconds or 0) >= _SECONDS_FOR_EVERY_OP
-        if kind == GROUP and long_run and self.rota.owes_turns:
-            return _UNTIL_EVERY_OP_HAS_RUN * KINDS[kind].share
-        # Everything is new to the first batches, whichever kind they are of.
-        if not self.settings.guided or min(self.batches[name] for name in self.kinds) < _BATCHES_TO_JUDGE:
-            return KINDS[kind].share
-        mean = sum(map(self._rate, self.kinds)) / len(self.kinds)
-        return KINDS[kind].share * (min(2, max(0.5, self._rate(kind) / mean)) if mean else 1)
+        if profile == GROUP and long_run and self.round_robin.owes_turns:
+            return _UNTIL_EVERY_OP_HAS_RUN * PROFILES[profile].share
+        # Everything is new to the first batches, whichever profile they are of.
+        if not self.settings.guided or min(self.batches[name] for name in self.profiles) < _BATCHES_TO_JUDGE:
+            return PROFILES[profile].share
+        mean = sum(map(self._rate, self.profiles)) / len(self.profiles)
+        return PROFILES[profile].share * (min(2, max(0.5, self._rate(profile) / mean)) if mean else 1)
 
-    def _triage(self, again: bool, dear: bool = False) -> TriageJob | None:
-        sighting = self.backlog.take(again, dear)
-        return TriageJob(self.settings, sighting, self.confirmed()) if sighting else None
+    def _triage(self, again: bool, expensive: bool = False) -> TriageJob | None:
+        unreduced = self.queue.take(again, expensive)
+        return TriageJob(self.settings, unreduced, self.confirmed()) if unreduced else None
 
     def _by_count(self, running: list[Job]) -> Job | None:
         assert self.settings.cases is not None
@@ -130,10 +130,10 @@ class Schedule:
             self.corpus.settle()
             self.settled = sum(self.batches.values())
         if left > 0:
-            # A batch of any kind takes about the same time; small runs get smaller ones, to see every kind.
-            kind = min(self.kinds, key=lambda name: self.drawn[name] / KINDS[name].batch / self._share(name))
-            scale = min(1, self.settings.cases / (3 * sum(KINDS[name].batch for name in self.kinds)))
-            return self._fuzz(kind, min(left, max(1, round(KINDS[kind].batch * scale))))
+            # A batch of any profile takes about the same time; small runs get smaller ones, to see every profile.
+            profile = min(self.profiles, key=lambda name: self.drawn[name] / PROFILES[name].batch / self._share(name))
+            scale = min(1, self.settings.cases / (3 * sum(PROFILES[name].batch for name in self.profiles)))
+            return self._fuzz(profile, min(left, max(1, round(PROFILES[profile].batch * scale))))
         return self._triage(again=False)
 
     def _by_time(self, running: list[Job], seconds_left: float) -> Job | None:
@@ -143,15 +143,17 @@ class Schedule:
         total = sum(spent.values())
         if self.rechecks and spent["recheck"] <= RECHECK_SHARE * total:
             return self.rechecks.popleft()
-        # Near the end, a new sighting could not be triaged any more, and a waiting one can.
+        # Near the end, a new finding could not be triaged any more, and a waiting one can.
         closing = seconds_left < min(20.0, (self.settings.seconds or 0) / 8)
-        due = closing or spent["triage"] + spent["dear triage"] < TRIAGE_SHARE * total
-        # Cheap sightings keep a third of it, or each compiled one would hold up ten of them.
-        dear = not closing and spent["dear triage"] < 2 * spent["triage"]
-        if due and (triage := self._triage(again=True, dear=dear)):
+        due = closing or spent["triage"] + spent["compiled triage"] < TRIAGE_SHARE * total
+        # Cheap unreduced findings keep a third of it, or each compiled one would hold up ten of them.
+        expensive = not closing and spent["compiled triage"] < 2 * spent["triage"]
+        if due and (triage := self._triage(again=True, expensive=expensive)):
             return triage
         affordable = self.compiling or seconds_left > _SECONDS_TO_START_COMPILING
-        kinds = [k for k in self.kinds if affordable or not FuzzJob(self.settings, k, 0, 0).compiles] or self.kinds
-        kind = min(kinds, key=lambda name: spent[name] / self._share(name))
-        # Small batches at first: a short run then sees every kind, and learns from each before its next.
-        return self._fuzz(kind, round(KINDS[kind].batch * min(1, 0.35 + total / _SECONDS_TO_FULL_BATCHES)))
+        profiles = [
+            k for k in self.profiles if affordable or not FuzzJob(self.settings, k, 0, 0).compiles
+        ] or self.profiles
+        profile = min(profiles, key=lambda name: spent[name] / self._share(name))
+        # Small batches at first: a short run then sees every profile, and learns from each before its next.
+        return self._fuzz(profile, round(PROFILES[profile].batch * min(1, 0.35 + total / _SECONDS_TO_FULL_BATCHES)))

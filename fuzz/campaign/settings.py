@@ -7,7 +7,7 @@ import torch
 
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.judge import ORACLES
-from shapefuzz.process.executor import Examiner
+from shapefuzz.process.executor import Executor
 from shapefuzz.process.isolation import Limits
 from shapefuzz.strategies.errors import UsageError, require_known
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
@@ -52,9 +52,9 @@ class Settings:
         # A timed run takes OpInfo in when it is ready, unless a name may mean nothing without it.
         if not set(self.scope.ops) <= {op.name for op in OPS}:
             load_opinfo()
-        if not self.scope.kinds():
+        if not self.scope.profiles():
             raise UsageError("nothing to run: choose a path to compare with real, and ops that it can take")
 
     @property
-    def examiner(self) -> Examiner:
-        return Examiner(self.oracles, self.scope.paths, self.plugins, self.limits)
+    def executor(self) -> Executor:
+        return Executor(self.oracles, self.scope.paths, self.plugins, self.limits)

@@ -7,15 +7,16 @@ from itertools import cycle, islice
 from shapefuzz.checks.result import NoVerdict
 from shapefuzz.checks.session import Session
 from shapefuzz.checks.variations import variations
-from shapefuzz.oracles.judge import undisturbed
-from shapefuzz.oracles.paths.eager import Eager, Unusable
+from shapefuzz.oracles.execute.eager import Eager
+from shapefuzz.oracles.judge import quietly
+from shapefuzz.oracles.skips import Skipped
 from shapefuzz.strategies.generate.probes import grown, is_modest
 from shapefuzz.strategies.model import RAMP, Case, Given, substitute, tensors_of
 from shapefuzz.triage import input_edits
 from shapefuzz.triage.reduce import Edit
 
 ALL_PATHS = ("fake.static", "cached.warm", "proxy.symbolic", "compile.dynamic", "export.nonstrict")
-# Compiling is dear, so most variations stop short of it.
+# Compiling is expensive, so most variations stop short of it.
 _TURNS = (
     ("fake.symbolic",), ("proxy.symbolic",), ("fake.symbolic",), ("cached.warm",), ("fake.symbolic",),
     ("fake.symbolic", "compile.dynamic"), ("fake.symbolic",), ("proxy.symbolic",),
@@ -48,16 +49,16 @@ INPUT_EDITS: tuple[Edit, ...] = (
 
 def eager_refusal(session: Session, case: Case) -> str | None:
     try:
-        with undisturbed():
-            failure = Eager(case, admits=session.examine.admits).outcome(case.inputs).failure
-    except Unusable as reason:
+        with quietly():
+            failure = Eager(case, admits=session.executor.admits).outcome(case.inputs).failure
+    except Skipped as reason:
         return str(reason)
     return f"{failure.kind}: {failure.message}" if failure else None
 
 
 def run_example(session: Session, case: Case) -> None:
     session.run(replace(case, probes=(grown(case.inputs, 1), grown(case.inputs, 12))), ALL_PATHS)
-    if not session.sighted and (refusal := eager_refusal(session, case)):
+    if not session.unreduced and (refusal := eager_refusal(session, case)):
         raise NoVerdict(f"eager gives no result for the example: {refusal}")
 
 

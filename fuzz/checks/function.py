@@ -7,15 +7,15 @@ from typing import Any
 from shapefuzz.checks.example import Example
 from shapefuzz.checks.exploring import INPUT_EDITS, run_example, run_variations
 from shapefuzz.checks.result import Result
-from shapefuzz.checks.session import CheckExaminer, Session, example_count
+from shapefuzz.checks.session import CheckExecutor, Session, example_count
 from shapefuzz.oracles.finding import Finding, Severity
 from shapefuzz.oracles.judge import Verdict, judge
 from shapefuzz.strategies.case.source import externals
 from shapefuzz.strategies.model import Arguments
 
 
-def _dynamo_pins_too(verdict: Verdict) -> bool:
-    """Plain Python such as `math.sqrt(size)` pins a size under FakeTensorMode, but not under Dynamo."""
+def _dynamo_specialises_too(verdict: Verdict) -> bool:
+    """Plain Python such as `math.sqrt(size)` specialises a size under FakeTensorMode, but not under Dynamo."""
     marked = judge(replace(verdict.case, variants=("compile.marked",), backend="eager", probes=()))
     failures = [sample.got.failure for observation in marked.observations for sample in observation.samples]
     return any(failure and failure.kind == "ConstraintViolationError" for failure in failures)
@@ -23,17 +23,17 @@ def _dynamo_pins_too(verdict: Verdict) -> bool:
 
 def _refine(verdict: Verdict, given: Arguments) -> None:
     def stands(finding: Finding) -> bool:
-        if finding.aspect == "guards expression":  # About torch's caches, whatever the function.
+        if finding.property_name == "guards expression":  # About torch's caches, whatever the function.
             return False
         if finding.severity == Severity.LENIENT:
             # An input that we made up and that eager rejects says nothing about the user's function.
             return finding.oracle == "unbacked" or finding.comparison.actual.call == given
-        if finding.path != "compile" and (finding.deliberate or finding.cause == "TypeError"):
+        if finding.path != "compile" and (finding.deliberate or finding.raise_site == "TypeError"):
             for observation in verdict.observations:
-                if observation.variant == finding.variant:
+                if observation.variant.name == finding.variant:
                     observation.inconclusive = f"the function rejects symbolic input ({finding.detail})"
             return False
-        return finding.aspect != "pinned" or _dynamo_pins_too(verdict)
+        return finding.property_name != "pinned" or _dynamo_specialises_too(verdict)
 
     verdict.findings = list(filter(stands, verdict.findings))
 
@@ -58,10 +58,10 @@ def check(
     case = example.call_of(fn, args, kwargs)
     count = example_count(max_examples, share=0.3)
     key = f"check {getattr(fn, '__module__', '')}.{getattr(fn, '__qualname__', type(fn).__name__)}"
-    session = Session(key, seed, backend, CheckExaminer(refine=lambda verdict: _refine(verdict, case.inputs)))
+    session = Session(key, seed, backend, CheckExecutor(refine=lambda verdict: _refine(verdict, case.inputs)))
     with externals(example.names):
         run_example(session, case)
         run_variations(session, case, count, step=1, of_op=False)
-        for sighted, finding in session.worst_first():
-            session.add(session.reduced(sighted, finding, INPUT_EDITS))
+        for unreduced, finding in session.worst_first():
+            session.add(session.reduced(unreduced, finding, INPUT_EDITS))
     return session.conclude(raise_exception)

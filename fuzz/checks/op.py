@@ -13,10 +13,10 @@ from shapefuzz.checks.example import Example
 from shapefuzz.checks.exploring import ALL_PATHS, INPUT_EDITS, eager_refusal, run_example, run_variations
 from shapefuzz.checks.result import Result
 from shapefuzz.checks.schema import ALIAS_ERROR, undeclared
-from shapefuzz.checks.session import CheckExaminer, Session, example_count
+from shapefuzz.checks.session import CheckExecutor, Session, example_count
+from shapefuzz.oracles.execute.eager import fresh_inputs
 from shapefuzz.oracles.finding import Finding, Severity
 from shapefuzz.oracles.judge import Verdict
-from shapefuzz.oracles.paths.eager import fresh_inputs
 from shapefuzz.reports.report import Report
 from shapefuzz.strategies.case.source import externals, namespace
 from shapefuzz.strategies.errors import UsageError
@@ -58,7 +58,7 @@ class _Rules:
     def _outside_domain(self, case: Case, finding: Finding) -> bool:
         """The fake kernel turns down, on purpose or by another rank or dtype, an input that we made up."""
         example, call = self.example, finding.comparison.actual.call
-        if example is None or not finding.cause or (call, case.steps) == (example.inputs, example.steps):
+        if example is None or not finding.raise_site or (call, case.steps) == (example.inputs, example.steps):
             return False
         return finding.deliberate or _ranks_and_dtypes(call) != _ranks_and_dtypes(example.inputs)
 
@@ -68,8 +68,8 @@ class _Rules:
             finding
             for finding in verdict.findings
             # Fake kernels need not validate, and only the schema says what an op may write to.
-            if finding.severity != Severity.LENIENT and finding.aspect != "mutated"
-            if not (finding.cause and (refused or self._outside_domain(verdict.case, finding)))
+            if finding.severity != Severity.LENIENT and finding.property_name != "mutated"
+            if not (finding.raise_site and (refused or self._outside_domain(verdict.case, finding)))
         ]  # fmt: skip
         for observation in verdict.observations[:1]:
             verdict.findings[:0] = undeclared(observation, self.op._schema)
@@ -139,16 +139,16 @@ def check_op(
     count, example = example_count(max_examples, share=0.8), Example()
     case = None if isinstance(args, SearchStrategy) else example.case(f"torch.ops.{overload}", args, kwargs)
     rules = _Rules(overload, constraints, case)
-    examiner = CheckExaminer(admits=rules.admits, refine=rules.refine, explore=case is not None)
-    session = Session(f"check_op {overload}", seed, backend, examiner)
+    executor = CheckExecutor(admits=rules.admits, refine=rules.refine, explore=case is not None)
+    session = Session(f"check_op {overload}", seed, backend, executor)
     names = _run_strategy(session, rules, args, kwargs, count) if isinstance(args, SearchStrategy) else example.names
     with externals(names):
         if case:
             run_example(session, case)
             run_variations(session, case, count, constraints.step, of_op=True)
-        for sighted, finding in session.worst_first():
+        for unreduced, finding in session.worst_first():
             # Once the op is at fault, what goes wrong further up follows from that.
             if not (session.result.failures and finding.path in ("compile", "export")):
-                report = session.reduced(sighted, finding, INPUT_EDITS if case else ())
+                report = session.reduced(unreduced, finding, INPUT_EDITS if case else ())
                 session.add(report, upstream=_is_torchs(report))
     return session.conclude(raise_exception)

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from shapefuzz.oracles.compare import eager_side
+from shapefuzz.oracles.execute.eager import fresh_inputs
 from shapefuzz.oracles.finding import Comparison, Finding, Severity
 from shapefuzz.oracles.observation import Observation, Sample
-from shapefuzz.oracles.paths.eager import fresh_inputs
+from shapefuzz.oracles.properties import ARGS, Inputs, Query
 from shapefuzz.oracles.readers import close
 from shapefuzz.strategies.case.syntax import names_in, parse
 from shapefuzz.strategies.model import Case, tensors_of
@@ -27,10 +28,18 @@ def _written(case: Case, schema: Any) -> set[str]:
     return {name for argument in declared for name in names_in(ast.unparse(passed[argument]))}
 
 
-def _finding(observation: Observation, sample: Sample, aspect: str, reading: str, detail: str) -> Finding:
-    comparison = Comparison("False", eager_side(sample, reading))
+def _finding(observation: Observation, sample: Sample, property_name: str, query: Query | None, detail: str) -> Finding:
+    comparison = Comparison("False", eager_side(sample, query))
     return Finding(
-        "aliasing", observation.variant, Severity.WRONG, aspect, "v0", "False", "True", comparison, detail=detail
+        "aliasing",
+        observation.variant.name,
+        Severity.WRONG,
+        property_name,
+        "v0",
+        "False",
+        "True",
+        comparison,
+        detail=detail,
     )
 
 
@@ -42,22 +51,24 @@ def undeclared(observation: Observation, schema: Any) -> Iterator[Finding]:
         real = sample.real
         if real.failure:
             if ALIAS_ERROR.search(real.failure.message):
-                yield _finding(observation, sample, "undeclared aliasing", "None", real.failure.message)
+                yield _finding(observation, sample, "undeclared aliasing", None, real.failure.message)
             continue
-        for address, facts in real.facts.items():
-            first = facts.get("storage", address)
-            if address.startswith("out") and first != address and not may_alias:
+        for address, found in real.properties.items():
+            first = found.get("storage", address)
+            if address.step and first != address and not may_alias:
                 detail = f"{address} shares storage with {first}, but the schema is {schema}."
-                yield _finding(observation, sample, "undeclared aliasing", f"same_storage({address}, {first})", detail)
+                yield _finding(
+                    observation, sample, "undeclared aliasing", Query("same_storage({}, {})", (address, first)), detail
+                )
         if any(spec.alias_of or spec.same_as for spec in tensors_of(sample.call)):
             continue
         for position, (spec, before) in enumerate(zip(sample.call, fresh_inputs(sample.call), strict=True)):
-            after = real.data.get(f"args[{position}]")
+            after = real.data.get(ARGS.item(position))
             if (
                 after is not None
                 and spec.name not in written
                 and not (after.equal(before) or close(after, before.detach()))
             ):
                 detail = f"The kernel writes to {spec.name}, but the schema is {schema}."
-                reading = f"not close(args[{position}], inputs()[{position}])"
-                yield _finding(observation, sample, "undeclared mutation", reading, detail)
+                query = Query("not close({}, {}[{}])", (ARGS.item(position), Inputs(sample.call), position))
+                yield _finding(observation, sample, "undeclared mutation", query, detail)

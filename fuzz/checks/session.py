@@ -9,20 +9,21 @@ import hypothesis
 import torch
 
 from shapefuzz.checks.result import NoVerdict, Result
+from shapefuzz.oracles.execute.eager import Admits
 from shapefuzz.oracles.finding import Finding, Severity, Side
 from shapefuzz.oracles.judge import Verdict, judge, precedence
-from shapefuzz.oracles.paths.eager import Admits
-from shapefuzz.process.executor import Examiner
+from shapefuzz.oracles.signature import Signature
+from shapefuzz.process.executor import Executor
 from shapefuzz.reports.catalogue import known_bug
 from shapefuzz.reports.report import Report, report_of
 from shapefuzz.strategies.errors import UsageError, require_known
 from shapefuzz.strategies.model import Case
-from shapefuzz.triage.blame import Reduction, Symptom
+from shapefuzz.triage.blame import Reduction
 from shapefuzz.triage.reduce import Edit
 
 
 @dataclass(frozen=True)
-class CheckExaminer(Examiner):
+class CheckExecutor(Executor):
     """Runs in this process, within the user's constraints. `refine` applies a check's own rules to a verdict."""
 
     admits: Admits = lambda *_: True
@@ -49,13 +50,13 @@ def example_count(max_examples: int | None, share: float) -> int:
 class Session:
     """One call of a check. `key` names it in Hypothesis' example database, which keeps the seed that failed."""
 
-    def __init__(self, key: str, seed: int | None, backend: str, examine: CheckExaminer) -> None:
+    def __init__(self, key: str, seed: int | None, backend: str, executor: CheckExecutor) -> None:
         require_known("backend", backend, torch._dynamo.list_backends(exclude_tags=()))
-        self.key, self.backend, self.examine = f"shapefuzz {key}".encode(), backend, examine
+        self.key, self.backend, self.executor = f"shapefuzz {key}".encode(), backend, executor
         self.database = _profile().database if seed is None else None
         self.result = Result(self._choose_seed() if seed is None else seed)
         self.rng = random.Random(self.result.seed)
-        self.sighted: dict[Symptom, tuple[Case, Finding]] = {}
+        self.unreduced: dict[Signature, tuple[Case, Finding]] = {}
         self.reached: set[str] = set()
         self.reasons: dict[str, str] = {}
 
@@ -68,26 +69,26 @@ class Session:
 
     def run(self, case: Case, variants: Sequence[str]) -> list[Finding]:
         case = replace(case, variants=tuple(variants), backend=self.backend)
-        verdict = self.examine.verdict(case, probing=True)
+        verdict = self.executor.verdict(case, probing=True)
         self.result.cases += 1
         for observation in verdict.observations:
             if observation.inconclusive:
-                self.reasons.setdefault(observation.variant, observation.inconclusive)
+                self.reasons.setdefault(observation.variant.name, observation.inconclusive)
             else:
-                self.reached.add(observation.variant)
+                self.reached.add(observation.variant.name)
         found = verdict.first_findings()
         for finding in found:
-            self.sighted.setdefault(Symptom.of(case, finding), (case, finding))
+            self.unreduced.setdefault(Signature.of(case, finding), (case, finding))
         return found
 
     def worst_first(self) -> list[tuple[Case, Finding]]:
-        return sorted(self.sighted.values(), key=lambda sighting: precedence(sighting[1]))
+        return sorted(self.unreduced.values(), key=lambda unreduced: precedence(unreduced[1]))
 
     def reduced(self, case: Case, finding: Finding, edits: Sequence[Edit]) -> Report:
         """Cosmetic findings fail nothing, so they are not worth the time."""
         if finding.severity == Severity.COSMETIC:
             return with_catalogue(report_of(case, finding))
-        reduction = Reduction(case, finding, self.examine, edits)
+        reduction = Reduction(case, finding, self.executor, edits)
         reduction.run()
         return with_catalogue(reduction.explained(report_of(reduction.case, reduction.finding)))
 

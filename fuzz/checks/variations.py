@@ -9,7 +9,15 @@ from shapefuzz.strategies.case.syntax import rewrite
 from shapefuzz.strategies.draw import chance
 from shapefuzz.strategies.generate import probes
 from shapefuzz.strategies.generate.calls import shared
-from shapefuzz.strategies.input_kinds.layout import LAYOUTS, contiguous, laid_out, resized, without_dim
+from shapefuzz.strategies.input_kinds.layout import (
+    LAYOUTS,
+    contiguous,
+    laid_out,
+    resized,
+    with_dim,
+    with_size,
+    without_dim,
+)
 from shapefuzz.strategies.model import Arguments, Case, Input, Scalar, substitute, tensors_of
 
 DTYPES = ("float64", "int64", "float16", "float32", "bfloat16", "int32", "bool", "complex64")
@@ -57,7 +65,7 @@ def _size_changes(rng: Random, call: Arguments, step: int) -> Iterator[Arguments
     yield from (probes.grown(call, step), probes.in_proportion(call, step), probes.in_proportion(call, 5 * step))
     for size in probes.free_sizes(call):
         for new in (size + step, step, 0, 2 * step, 2 * size + step):
-            yield probes.with_size(call, size, new)
+            yield with_size(call, size, new)
         # Equal sizes may be equal by chance: move some of them.
         for _ in range(6):
             changed = call
@@ -66,7 +74,7 @@ def _size_changes(rng: Random, call: Arguments, step: int) -> Iterator[Arguments
                 changed = substitute(changed, resized(spec, sizes))
             yield changed
     for spec in _varied(call):
-        yield from (probes.with_dim(call, spec, dim, 1) for dim in range(len(spec.sizes)))
+        yield from (with_dim(call, spec, dim, 1) for dim in range(len(spec.sizes)))
 
 
 def _other_literal(rng: Random, node: ast.expr) -> ast.expr | None:

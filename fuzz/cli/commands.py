@@ -9,7 +9,7 @@ from rich.table import Table
 
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.judge import ORACLES
-from shapefuzz.process.executor import Examiner
+from shapefuzz.process.executor import Executor
 from shapefuzz.process.isolation import Limits
 from shapefuzz.reports.catalogue import catalogue
 from shapefuzz.reports.formats.files import write_case, write_reports
@@ -32,8 +32,8 @@ from shapefuzz.triage.confirm import change, finish, run_under
 from shapefuzz.triage.replay import case_files, replay_file
 
 
-def examiner(plugins: tuple[str, ...], seconds: float, megabytes: int) -> Examiner:
-    return Examiner(plugins=plugins, limits=Limits(seconds, megabytes))
+def executor_for(plugins: tuple[str, ...], seconds: float, megabytes: int) -> Executor:
+    return Executor(plugins=plugins, limits=Limits(seconds, megabytes))
 
 
 def _results(folder: Path) -> Results:
@@ -41,11 +41,11 @@ def _results(folder: Path) -> Results:
         return results_of(store)
 
 
-def replay(targets: Sequence[Path], examine: Examiner) -> int:
+def replay(targets: Sequence[Path], executor: Executor) -> int:
     status = 0
     for path in case_files(targets):
         try:
-            replayed = replay_file(path, examine)
+            replayed = replay_file(path, executor)
             outcome, line = replayed.status, f"{path}: {replayed.reason}"
         except UsageError as error:
             outcome, line = "ERROR", str(error)
@@ -72,13 +72,15 @@ def show(target: Path) -> int:
     return 0
 
 
-def reduce(path: Path, folder: Path | None, examine: Examiner) -> int:
+def reduce(path: Path, folder: Path | None, executor: Executor) -> int:
     out = console()
-    replayed = replay_file(path / "case.json" if path.is_dir() else path, examine)
+    replayed = replay_file(path / "case.json" if path.is_dir() else path, executor)
     if replayed.finding is None:
         out.print(f"{replayed.status} {path}: {replayed.reason}; there is nothing to reduce")
         return 0 if replayed.status == "FIXED" else 2
-    found = finish(Reduction(replayed.case, replayed.finding, examine), examine.limits or Limits(), use_catalogue=True)
+    found = finish(
+        Reduction(replayed.case, replayed.finding, executor), executor.limits or Limits(), use_catalogue=True
+    )
     out.print(f"{found.state} {found.severity} {printable(found.title)}")
     print_report(out, found)
     folder = folder or path.with_name(f"{path.stem}-reduced")

@@ -55,7 +55,7 @@ def _loaded(plugins: tuple[str, ...]) -> tuple[str, ...]:
 @click.option("--backend", help="The Dynamo backend of the compile path. [default: aot_eager and eager]")
 @options.plugin
 @click.option("--coverage", is_flag=True, help="Measure branch coverage of torch's symbolic-shape stack. Slower.")
-@click.option("--unguided", is_flag=True, help="Draw every case afresh, with fixed shares for the kinds of case.")
+@click.option("--unguided", is_flag=True, help="Draw every case afresh, with fixed shares for the profiles.")
 @click.option("--no-known", is_flag=True, help="Ignore the catalogue of known bugs.")
 @options.baseline
 @click.option("--fail-on", type=click.Choice(options.SEVERITIES), default="crash", show_default=True)
@@ -122,7 +122,7 @@ def replay(targets: tuple[Path, ...], plugin: tuple[str, ...], case_time: float,
     """Run stored cases again. Each FAILS, is FIXED, or is an ERROR."""
     from shapefuzz.cli import commands
 
-    return commands.replay(targets, commands.examiner(_loaded(plugin), case_time, case_memory))
+    return commands.replay(targets, commands.executor_for(_loaded(plugin), case_time, case_memory))
 
 
 @cli.command()
@@ -146,7 +146,7 @@ def reduce(case: Path, out: Path | None, plugin: tuple[str, ...], case_time: flo
     """Reduce a failing case, and confirm its reproducer."""
     from shapefuzz.cli import commands
 
-    return commands.reduce(case, out, commands.examiner(_loaded(plugin), case_time, case_memory))
+    return commands.reduce(case, out, commands.executor_for(_loaded(plugin), case_time, case_memory))
 
 
 @cli.command(context_settings={"ignore_unknown_options": True})

@@ -12,6 +12,7 @@ import torch
 
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.oracles.judge import Verdict, judge
+from shapefuzz.oracles.signature import Signature
 from shapefuzz.plugins import load_plugins
 from shapefuzz.process.isolation import Died, HarnessError, Limits, Send, run_child
 from shapefuzz.strategies.case.codec import from_json
@@ -23,7 +24,7 @@ class HarnessFailure(Exception):
 
 
 @dataclass(frozen=True)
-class Examined:
+class Judged:
     """A Verdict without its tensors. `inconclusive` has the reason for each variant that gave none."""
 
     findings: tuple[Finding, ...]
@@ -32,8 +33,8 @@ class Examined:
     guards: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, verdict: Verdict) -> "Examined":
-        reasons = {o.variant: o.inconclusive for o in verdict.observations if o.inconclusive}
+    def of(cls, verdict: Verdict) -> "Judged":
+        reasons = {o.variant.name: o.inconclusive for o in verdict.observations if o.inconclusive}
         guards = tuple(guard for observation in verdict.observations for guard in observation.guards)
         return cls(tuple(verdict.findings), tuple(verdict.first_findings()), reasons, guards)
 
@@ -48,20 +49,12 @@ class Replayed:
     finding: Finding | None = None
 
 
-def _counts_as(finding: Finding, stated: Mapping[str, str] | None) -> bool:
-    if not stated:
-        return finding.severity != Severity.COSMETIC
-    # One bug can be silent on one release and raise on another.
-    serious = {Severity.CRASH if finding.cause else finding.severity, stated.get("severity")} <= {"wrong", "crash"}
-    return serious or (finding.oracle, finding.severity) == (stated.get("oracle"), stated.get("severity"))
-
-
 def death(how: str, side: Side) -> Finding:
     return Finding("errors", side.variant, Severity.CRASH, how, None, "returns", how, Comparison("'returns'", side))
 
 
 @dataclass(frozen=True)
-class Examiner:
+class Executor:
     """Judges cases with one set of options: in this process, or each in a fork if there are `limits`."""
 
     oracles: Collection[str] = ()
@@ -73,37 +66,39 @@ class Examiner:
     def verdict(self, case: Case, probing: bool, announce: Callable[[Side], None] = lambda side: None) -> Verdict:
         return judge(case, self.oracles, self.paths, announce, probing)
 
-    def __call__(self, case: Case, probing: bool = True) -> Examined:
+    def __call__(self, case: Case, probing: bool = True) -> Judged:
         self.beat()
         if self.limits is None:
-            return Examined.of(self.verdict(case, probing))
+            return Judged.of(self.verdict(case, probing))
 
         def work(send: Send) -> None:
             load_plugins(self.plugins)
-            send(Examined.of(self.verdict(case, probing, send)))
+            send(Judged.of(self.verdict(case, probing, send)))
 
         side = Side("eager", "real", case.inputs)
         for message in list(run_child(work, self.limits, self.beat)):
             match message:
                 case Side():
                     side = message
-                case Examined():
+                case Judged():
                     return message
                 case Died(how):
-                    return Examined((death(how, side),), (death(how, side),), {})
+                    return Judged((death(how, side),), (death(how, side),), {})
                 case HarnessError(text):
                     raise HarnessFailure(text)
         raise HarnessFailure("a child process ended without a verdict")
 
     def replay(self, case: Case, stated: Mapping[str, str] | None = None) -> Replayed:
         """Whether the case still fails as `stated`: the `finding` of its file, if that has one."""
-        examined = self(case)
-        found = [finding for finding in (*examined.first, *examined.findings) if _counts_as(finding, stated)]
+        judged = self(case)
+        found = [f for f in (*judged.first, *judged.findings) if Signature.of(case, f).is_as_stated(stated)]
         if found:
             f = next((f for f in found if stated and f.oracle == stated.get("oracle")), found[0])
-            reason = f"{f.severity} on {f.variant} ({f.oracle}), {f.aspect}: expected {f.expected}, actual {f.actual}"
+            reason = (
+                f"{f.severity} on {f.variant} ({f.oracle}), {f.property_name}: expected {f.expected}, actual {f.actual}"
+            )
             return Replayed("FAILS", reason, case, f)
-        for variant, why in examined.inconclusive.items():
+        for variant, why in judged.inconclusive.items():
             return Replayed("ERROR", f"inconclusive on {variant}: {why}", case)
         return Replayed("FIXED", f"agrees with eager on {', '.join(case.variants)}", case)
 

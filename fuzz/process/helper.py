@@ -1,4 +1,4 @@
-"""A fresh Python process that runs functions for one which cannot safely fork, or must stay undisturbed."""
+"""A fresh Python process that runs functions for one which cannot safely fork, or must stay quietly."""
 
 import os
 import pickle

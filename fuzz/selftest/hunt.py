@@ -8,6 +8,7 @@ from pathlib import Path
 from shapefuzz.campaign.coordinator import Campaign
 from shapefuzz.campaign.pools import LocalPool
 from shapefuzz.campaign.settings import Settings
+from shapefuzz.oracles.signature import Signature
 from shapefuzz.process.scripts import own_runner
 from shapefuzz.reports.report import Report
 from shapefuzz.reports.reproducer import without_plugins
@@ -15,9 +16,9 @@ from shapefuzz.reports.results import Event, Found
 from shapefuzz.store.database import open_store
 from shapefuzz.strategies.case.codec import from_json
 from shapefuzz.strategies.generate.profiles import Scope
-from shapefuzz.triage.unreduced import Sighting
+from shapefuzz.triage.unreduced import UnreducedFinding
 
-CORE = ("fake", "cached", "proxy")
+_FOLDER = Path(__file__).parent / "faults"
 
 
 @dataclass(frozen=True)
@@ -25,37 +26,22 @@ class Fault:
     """The campaign is told which paths and subclass families to run, and nothing of ops or programs."""
 
     oracle: str
-    paths: tuple[str, ...] = CORE
-    families: tuple[str, ...] = ()
+    paths: tuple[str, ...]
+    families: tuple[str, ...]
 
 
-FAULTS = {
-    "slice_loses_offset": Fault("metadata"),
-    "sum_keeps_dtype": Fault("metadata"),
-    "permute_copies": Fault("aliasing"),
-    "cat_rejects_dim": Fault("errors"),
-    "fake_flip_segfaults": Fault("errors"),
-    "cache_key_ignores_offset": Fault("cache"),
-    "cache_key_ignores_dtype": Fault("cache"),
-    "hit_makes_new_symnode": Fault("identity"),
-    "undo_164717": Fault("identity"),
-    "undo_164718": Fault("cache", ("export",)),
-    "source_names_wrong_dim": Fault("sources"),
-    "wrong_fake_mode": Fault("sources"),
-    "guards_dropped": Fault("guards"),
-    "stride_guards_dropped": Fault("guards"),
-    "duplicate_guard_dropped": Fault("guards", ("compile",)),
-    "floordiv_truncates": Fault("arithmetic"),
-    "abs_range_too_narrow": Fault("arithmetic"),
-    "graph_subtracts": Fault("values"),
-    "unbacked_range_too_narrow": Fault("unbacked"),
-    "cat_pins_size": Fault("specialisation"),
-    "policy_ignored": Fault("subclass", families=("generated",)),
-}
+def _read_fault(path: Path) -> Fault:
+    """Importing a fault would plant it, so its first line says what to run: `# oracle=NAME paths=A,B subclasses=C`."""
+    header = dict(word.split("=") for word in path.read_text(encoding="utf-8").partition("\n")[0].split()[1:])
+    families = filter(None, header.get("subclasses", "").split(","))
+    return Fault(header["oracle"], tuple(header.get("paths", "fake,cached,proxy").split(",")), tuple(families))
+
+
+FAULTS = {path.stem: _read_fault(path) for path in sorted(_FOLDER.glob("[a-z]*.py"))}
 
 
 def fault_file(name: str) -> str:
-    return str(Path(__file__).parent / "faults" / f"{name}.py")
+    return str(_FOLDER / f"{name}.py")
 
 
 def hunt(name: str, seconds: float, seed: int, workers: int) -> Report | None:
@@ -68,16 +54,18 @@ def hunt(name: str, seconds: float, seed: int, workers: int) -> Report | None:
             Path(folder), seed, seconds, workers=workers, scope=scope, plugins=(fault_file(name),), use_catalogue=False
         )
         # Only workers load the fault, so forks of this process have torch as it is.
-        unplanted = replace(settings.examiner, plugins=())
+        unplanted = replace(settings.executor, plugins=())
         real: set[str] = set()
 
-        def is_planted(sighting: Sighting) -> bool:
-            if sighting.symptom.oracle != fault.oracle or sighting.bucket in real or campaign.backlog.taken:
+        def is_planted(unreduced: UnreducedFinding) -> bool:
+            if unreduced.signature.oracle != fault.oracle or unreduced.signature.bucket in real or campaign.queue.taken:
                 return False
-            case = from_json(sighting.case)
-            anyway = any(sighting.symptom.shown_by(case, finding) for finding in unplanted(case).findings)
+            case = from_json(unreduced.case)
+            anyway = any(
+                unreduced.signature.kept_by(Signature.of(case, finding)) for finding in unplanted(case).findings
+            )
             if anyway:
-                real.add(sighting.bucket)
+                real.add(unreduced.signature.bucket)
             return not anyway
 
         def listen(event: Event) -> None:

@@ -1,4 +1,4 @@
-"""A campaign's folder: an SQLite store of findings, sightings, corpus and statistics, held by one run at a time."""
+"""A campaign's folder: an SQLite store of findings, triage queue, corpus and statistics, held by one run at a time."""
 
 import fcntl
 import json
@@ -13,12 +13,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from shapefuzz.oracles.finding import Severity
+from shapefuzz.oracles.signature import Signature
 from shapefuzz.reports.report import Report
-from shapefuzz.reports.results import STORE_FILE, Counts, Moment
+from shapefuzz.reports.results import STORE_FILE, Counts, TimelinePoint
 from shapefuzz.strategies.errors import UsageError
-from shapefuzz.triage.blame import Symptom
-from shapefuzz.triage.unreduced import Sighting
+from shapefuzz.triage.unreduced import UnreducedFinding
 
 FORMAT = 1
 _APPLICATION_ID = 0x7366757A
@@ -47,11 +46,11 @@ COMMIT;
 
 @dataclass
 class Bucket:
-    """`sighting` is the smallest one not yet triaged."""
+    """`unreduced` is the smallest one not yet triaged."""
 
     seen: int = 0
     triaged: int = 0
-    sighting: Sighting | None = None
+    unreduced: UnreducedFinding | None = None
 
 
 @dataclass(frozen=True)
@@ -69,15 +68,21 @@ def now() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def size_of(sighting: Sighting) -> tuple[int, str]:
+def size_of(unreduced: UnreducedFinding) -> tuple[int, str]:
     """Ties are broken by content, so the choice does not depend on which worker was faster."""
-    return len(sighting.case["steps"]), json.dumps(sighting.case)
+    return len(unreduced.case["steps"]), json.dumps(unreduced.case)
 
 
-def _sighting(text: str) -> Sighting:
+def _unreduced(text: str) -> UnreducedFinding:
     data = json.loads(text)
-    symptom = Symptom(**{**data["symptom"], "severity": Severity(data["symptom"]["severity"])})
-    return Sighting(symptom, tuple(data["traits"]), data["case"], tuple(data["earlier"]))
+    return UnreducedFinding(
+        Signature.from_stored(data["symptom"], data["traits"]), data["case"], tuple(data["earlier"])
+    )
+
+
+def _as_text(unreduced: UnreducedFinding) -> str:
+    signature = {"symptom": unreduced.signature.stored, "traits": unreduced.signature.traits}
+    return json.dumps({**signature, "case": unreduced.case, "earlier": unreduced.earlier})
 
 
 class Store:
@@ -132,14 +137,14 @@ class Store:
             self.sql.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({places})", rows)
 
     def put_bucket(self, key: str, torch: str, bucket: Bucket) -> None:
-        sighting = bucket.sighting and json.dumps(asdict(bucket.sighting))
-        row = (key, torch, bucket.seen, bucket.triaged, sighting)
+        unreduced = bucket.unreduced and _as_text(bucket.unreduced)
+        row = (key, torch, bucket.seen, bucket.triaged, unreduced)
         self.sql.execute("INSERT OR REPLACE INTO buckets VALUES (?, ?, ?, ?, ?)", row)
 
     def buckets(self) -> dict[tuple[str, str], Bucket]:
         """By bucket and torch release."""
         rows = self.sql.execute("SELECT bucket, torch, seen, triaged, sighting FROM buckets")
-        return {(key, torch): Bucket(seen, done, text and _sighting(text)) for key, torch, seen, done, text in rows}
+        return {(key, torch): Bucket(seen, done, text and _unreduced(text)) for key, torch, seen, done, text in rows}
 
     def waiting(self, torch: str) -> int:
         query = "SELECT count(*) FROM buckets WHERE torch = ? AND triaged = 0"
@@ -157,11 +162,11 @@ class Store:
             for key, report, first, last, torch, fixed in rows
         }
 
-    def add_moment(self, moment: Moment) -> None:
-        self.sql.execute("INSERT INTO timeline VALUES (:cpu_seconds, :cases, :findings, :covered)", asdict(moment))
+    def add_point(self, point: TimelinePoint) -> None:
+        self.sql.execute("INSERT INTO timeline VALUES (:cpu_seconds, :cases, :findings, :covered)", asdict(point))
 
-    def timeline(self) -> list[Moment]:
-        return [Moment(*row) for row in self.sql.execute("SELECT * FROM timeline ORDER BY rowid")]
+    def timeline(self) -> list[TimelinePoint]:
+        return [TimelinePoint(*row) for row in self.sql.execute("SELECT * FROM timeline ORDER BY rowid")]
 
     def put_note(self, key: str, value: object) -> None:
         self.sql.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (key, json.dumps(value)))

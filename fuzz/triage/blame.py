@@ -1,87 +1,57 @@
-"""From a sighting to a minimal case: reduce it, and blame the first step and the lowest path."""
+"""From an unreduced finding to a minimal case: reduce it, and blame the first step and the lowest path."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 
-from shapefuzz.oracles.finding import Finding, Severity
-from shapefuzz.oracles.judge import undisturbed
-from shapefuzz.oracles.paths.guard_origins import traced_expression, traced_guards
-from shapefuzz.oracles.paths.variants import is_symbolic
-from shapefuzz.oracles.signature import whatever_the_op
-from shapefuzz.process.executor import Examiner, is_compiled
+from shapefuzz.oracles.finding import DEATHS, Finding, Severity
+from shapefuzz.oracles.judge import quietly
+from shapefuzz.oracles.paths.registry import BY_NAME
+from shapefuzz.oracles.properties import Inputs, Query
+from shapefuzz.oracles.signature import Signature
+from shapefuzz.process.executor import Executor, is_compiled
 from shapefuzz.reports.report import Report
-from shapefuzz.reports.reproducer import DEATHS
-from shapefuzz.strategies.generate.ops.table import PLAINEST_OPS
 from shapefuzz.strategies.model import ALL_VARIANTS, Case, path_of
+from shapefuzz.triage.explain import traced_expression, traced_guards
 from shapefuzz.triage.program_edits import arithmetic_parts, only_what_feeds, renumbered
 from shapefuzz.triage.reduce import EDITS, Edit, minimise
-
-# The variants that blame tries; the others differ from these only in how inputs arrive.
-_PLAIN_VARIANTS = (
-    "fake.static", "fake.symbolic", "cached.static", "cached.cold", "cached.warm", "proxy.real", "proxy.symbolic",
-    "proxy.pre_dispatch", "compile.static", "compile.dynamic", "export.nonstrict",
-)  # fmt: skip
-
-
-@dataclass(frozen=True)
-class Symptom:
-    """What has to stay the same, while a case is reduced, for it to be the same bug."""
-
-    oracle: str
-    path: str
-    aspect: str
-    severity: Severity
-    op: str
-    cause: str
-    gist: str
-
-    @classmethod
-    def of(cls, case: Case, finding: Finding) -> "Symptom":
-        f = finding
-        return cls(f.oracle, f.path, f.aspect, f.severity, f.op(case), f.cause, f.gist)
-
-    def shown_by(self, case: Case, finding: Finding) -> bool:
-        other = Symptom.of(case, finding)
-        if self.aspect in DEATHS:
-            return other.aspect == self.aspect and self.path in ("", other.path)
-        # An exception is known by where it comes from, whichever op leads there.
-        same_op = bool(self.cause) or whatever_the_op(case, finding) or other.op in (self.op, *PLAINEST_OPS)
-        return same_op and replace(other, op=self.op) == self
 
 
 class Reduction:
     """A case and its finding, on their way to being minimal."""
 
-    def __init__(self, case: Case, finding: Finding, examine: Examiner, edits: Sequence[Edit] = EDITS) -> None:
-        self.case, self.finding, self.examine, self.edits = case, finding, examine, edits
-        self._examined = lru_cache(64)(examine)
+    def __init__(self, case: Case, finding: Finding, executor: Executor, edits: Sequence[Edit] = EDITS) -> None:
+        self.case, self.finding, self.executor, self.edits = case, finding, executor, edits
+        self._judged = lru_cache(64)(executor)
 
     @property
     def probing(self) -> bool:
         """Whether the finding takes more than the example to show."""
         side = self.finding.comparison.actual
-        return side.call != self.case.inputs or (side.reading.startswith("accepts(") and "inputs()" not in side.reading)
+        asked = side.query.arguments if isinstance(side.query, Query) else ()
+        return any(call != self.case.inputs for call in (side.call, *(a.call for a in asked if isinstance(a, Inputs))))
 
     def adopt(self, case: Case, wanted: Callable[[Finding], bool] | None = None) -> bool:
-        """Move on to `case` if it has a wanted finding: by default, one with the same symptom."""
-        symptom = Symptom.of(self.case, self.finding)
-        for finding in self._examined(case, self.probing).findings:
-            if wanted(finding) if wanted else symptom.shown_by(case, finding):
+        """Move on to `case` if it has a wanted finding: by default, one with the same signature."""
+        signature = Signature.of(self.case, self.finding)
+        for finding in self._judged(case, self.probing).findings:
+            if wanted(finding) if wanted else signature.kept_by(Signature.of(case, finding)):
                 self.case, self.finding = case, finding
                 return True
         return False
 
     def run(self, is_repeat: Callable[[], bool] = lambda: False) -> None:
         """It stops early once `is_repeat` says that the case has come to a finding that there is already."""
-        with undisturbed():
+        with quietly():
             if self.finding.variant in ALL_VARIANTS and self.case.variants != (self.finding.variant,):
                 self.adopt(replace(self.case, variants=(self.finding.variant,)))
             if self.finding.step:
                 self.adopt(only_what_feeds(self.case, self.finding.step))
             self._blame_lowest_path()
             for compiling_budget in (32, 12, 8):
-                budget = 12 if self.finding.aspect == "hang" else compiling_budget if is_compiled(self.case) else 250
+                budget = (
+                    12 if self.finding.property_name == "hang" else compiling_budget if is_compiled(self.case) else 250
+                )
                 minimise(self.case, self.adopt, budget, self.edits, is_repeat)
                 if is_repeat():
                     return
@@ -91,7 +61,7 @@ class Reduction:
 
     def _lower_variants(self) -> list[str]:
         limit = ALL_VARIANTS.index(self.finding.variant) if self.finding.variant in ALL_VARIANTS else 0
-        return [v for v in ALL_VARIANTS[:limit] if v in _PLAIN_VARIANTS and path_of(v) in self.examine.paths]
+        return [v for v in ALL_VARIANTS[:limit] if BY_NAME[v].tried_in_blame and path_of(v) in self.executor.paths]
 
     def _blame_lowest_path(self) -> bool:
         """Look for the same divergence with the probe as the example, and on lower variants."""
@@ -100,7 +70,11 @@ class Reduction:
         def same(other: Finding) -> bool:
             # A guard is not at fault where the trace is wrong at its own example.
             oracle = other.oracle == mine.oracle or (mine.oracle in ("guards", "values") and other.oracle != "cache")
-            kind = (other.aspect, other.severity, other.gist) == (mine.aspect, mine.severity, mine.gist)
+            kind = (other.property_name, other.severity, other.message) == (
+                mine.property_name,
+                mine.severity,
+                mine.message,
+            )
             return oracle and kind and mine.step in (other.step, None)
 
         if mine.comparison.actual.call != case.inputs:
@@ -113,24 +87,18 @@ class Reduction:
 
     def _blame_first_step(self) -> bool:
         """An earlier step that could not be cut away, and that diverges itself, is the cause."""
-        steps = self.case.steps
-        names = [step.name for step in steps]
-        earlier = steps[: names.index(self.finding.step) if self.finding.step in names else -1]
-        outputs = tuple(step.name for step in earlier if step.returnable)
-        if not outputs or self.finding.aspect in DEATHS:
+        earlier = self.case.first_steps(self.case.steps_before(self.finding.step) if self.finding.step else -1)
+        if not earlier.outputs or self.finding.property_name in DEATHS:
             return False
         variants = [v for v in self._lower_variants() if v in ("fake.static", "fake.symbolic")]
         return any(
-            self.adopt(
-                replace(self.case, steps=earlier, outputs=outputs, variants=(variant,)),
-                lambda other: other.severity == Severity.WRONG,
-            )
+            self.adopt(replace(earlier, variants=(variant,)), lambda other: other.severity == Severity.WRONG)
             for variant in (*variants, *self.case.variants)
         )
 
     def _blame_part(self) -> bool:
         """Arithmetic inside the diverging step that is wrong by itself is the cause."""
-        if self.finding.aspect in DEATHS or "fake" not in self.examine.paths:
+        if self.finding.property_name in DEATHS or "fake" not in self.executor.paths:
             return False
         return any(
             self.adopt(replace(part, variants=("fake.symbolic",)), lambda other: other.severity == Severity.WRONG)
@@ -145,34 +113,34 @@ class Reduction:
             case = renumbered(case if is_compiled(case) else replace(case, backend=Case.backend))
         self.adopt(case)
         # Several oracles may see the one fault; the first of them names it.
-        mine = (self.finding.step, self.finding.aspect, self.finding.severity, self.finding.variant)
-        first = self._examined(self.case, False).first
-        rivals = [f for f in first if (f.step, f.aspect, f.severity, f.variant) == mine]
+        mine = (self.finding.step, self.finding.property_name, self.finding.severity, self.finding.variant)
+        first = self._judged(self.case, False).first
+        rivals = [f for f in first if (f.step, f.property_name, f.severity, f.variant) == mine]
         self.finding = rivals[0] if rivals else self.finding
 
     def explained(self, report: Report) -> Report:
         """With the guards, if they matter, and what each lower path makes of the case."""
         case, finding = self.case, self.finding
-        if finding.aspect in DEATHS:
+        if finding.property_name in DEATHS:
             return report
         guards: Sequence[str] = ()
         if finding.oracle in ("guards", "specialisation") or self.probing:
             if is_compiled(case):
-                guards = self._examined(case, False).guards
-            elif is_symbolic(finding.variant):
-                with undisturbed():
+                guards = self._judged(case, False).guards
+            elif BY_NAME[finding.variant].symbolic:
+                with quietly():
                     guards = traced_guards(case)
-        if finding.aspect in ("size", "stride", "value") and finding.comparison.actual.stage == "trace":
-            with undisturbed():
-                report = replace(report, detail=traced_expression(case, finding.comparison.actual.reading))
+        if finding.property_name in ("size", "stride", "value") and finding.comparison.actual.stage == "trace":
+            with quietly():
+                report = replace(report, detail=traced_expression(case, finding))
         one_per_path = {path_of(v): v for v in self._lower_variants() if path_of(v) != finding.path}
         paths = [(variant, self._outcome_on(variant)) for variant in one_per_path.values()]
         paths = [("real", finding.expected if finding.comparison.attempt else "is the reference"), *paths]
         return replace(report, guards=tuple(guards[-8:]), paths=(*paths, (finding.variant, finding.actual)))
 
     def _outcome_on(self, variant: str) -> str:
-        examined = self._examined(replace(self.case, variants=(variant,)), False)
-        found = [f for f in examined.findings if f.variant == variant and f.severity != Severity.COSMETIC]
-        if variant in examined.inconclusive:
-            return f"is inconclusive ({examined.inconclusive[variant]})"
-        return f"diverges too ({found[0].aspect}: {found[0].actual})" if found else "agrees"
+        judged = self._judged(replace(self.case, variants=(variant,)), False)
+        found = [f for f in judged.findings if f.variant == variant and f.severity != Severity.COSMETIC]
+        if variant in judged.inconclusive:
+            return f"is inconclusive ({judged.inconclusive[variant]})"
+        return f"diverges too ({found[0].property_name}: {found[0].actual})" if found else "agrees"

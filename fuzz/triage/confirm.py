@@ -8,11 +8,12 @@ from typing import Any
 
 import torch
 
+from shapefuzz.oracles.finding import DEATHS
 from shapefuzz.process.isolation import Limits
 from shapefuzz.process.scripts import ScriptRun, ScriptRunner, own_runner
 from shapefuzz.reports.catalogue import catalogue, known_bug
 from shapefuzz.reports.report import Report, report_of
-from shapefuzz.reports.reproducer import DEATHS, reproducer
+from shapefuzz.reports.reproducer import reproducer
 from shapefuzz.strategies.case.codec import from_json
 from shapefuzz.strategies.model import PATHS
 from shapefuzz.triage.blame import Reduction
@@ -46,8 +47,8 @@ def finish(
     def has_come_back(key: str) -> bool:
         """Another bug can look like a fixed one, so the entry's own case has to fail again."""
         bug = catalogue()[key]
-        case, examine = from_json(bug.case), replace(reduction.examine, oracles=(), paths=PATHS)
-        return any(bug.matches(report_of(case, finding)) for finding in examine(case).findings)
+        case, executor = from_json(bug.case), replace(reduction.executor, oracles=(), paths=PATHS)
+        return any(bug.matches(report_of(case, finding)) for finding in executor(case).findings)
 
     def current() -> Report:
         report = report_of(reduction.case, reduction.finding)
@@ -61,11 +62,11 @@ def finish(
     report = current()
     if report.id in confirmed:
         return report
-    script = reproducer(reduction.case, reduction.finding, report.title, reduction.examine.plugins, limits.seconds)
+    script = reproducer(reduction.case, reduction.finding, report.title, reduction.executor.plugins, limits.seconds)
     report = replace(reduction.explained(report), script=script)
     # These only guard the machine: a script has to fail by itself, and not for a limit that plain Python lacks.
     generous = Limits(limits.seconds + 60, 4 * limits.megabytes)
-    ran = own_runner().run(report.script, generous, reduction.examine.beat)
+    ran = own_runner().run(report.script, generous, reduction.executor.beat)
     spent(ran.cpu_seconds)
     if fails_as_stated(report, ran.status, ran.errors):
         return replace(report, state="confirmed")

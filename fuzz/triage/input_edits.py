@@ -5,8 +5,19 @@ from dataclasses import replace
 from functools import partial, reduce
 
 from shapefuzz.strategies.input_kinds.layout import contiguous, order_and_gaps, resized, strides_for, without_dim
+from shapefuzz.strategies.input_kinds.registry import kind_of
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
-from shapefuzz.strategies.model import RAMP, Arguments, Case, Input, Scalar, Wrapper, substitute, tensors_of, unwrapped
+from shapefuzz.strategies.model import (
+    RAMP,
+    Argument,
+    Arguments,
+    Case,
+    Input,
+    Wrapper,
+    substitute,
+    tensors_of,
+    unwrapped,
+)
 
 Change = Callable[[Input], Input]
 
@@ -28,7 +39,7 @@ _SIMPLER: tuple[Change, ...] = (
 
 
 def _changing(case: Case, change: Change, only: str | None = None) -> Case:
-    def changed(spec: Input | Scalar) -> Input | Scalar:
+    def changed(spec: Argument) -> Argument:
         return change(spec) if isinstance(spec, Input) and only in (None, spec.name) else spec
 
     def in_step(call: Arguments) -> Arguments:
@@ -87,8 +98,7 @@ def simplify_inputs(case: Case) -> Iterator[Case]:
     for change in _SIMPLER:
         yield from _all_then_each(case, change)
     for spec in case.inputs:
-        if isinstance(spec, Scalar) and abs(spec.value) > 2:
-            yield replace(case, inputs=substitute(case.inputs, replace(spec, value=2 if spec.value > 0 else -2)))
+        yield from (replace(case, inputs=substitute(case.inputs, simpler)) for simpler in kind_of(spec).shrink(spec))
 
 
 def use_plain_data(case: Case) -> Iterator[Case]:

@@ -7,7 +7,8 @@ from typing import Any
 
 import torch
 
-from shapefuzz.oracles.paths.eager import Eager, Unusable
+from shapefuzz.oracles.execute.eager import Eager
+from shapefuzz.oracles.skips import Skipped
 from shapefuzz.strategies.case.syntax import (
     ancestors,
     is_arithmetic,
@@ -21,7 +22,8 @@ from shapefuzz.strategies.case.syntax import (
 )
 from shapefuzz.strategies.generate.builder import dtype_name
 from shapefuzz.strategies.generate.ops.table import PLAINEST_OPS
-from shapefuzz.strategies.model import DTYPES, RAMP, Argument, Case, Input, Scalar, Step, tensors_of
+from shapefuzz.strategies.input_kinds.registry import kind_of
+from shapefuzz.strategies.model import DTYPES, RAMP, Argument, Case, Input, Method, Scalar, Step, method_of, tensors_of
 
 
 def with_steps(case: Case, steps: Iterable[Step]) -> Case:
@@ -63,7 +65,7 @@ def arithmetic_parts(case: Case, name: str | None) -> Iterator[Case]:
 
 
 def renumbered(case: Case) -> Case:
-    names = {s.name: f"{'x' if isinstance(s, Input) else 'n'}{i}" for i, s in enumerate(case.inputs)}
+    names = {s.name: f"{kind_of(s).prefix}{i}" for i, s in enumerate(case.inputs)}
     names |= {step.name: f"v{i}" for i, step in enumerate(case.steps)}
 
     def rename(spec: Argument) -> Argument:
@@ -109,7 +111,7 @@ def real_values(case: Case, count: int) -> list[dict[str, Any]]:
     eager = Eager(replace(case, steps=case.steps[:count], outputs=names))
     try:
         runs = [eager.run(call)[1] for call in case.calls]
-    except Unusable:
+    except Skipped:
         return []
     return runs if all(runs) else []
 
@@ -176,6 +178,6 @@ def drop_settings(case: Case) -> Iterator[Case]:
     for step in case.steps:
         if step.region:
             yield with_steps(case, (replace(step, region=None) if other is step else other for other in case.steps))
-    if case.backend != "eager" and any(variant.startswith("compile") for variant in case.variants):
+    if case.backend != "eager" and any(method_of(variant) == Method.COMPILE for variant in case.variants):
         yield replace(case, backend="eager")
         yield replace(case, backend="aot_eager")

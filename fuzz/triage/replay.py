@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from shapefuzz.plugins import load_plugins, located
-from shapefuzz.process.executor import Examiner, Replayed, is_compiled, warm_up
+from shapefuzz.process.executor import Executor, Replayed, is_compiled, warm_up
 from shapefuzz.process.isolation import Limits, run_child
 from shapefuzz.reports.catalogue import catalogue, is_affected, known_bug
 from shapefuzz.reports.report import describe, report_of
@@ -30,14 +30,14 @@ def case_files(targets: Iterable[Path]) -> Iterator[Path]:
             raise UsageError(f"{target} holds no case files")
 
 
-def replay_file(path: Path, examiner: Examiner) -> Replayed:
+def replay_file(path: Path, executor: Executor) -> Replayed:
     case = load_case(path)
     warm_up(compiled=False)
     for message in run_child(lambda send: send(broken_limit(case) or False), _PREFLIGHT):
         if isinstance(message, str):
             raise UsageError(f"{path}: {message}")
     warm_up(is_compiled(case))
-    return examiner.replay(case, case_data(path).get("finding"))
+    return executor.replay(case, case_data(path).get("finding"))
 
 
 def _expectation(path: Path, replayed: Replayed) -> bool:
@@ -58,7 +58,7 @@ def verdict_for_test(path: Path, plugins: list[str]) -> tuple[str, str]:
     """pass, fail, skip or xfail, and a message. An expected failure that passes is a failure."""
     try:
         load_plugins(map(located, plugins))
-        replayed = replay_file(path, Examiner(limits=Limits()))
+        replayed = replay_file(path, Executor(limits=Limits()))
         expected = _expectation(path, replayed)
     except UsageError as error:
         return "fail", str(error)

@@ -1,1 +1,1 @@
-"""Paths run a case and return plain data about what happened."""
+"""One module for each path: its variants, and what each promises. Reproducers copy the variant functions."""

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import torch
 
-from shapefuzz.oracles.compare import SHAPE, Difference, differences, from_difference, real_samples
+from shapefuzz.oracles.compare import Difference, Oracle, differences, from_difference, real_samples
+from shapefuzz.oracles.execute.eager import same_data
 from shapefuzz.oracles.finding import Finding
-from shapefuzz.oracles.observation import Observation, Sample, name_at
-from shapefuzz.oracles.paths.eager import same_data
+from shapefuzz.oracles.observation import Observation, Sample
+from shapefuzz.oracles.properties import GRADIENTS, SHAPE, Query
 from shapefuzz.oracles.tolerance import distance
 from shapefuzz.strategies.case.syntax import mutates, names_in, op_name
 from shapefuzz.strategies.generate.ops.table import ARBITRARY_VALUES, OVERLAPPING_VIEWS
@@ -17,7 +18,7 @@ from shapefuzz.strategies.model import Case, tensors_of
 
 def _arbitrary(case: Case) -> set[str | None]:
     """The names that have no single right value. None stands for the inputs."""
-    everything: set[str | None] = {None, "gradients", *(step.name for step in case.steps)}
+    everything: set[str | None] = {None, GRADIENTS, *(step.name for step in case.steps)}
     # The fake process group moves no data.
     if "dtensor" in case.families:
         return everything
@@ -31,7 +32,7 @@ def _arbitrary(case: Case) -> set[str | None]:
         if op_name(step.code) in ARBITRARY_VALUES or names_in(step.code) & tainted:
             if any(mutates(other.code) for other in case.steps):
                 return everything
-            tainted |= {step.name, "gradients"}
+            tainted |= {step.name, GRADIENTS}
     return tainted
 
 
@@ -52,14 +53,14 @@ def value_findings(oracle: str, observation: Observation, sample: Sample) -> Ite
     arbitrary = _arbitrary(observation.case)
     for address, real in sample.real.data.items():
         got = sample.got.data.get(address)
-        if address in sample.unsteady or name_at(address) in arbitrary:
+        if address in sample.nondeterministic or address.step in arbitrary:
             continue
         if got is None or (got.shape, got.dtype) != (real.shape, real.dtype):
             continue
-        telling, precise = distance(real, got) > 4 * sample.play[address], sample.precise.data.get(address)
+        telling, precise = distance(real, got) > 4 * sample.tolerance[address], sample.precise.data.get(address)
         if not same_data(real[telling], got[telling]) and not _within_rounding(real, got, precise):
             expected, actual = (str(side.flatten()[:12].tolist()) for side in (real, got))
-            difference = Difference(address, "values", f"{address}.detach()", expected, actual)
+            difference = Difference(address, "values", Query("{}.detach()", (address,)), expected, actual)
             finding = from_difference(oracle, observation, sample, difference)
             yield replace(finding, comparison=replace(finding.comparison, holds="close(expected, actual)"))
 
@@ -72,3 +73,6 @@ def check(observation: Observation) -> Iterator[Finding]:
         # A wrong value after earlier calls is a graph that its guards let through.
         if not sample.earlier:
             yield from value_findings("values", observation, sample)
+
+
+ORACLE = Oracle("values", check)

@@ -2,9 +2,22 @@
 
 from collections.abc import Iterator
 
-from shapefuzz.oracles.compare import crashes, differences, eager_side, from_difference, real_samples, side_of
+import torch
+
+from shapefuzz.oracles import readers
+from shapefuzz.oracles.compare import Oracle, crashes, differences, eager_side, from_difference, real_samples, side_of
+from shapefuzz.oracles.execute.tracing import LiveTrace
 from shapefuzz.oracles.finding import Comparison, Finding, Severity
-from shapefuzz.oracles.observation import Observation, name_at
+from shapefuzz.oracles.observation import Observation
+from shapefuzz.oracles.properties import Property
+
+RANGE = Property("range", readers.value_range, oracle="arithmetic")
+
+
+def ask(live: LiveTrace) -> None:
+    for address, value in live.values.items():
+        if address.step and not isinstance(value, torch.Tensor):
+            live.ask(RANGE, address, subject=address)
 
 
 def check(observation: Observation) -> Iterator[Finding]:
@@ -12,13 +25,14 @@ def check(observation: Observation) -> Iterator[Finding]:
     for sample in real_samples(observation, "trace", "call"):
         for difference in differences(sample.real, sample.got, ("value",)):
             yield from_difference("arithmetic", observation, sample, difference)
-        for reading in observation.read("range"):
-            value, (low, high) = sample.real.facts.get(reading.subject, {}).get("value"), reading.value
+        for answer in observation.read(RANGE.name):
+            assert answer.subject
+            value, (low, high) = sample.real.properties.get(answer.subject, {}).get("value"), answer.value
             if value is not None and (value < low or value > high) and not _rounds_to(value, low, high):
-                sides = eager_side(sample, reading.subject), side_of(observation, sample, reading.expression)
+                sides = eager_side(sample, answer.subject), side_of(observation, sample, answer.query)
                 yield Finding(
-                    "arithmetic", observation.variant, Severity.WRONG, "range", name_at(reading.subject), str(value),
-                    str(reading.value), Comparison(*sides, holds="actual[0] <= expected <= actual[1]"),
+                    "arithmetic", observation.variant.name, Severity.WRONG, "range", answer.subject.step, str(value),
+                    str(answer.value), Comparison(*sides, holds="actual[0] <= expected <= actual[1]"),
                     detail="The value lies outside the range that torch has derived for it.",
                 )  # fmt: skip
 
@@ -26,3 +40,6 @@ def check(observation: Observation) -> Iterator[Finding]:
 def _rounds_to(value: float, *bounds: float) -> bool:
     """Bounds are read as floats, which are not exact."""
     return any(abs(value - bound) <= 1e-9 * abs(value) for bound in bounds)
+
+
+ORACLE = Oracle("arithmetic", check, ask)

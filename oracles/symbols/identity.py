@@ -2,20 +2,35 @@
 
 from collections.abc import Iterator
 
-from shapefuzz.oracles.compare import crashes, from_reading
+from shapefuzz.oracles import readers
+from shapefuzz.oracles.compare import Oracle, crashes, from_answer
+from shapefuzz.oracles.execute.tracing import PAUSED_NODES, LiveTrace
 from shapefuzz.oracles.finding import Finding, Severity
 from shapefuzz.oracles.observation import Observation
-from shapefuzz.oracles.symbols.cache import against_control, paired_readings
+from shapefuzz.oracles.properties import ARGS, TRACE, Property
+from shapefuzz.oracles.symbols.cache import against_control, paired_answers
+
+FOREIGN_NODES = Property("foreign nodes", readers.foreign_nodes)
+INPUT_NODES = Property("input nodes", readers.input_nodes, oracle="identity")
+
+
+def ask(live: LiveTrace) -> None:
+    live.ask(FOREIGN_NODES, TRACE)
+    for address in () if live.replays else live.plain_results():
+        live.ask(INPUT_NODES, ARGS, address, subject=address)
 
 
 def check(observation: Observation) -> Iterator[Finding]:
     yield from crashes("identity", observation)
-    for off, on in paired_readings(observation, "input nodes"):
+    for off, on in paired_answers(observation, INPUT_NODES.name):
         if not set(off.value) <= set(on.value):
             yield against_control("identity", observation, off, on, "set(expected) <= set(actual)")
-    for reading in observation.read("foreign nodes"):
-        if reading.value:
-            yield from_reading("identity", observation, reading, 0, Severity.WRONG)
-    for reading in observation.read("paused nodes"):
-        if reading.value:
-            yield from_reading("identity", observation, reading, [], Severity.COSMETIC)
+    for answer in observation.read(FOREIGN_NODES.name):
+        if answer.value:
+            yield from_answer("identity", observation, answer, 0, Severity.WRONG)
+    for answer in observation.read(PAUSED_NODES):
+        if answer.value:
+            yield from_answer("identity", observation, answer, [], Severity.COSMETIC)
+
+
+ORACLE = Oracle("identity", check, ask)

@@ -2,9 +2,14 @@
 
 from collections.abc import Iterator
 
-from shapefuzz.oracles.compare import crashes, eager_side, leniency, real_samples, side_of
+import torch
+
+from shapefuzz.oracles import readers
+from shapefuzz.oracles.compare import Oracle, crashes, eager_side, leniency, real_samples, side_of
+from shapefuzz.oracles.execute.tracing import LiveTrace
 from shapefuzz.oracles.finding import Comparison, Finding, Severity
-from shapefuzz.oracles.observation import Observation, Sample, name_at
+from shapefuzz.oracles.observation import Observation, Sample
+from shapefuzz.oracles.properties import TENSOR_PROPERTIES, Property
 
 _IN_RANGE = "all(low <= size <= high for size, (low, high) in zip(expected, actual))"
 
@@ -14,19 +19,35 @@ def failed_a_check(observation: Observation, sample: Sample) -> bool:
     return bool(observation.has_unbacked and failure and "_check" in failure.frames)
 
 
+SIZE_RANGES = Property(
+    "size ranges", lambda t: [*map(readers.value_range, t.shape)], "[*map(value_range, {}.shape)]", "arithmetic"
+)
+
+
+def ask(live: LiveTrace) -> None:
+    for address, value in live.values.items() if live.observation.has_unbacked else ():
+        is_result_or_subclass = address.step or readers.inner_tensors(value)
+        if is_result_or_subclass and isinstance(value, torch.Tensor) and not value.is_nested:
+            live.ask(SIZE_RANGES, address, subject=address)
+
+
 def check(observation: Observation) -> Iterator[Finding]:
     yield from crashes("unbacked", observation)
     for sample in real_samples(observation, "call"):
         if failed_a_check(observation, sample):
             yield from leniency("unbacked", observation, sample)
     for sample in real_samples(observation, "trace"):
-        for reading in observation.read("size ranges"):
-            sizes = sample.real.facts.get(reading.subject, {}).get("size", ())
-            if any(not low <= size <= high for size, (low, high) in zip(sizes, reading.value, strict=False)):
-                expected = eager_side(sample, f"tuple({reading.subject}.shape)")
-                comparison = Comparison(expected, side_of(observation, sample, reading.expression), _IN_RANGE)
+        for answer in observation.read(SIZE_RANGES.name):
+            assert answer.subject
+            sizes = sample.real.properties.get(answer.subject, {}).get("size", ())
+            if any(not low <= size <= high for size, (low, high) in zip(sizes, answer.value, strict=False)):
+                expected = eager_side(sample, TENSOR_PROPERTIES["size"].of(answer.subject))
+                comparison = Comparison(expected, side_of(observation, sample, answer.query), _IN_RANGE)
                 yield Finding(
-                    "unbacked", observation.variant, Severity.WRONG, "size range", name_at(reading.subject), str(sizes),
-                    str(reading.value), comparison,
+                    "unbacked", observation.variant.name, Severity.WRONG, "size range", answer.subject.step, str(sizes),
+                    str(answer.value), comparison,
                     detail="A real size lies outside the range that the trace declares for it.",
                 )  # fmt: skip
+
+
+ORACLE = Oracle("unbacked", check, ask)

@@ -24,8 +24,8 @@ class Plot:
 
 
 def _plot(results: Results, title: str, measure: str) -> Plot:
-    moments = results.timeline[:: max(1, len(results.timeline) // MOST_POINTS)] + results.timeline[-1:]
-    series = [(0.0, 0), *((moment.cpu_seconds, getattr(moment, measure)) for moment in moments)]
+    shown = results.timeline[:: max(1, len(results.timeline) // MOST_POINTS)] + results.timeline[-1:]
+    series = [(0.0, 0), *((point.cpu_seconds, getattr(point, measure)) for point in shown)]
     seconds, top = max(x for x, _ in series), max(y for _, y in series)
     points = (f"{WIDTH * x / (seconds or 1):.1f},{HEIGHT * (1 - y / (top or 1)):.1f}" for x, y in series)
     return Plot(title, " ".join(points), top, seconds)

@@ -64,7 +64,7 @@ def print_results(out: Console, results: Results) -> None:
         covered, branches = results.coverage.values()
         out.print(f"coverage: {covered:,} of {branches:,} branches ({covered / branches:.1%})")
     if results.waiting:
-        out.print(f"{results.waiting} sightings await triage; run again on this folder to go on.")
+        out.print(f"{results.waiting} findings await triage; run again on this folder to go on.")
     out.print(results.headline(), style="bold")
     seed = "" if results.seed is None else f"Seed {results.seed}. "
     out.print(f"{seed}{len(results.failing)} new at or above '{results.fail_on}'. Reports: {results.folder}")

@@ -3,8 +3,8 @@
 import torch
 from torch.utils._pytree import tree_leaves
 
-from shapefuzz.strategies.case.codec import MAX_TENSOR_BYTES
 from shapefuzz.strategies.case.source import build_inputs, namespace
+from shapefuzz.strategies.input_kinds.tensor import MAX_TENSOR_BYTES
 from shapefuzz.strategies.model import Case
 
 MAX_INT_BITS = 4096

@@ -1,4 +1,4 @@
-"""What lifted source may use. Torch only: reproducers inline these definitions."""
+"""What generated source may use. Torch only: reproducers inline these definitions."""
 
 import functools
 import math

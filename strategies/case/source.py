@@ -7,14 +7,14 @@ import re
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, reduce
 from types import CodeType
 from typing import Any
 
 from shapefuzz.strategies.case import runtime
-from shapefuzz.strategies.input_kinds.layout import contiguous, extent, resized
+from shapefuzz.strategies.input_kinds.registry import kind_of
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
-from shapefuzz.strategies.model import RAMP, Argument, Arguments, Case, Given, Input, Scalar, tensors_of
+from shapefuzz.strategies.model import Arguments, Case, Input, tensors_of
 
 Program = Callable[..., dict[str, Any]]
 
@@ -27,7 +27,7 @@ REGIONS = {
 REFUSALS = (RuntimeError, ValueError, NotImplementedError, AssertionError)
 PROGRAM_FILE = "<program"
 
-# Objects of plugins and checks that lifted source refers to by name.
+# Objects of plugins and checks that generated source refers to by name.
 EXTERNALS: dict[str, object] = {}
 _RUNTIME = {name: value for name, value in vars(runtime).items() if not name.startswith("__")}
 
@@ -41,6 +41,11 @@ def externals(names: Mapping[str, object]) -> Iterator[None]:
     finally:
         EXTERNALS.clear()
         EXTERNALS.update(before)
+
+
+def external(dotted_name: str) -> Any:
+    name, *attributes = dotted_name.split(".")
+    return reduce(getattr, attributes, EXTERNALS[name])
 
 
 def is_free_name(name: str) -> bool:
@@ -70,50 +75,10 @@ def step_at(case: Case, line: int) -> str | None:
     return lines[line - 1][1] if 0 < line <= len(lines) else None
 
 
-def _base_and_view(spec: Input) -> tuple[Input, str]:
-    """For an input that is a view: the tensor that it views, and the call that makes the view."""
-    sizes = spec.sizes
-    if spec.view == "unflatten" and len(sizes) >= 2:
-        base, call = (*sizes[:-2], sizes[-2] * sizes[-1]), f".view({list(sizes)})"
-    elif spec.view == "slice" and sizes:
-        return resized(spec, (sizes[0] + 1, *sizes[1:])), "[1:]"
-    elif spec.view == "transpose" and sizes:
-        base, call = sizes[::-1], f".permute({list(range(len(sizes)))[::-1]})"
-    elif spec.view == "select":
-        base, call = (2, *sizes), "[1]"
-    else:
-        return spec, ""
-    return Input(spec.name, base, contiguous(base), (), 0, spec.dtype, spec.values), call
-
-
-def tensor_source(spec: Input, call: Arguments = ()) -> str:
-    if spec.same_as:
-        return spec.same_as
-    base, view = _base_and_view(spec)
-    geometry = f"{list(base.sizes)}, {list(base.strides)}" + (f", {base.offset}" if base.offset else "")
-    if spec.alias_of:
-        return f"{spec.alias_of}.as_strided({list(spec.sizes)}, {list(spec.strides)}, {spec.offset})"
-    count = max([extent(base), *(extent(other) for other in tensors_of(call) if other.alias_of == spec.name)])
-    options = "" if spec.dtype == "float32" else f", torch.{spec.dtype}"
-    if spec.values != RAMP:
-        options += f", values={spec.values.name if isinstance(spec.values, Given) else list(spec.values)}"
-    source = f"filled({count}{options})"
-    if base.sizes != (count,) or base.strides != (1,) or spec.view == "strided":
-        source += f".as_strided({geometry})" + ("" if spec.view == "strided" else ".detach()")
-    rank = len(base.sizes)
-    for wrapper in spec.wrappers:
-        source = FAMILIES[wrapper.family].wrap(source, dict(wrapper.traits), rank)
-    return source + (".requires_grad_()" if spec.requires_grad else "") + view
-
-
-def argument_source(spec: Argument, call: Arguments) -> str:
-    return str(spec.value) if isinstance(spec, Scalar) else tensor_source(spec, call)
-
-
 def inputs_source(call: Arguments, name: str = "inputs") -> str:
     lines = [f"def {name}():"]
     for spec in call:
-        lines.append(f"    {spec.name} = {argument_source(spec, call)}")
+        lines.append(f"    {spec.name} = {kind_of(spec).source(spec, call)}")
     return "\n".join([*lines, f"    return [{', '.join(spec.name for spec in call)}]"])
 
 
@@ -153,7 +118,7 @@ def build_inputs(call: Arguments) -> list[Any]:
     scope = namespace(call)
     # One at a time, as the lines of `inputs_source`: far more of those recur than whole functions do.
     for spec in call:
-        scope[spec.name] = eval(_compiled(argument_source(spec, call)), scope)
+        scope[spec.name] = eval(_compiled(kind_of(spec).source(spec, call)), scope)
     return [scope[spec.name] for spec in call]
 
 

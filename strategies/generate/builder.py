@@ -27,11 +27,11 @@ RANK_WEIGHTS = {1: 18, 2: 34, 3: 24, 4: 15, 5: 4, 0: 5}
 SIZE_WEIGHTS = {2: 20, 3: 20, 4: 16, 5: 11, 6: 9, 1: 11, 7: 4, 8: 4, 9: 2, 12: 2, 17: 1}
 
 
-class Unfit(Exception):
+class Rejected(Exception):
     """The step being drawn does not fit the values at hand."""
 
 
-class EagerRefused(Unfit):
+class EagerRefused(Rejected):
     """Eager raised on the step being drawn."""
 
     def __init__(self, step: Step) -> None:
@@ -58,7 +58,7 @@ class Style:
     plain_layouts: bool = False
     max_rank: int = 5
     symbolic_sizes: int | None = None
-    dress: Callable[[Random, Input], Input] = lambda rng, spec: spec
+    wrap: Callable[[Random, Input], Input] = lambda rng, spec: spec
 
 
 def draw_size(rng: Random, style: Style) -> int:
@@ -78,7 +78,7 @@ def draw_input(
     spec = Input(name, tuple(sizes), contiguous(sizes), dims, dtype=dtype, values=values)
     if not style.plain_layouts:
         spec = replace(laid_out(rng, spec), view="strided" if chance(rng, 8) else None)
-    return style.dress(rng, replace(spec, requires_grad=style.gradients and "float" in dtype))
+    return style.wrap(rng, replace(spec, requires_grad=style.gradients and "float" in dtype))
 
 
 def dtype_name(tensor: torch.Tensor) -> str:
@@ -86,7 +86,7 @@ def dtype_name(tensor: torch.Tensor) -> str:
 
 
 @dataclass
-class Draft:
+class CaseBuilder:
     """`announce` hears of each step before it runs, so that a crash while drawing still leaves a case."""
 
     rng: Random
@@ -113,12 +113,12 @@ class Draft:
 
     def add_input(self, sizes: list[int], dtype: str, values: tuple[float, ...] = RAMP) -> Value:
         if math.prod(sizes) > MAX_ELEMENTS:
-            raise Unfit
+            raise Rejected
         spec = draw_input(self.rng, self.style, f"x{len(self.inputs)}", sizes, dtype, values)
         return self.add_argument(self._with_few_symbols(spec))
 
     def _with_few_symbols(self, spec: Input) -> Input:
-        """It goes by value, since a static dim would pin a symbolic one that has to equal it."""
+        """It goes by value, since a static dim would specialise a symbolic one that has to equal it."""
         if self.style.symbolic_sizes is None:
             return spec
         drawn = (*free_sizes(tuple(self.inputs)), *self.rng.sample(spec.sizes, len(spec.sizes)))
@@ -133,7 +133,7 @@ class Draft:
         try:
             (real,) = build_inputs((spec,))
         except REFUSALS as error:
-            raise Unfit from error
+            raise Rejected from error
         self.inputs.append(spec)
         self.scope[spec.name] = real
         self.values.append(Value(spec.name, real))
@@ -144,7 +144,7 @@ class Draft:
         if self.announce:
             self.announce(Case(tuple(self.inputs), (*self.steps, step), ()))
         context = f"with {REGIONS[step.region]}: " if step.region else ""
-        program = compile(f"{context}{step.name} = {step.code}", "<draft>", "exec")
+        program = compile(f"{context}{step.name} = {step.code}", "<builder>", "exec")
         try:
             exec(program, self.scope)
         except Exception as error:
@@ -152,7 +152,7 @@ class Draft:
         result = Value(step.name, self.scope[step.name], paused=step.region == "paused")
         parts = list(_parts(result))
         if len(parts) > 12 or not all(_is_modest(part.real) for part in parts):
-            raise Unfit
+            raise Rejected
         self.steps.append(step)
         self.values.extend(parts)
         return result
@@ -162,9 +162,9 @@ class Draft:
         marks = len(self.inputs), len(self.steps), len(self.values)
         try:
             draw()
-        except Unfit as unfit:
-            if keep_invalid and isinstance(unfit, EagerRefused):
-                self.steps.append(unfit.step)
+        except Rejected as rejected:
+            if keep_invalid and isinstance(rejected, EagerRefused):
+                self.steps.append(rejected.step)
                 return True
             del self.inputs[marks[0] :], self.steps[marks[1] :], self.values[marks[2] :]
             return False

@@ -1,4 +1,4 @@
-"""Mutating and splicing: the steps of a finished case are run again, changed, in a new draft."""
+"""Mutating and splicing: the steps of a finished case are run again, changed, in a new builder."""
 
 import ast
 from collections.abc import Callable
@@ -7,22 +7,26 @@ from random import Random
 
 from shapefuzz.strategies.case.syntax import names_in, renamed, rewrite
 from shapefuzz.strategies.draw import chance, weighted
-from shapefuzz.strategies.generate.builder import DTYPE_WEIGHTS, Draft, Value, draw_size
+from shapefuzz.strategies.generate.builder import DTYPE_WEIGHTS, CaseBuilder, Value, draw_size
 from shapefuzz.strategies.model import RAMP, Argument, Case, Scalar, Step
 
 
-def _stand_in(draft: Draft, spec: Argument, sizes: dict[int, int], splicing: bool) -> Value:
-    """A result of the draft if the case is being spliced on; else a new input in the draft's style."""
-    rng = draft.rng
+def _stand_in(builder: CaseBuilder, spec: Argument, sizes: dict[int, int], splicing: bool) -> Value:
+    """A result of the builder if the case is being spliced on; else a new input in the builder's style."""
+    rng = builder.rng
     if isinstance(spec, Scalar):
-        return rng.choice(draft.ints) if splicing and draft.ints else draft.add_scalar(spec.value + rng.randint(-2, 2))
-    alike = [value for value in draft.tensors if value.real.dim() == len(spec.sizes)]
+        return (
+            rng.choice(builder.ints)
+            if splicing and builder.ints
+            else builder.add_scalar(spec.value + rng.randint(-2, 2))
+        )
+    alike = [value for value in builder.tensors if value.real.dim() == len(spec.sizes)]
     if splicing and alike and spec.values == RAMP and chance(rng, 75):
         return alike[-1]
     for size in spec.sizes:
-        sizes.setdefault(size, draw_size(rng, draft.style) if chance(rng, 15) else size)
+        sizes.setdefault(size, draw_size(rng, builder.style) if chance(rng, 15) else size)
     dtype = weighted(rng, DTYPE_WEIGHTS) if spec.values == RAMP and chance(rng, 12) else spec.dtype
-    return draft.add_input([sizes[size] for size in spec.sizes], dtype, spec.values)
+    return builder.add_input([sizes[size] for size in spec.sizes], dtype, spec.values)
 
 
 def _nudged(rng: Random, node: ast.expr) -> ast.expr | None:
@@ -30,22 +34,22 @@ def _nudged(rng: Random, node: ast.expr) -> ast.expr | None:
     return ast.Constant(abs(ast.literal_eval(node) + rng.choice((-1, 1)))) if is_int and chance(rng, 8) else None
 
 
-def graft(draft: Draft, case: Case, fits: Callable[[Step], bool]) -> None:
+def graft(builder: CaseBuilder, case: Case, fits: Callable[[Step], bool]) -> None:
     """Add those steps of the case that `fits` allows and that eager still takes."""
-    splicing, rng = bool(draft.steps), draft.rng
+    splicing, rng = bool(builder.steps), builder.rng
     names: dict[str, str] = {}
     sizes: dict[int, int] = {}
     own = {spec.name for spec in case.inputs} | {step.name for step in case.steps}
 
     def add_input(spec: Argument) -> None:
-        names[spec.name] = _stand_in(draft, spec, sizes, splicing).code
+        names[spec.name] = _stand_in(builder, spec, sizes, splicing).code
 
     def add_step(name: str, code: str, region: str | None) -> None:
-        names[name] = draft.add_step(renamed(code, names), region).code
+        names[name] = builder.add_step(renamed(code, names), region).code
 
     for spec in case.inputs:
-        draft.attempt(partial(add_input, spec))
+        builder.attempt(partial(add_input, spec))
     for step in case.steps:
         if fits(step) and names_in(step.code) & own <= names.keys():
             code = rewrite(step.code, partial(_nudged, rng))
-            draft.attempt(partial(add_step, step.name, code, step.region))
+            builder.attempt(partial(add_step, step.name, code, step.region))

@@ -5,28 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from random import Random
 
-from shapefuzz.strategies.input_kinds.layout import LAYOUTS, laid_out, order_and_gaps, resized, strides_for
-from shapefuzz.strategies.model import Arguments, Input, Scalar, substitute, tensors_of
+from shapefuzz.strategies.input_kinds.layout import (
+    map_sizes,
+    order_and_gaps,
+    strides_for,
+    with_size,
+)
+from shapefuzz.strategies.input_kinds.registry import kind_of
+from shapefuzz.strategies.model import Arguments, Input, substitute, tensors_of
 
 MAX_PROBE_ELEMENTS = 20_000
-
-
-def map_sizes(call: Arguments, change: Callable[[int], int]) -> Arguments:
-    """Change every size that is not static. Equal sizes stay equal."""
-
-    def changed(spec: Input) -> Input:
-        kinds = zip(spec.sizes, spec.dims, strict=True)
-        return resized(spec, [size if kind == "static" else change(size) for size, kind in kinds])
-
-    return tuple(changed(spec) if isinstance(spec, Input) else spec for spec in call)
-
-
-def with_size(call: Arguments, old: int, new: int) -> Arguments:
-    return map_sizes(call, lambda size: new if size == old else size)
-
-
-def with_dim(call: Arguments, spec: Input, dim: int, size: int) -> Arguments:
-    return substitute(call, resized(spec, [*spec.sizes[:dim], size, *spec.sizes[dim + 1 :]]))
 
 
 def grown(call: Arguments, by: int) -> Arguments:
@@ -65,18 +53,9 @@ def is_modest(call: Arguments, example: Arguments) -> bool:
 
 
 def neighbour(rng: Random, call: Arguments) -> Arguments:
-    """One random change: a size and its equals, one size alone, a layout, an offset or an int."""
-    spec = rng.choice([s for s in call if isinstance(s, Scalar) or set(s.dims) != {"static"}] or call)
-    if isinstance(spec, Scalar):
-        return substitute(call, replace(spec, value=rng.randint(-20, 40)))
-    kind = rng.choice(("together", "together", "alone", "layout", "offset"))
-    if kind == "offset" or not spec.sizes:
-        return substitute(call, replace(spec, offset=rng.randint(0, 40)))
-    if kind == "layout":
-        return substitute(call, laid_out(rng, spec, rng.choice(list(LAYOUTS))))
-    dim = rng.randrange(len(spec.sizes))
-    size = rng.choice((0, 1, *range(2, 12), spec.sizes[dim] + 1, 2 * spec.sizes[dim]))
-    return with_size(call, spec.sizes[dim], size) if kind == "together" else with_dim(call, spec, dim, size)
+    """The call with one random change."""
+    spec = rng.choice([s for s in call if not isinstance(s, Input) or set(s.dims) != {"static"}] or call)
+    return kind_of(spec).vary(rng, spec, call)
 
 
 def _laid_out_otherwise(call: Arguments) -> Iterator[Arguments]:

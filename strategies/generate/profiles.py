@@ -1,11 +1,11 @@
-"""The kinds of case, and the scope that a campaign draws them from."""
+"""Profiles, which weigh the steps and variants of a case, and the scope that a campaign is limited to."""
 
 from dataclasses import dataclass, field
 
 from shapefuzz.strategies.generate.ops.registry import Op, select_ops
 from shapefuzz.strategies.generate.steps import Weights
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
-from shapefuzz.strategies.model import PATHS, path_of
+from shapefuzz.strategies.model import PATHS, VARIANTS, compiles, path_of
 
 # Groups of the op table, and the steps that are no single op: arithmetic, paused, autocast and again.
 CORE = {
@@ -35,12 +35,12 @@ SYMBOLIC_SIZES = {1: 25, 2: 55, None: 20}
 
 
 @dataclass(frozen=True)
-class Kind:
-    """`share` is the kind's part of a campaign's time, and `batch` the cases in one job.
+class Profile:
+    """A recipe for cases. `share` is its part of a campaign's time, and `batch` the cases in one job.
 
     One variant is drawn from each table of `variants`. `calls` weighs the changes between compiled calls.
-    `mutants` is the percentage of cases that a guided campaign breeds from its corpus; it is 0 where a case is so cheap
-    that steering costs more than it gains.
+    `mutants` is the percentage of cases that a guided campaign mutates from its corpus. It is 0 where a case is so
+    cheap that steering costs more than it gains.
     """
 
     share: int
@@ -56,45 +56,49 @@ class Kind:
         return bool(self.calls)
 
 
-KINDS = {
-    "tensor": Kind(13, 24, CORE, (1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 7, 8, 12, 20), CORE_VARIANTS),
+PROFILES = {
+    "tensor": Profile(13, 24, CORE, (1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 7, 8, 12, 20), CORE_VARIANTS),
     # Each op of OpInfo in turn, between cheap steps.
-    "opinfo": Kind(
+    "opinfo": Profile(
         16, 30, {"reshape": 1, "view": 3, "index": 2, "copy": 1, "opinfo": 1}, (1, 1, 1, 2, 3),
         ({"cached.warm": 4, "cached.cold": 2, "proxy.symbolic": 3, "proxy.pre_dispatch": 1},), mutants=0,
     ),
     # Static and short, so cheap: most faults of strides and offsets need no more.
-    "layout": Kind(
+    "layout": Profile(
         7, 100, SINGLE_OPS, (1, 2, 2), ({"cached.static": 2, "cached.cold": 2, "cached.twin": 1},), mutants=0
     ),
     # One view spelled in two ways, which meet in the cache. Sizes 0 and 1 take code of their own there.
-    "respelled": Kind(
+    "respelled": Profile(
         1, 80, {"reshape": 3, "view": 1, "again": 12}, (2, 2, 3), ({"cached.static": 1, "cached.cold": 2},), mutants=0
     ),
-    "invalid": Kind(2, 150, REFUSING, (1,), ({"fake.static": 1},), mutants=0),
-    "arithmetic": Kind(4, 80, {"arithmetic": 1}, (1, 2, 3, 4), ({"fake.symbolic": 9, "proxy.symbolic": 1},), mutants=0),
-    "paused": Kind(2, 20, {"paused": 1}, (2,), ({"proxy.symbolic": 1, "proxy.warm": 1},), mutants=0),
-    "unbacked": Kind(
+    "invalid": Profile(2, 150, REFUSING, (1,), ({"fake.static": 1},), mutants=0),
+    "arithmetic": Profile(
+        4, 80, {"arithmetic": 1}, (1, 2, 3, 4), ({"fake.symbolic": 9, "proxy.symbolic": 1},), mutants=0
+    ),
+    "paused": Profile(2, 20, {"paused": 1}, (2,), ({"proxy.symbolic": 1, "proxy.warm": 1},), mutants=0),
+    "unbacked": Profile(
         12, 12, {**WRAPPED, "unbacked": 60, "arithmetic": 6}, (1, 2, 3, 4),
         ({"proxy.symbolic": 4, "cached.warm": 2, "compile.marked": 3, "compile.dynamic": 2,
           "export.nonstrict": 1, "export.decomposed": 1, "fake.with_data": 2},),
         {"data": 3, "grow": 1},
     ),
-    "compiled": Kind(13, 8, COMPILED, (1, 2, 3, 4, 5), (ANY_COMPILED,), {"grow": 3, "neighbour": 5, "share": 1}),
+    "compiled": Profile(13, 8, COMPILED, (1, 2, 3, 4, 5), (ANY_COMPILED,), {"grow": 3, "neighbour": 5, "share": 1}),
     # Sizes that are multiples of one another, exported for their whole declared range.
-    "ranged": Kind(
+    "ranged": Profile(
         3, 8, {"reshape": 5, "view": 2, "index": 2, "join": 1, "pointwise": 1}, (1, 2), ({"export.ranged": 1},),
         {"grow": 1}, mutants=0,
     ),
-    "aliasing": Kind(
+    "aliasing": Profile(
         6, 8, {"reshape": 1, "view": 2, "index": 2, "pointwise": 4, "mutate": 1}, (2, 3),
         ({"compile.static": 3, "compile.dynamic": 2, "compile.automatic": 1},), {"share": 1}, mutants=0,
     ),
-    "subclass": Kind(
+    "subclass": Profile(
         25, 8, {**WRAPPED, "mutate": 2, "plugin": 10, "opinfo": 4}, (1, 1, 2, 2, 3),
         ({**COMPILE_VARIANTS, "cached.warm": 4, "export.nonstrict": 1},), {"grow": 6, "neighbour": 1, "share": 1},
     ),
 }  # fmt: skip
+_NAMED_PATHS = {path_of(variant) for profile in PROFILES.values() for table in profile.variants for variant in table}
+_UNNAMED_PATHS = [path for path in VARIANTS if path not in _NAMED_PATHS]
 FAMILY_WEIGHTS = {"generated": 6, "dtensor": 11, "two_tensor": 3, "jagged": 4, "function": 1, "parameter": 1}
 
 
@@ -117,20 +121,24 @@ class Scope:
         compiled = "compile" in self.paths
         return {name: FAMILY_WEIGHTS.get(name, 9) for name in names if compiled or not FAMILIES[name].only_compiled}
 
-    def variant_tables(self, kind: Kind) -> list[Weights]:
-        """The kind's variants on the chosen paths. Where only `fake` is chosen, it stands in for `cached`."""
-        tables = [{v: w for v, w in table.items() if path_of(v) in self.paths} for table in kind.variants]
-        if "fake" in self.paths and "cached" not in self.paths and any("cached.warm" in t for t in kind.variants):
+    def variant_tables(self, profile: Profile) -> list[Weights]:
+        """The profile's variants on the chosen paths. Where only `fake` is chosen, it stands in for `cached`."""
+        tables = [{v: w for v, w in table.items() if path_of(v) in self.paths} for table in profile.variants]
+        if "fake" in self.paths and "cached" not in self.paths and any("cached.warm" in t for t in profile.variants):
             tables.append({"fake.symbolic": 3, "fake.static": 1})
+        # A path that no profile names yet runs beside the most general one.
+        for path in (path for path in _UNNAMED_PATHS if path in self.paths):
+            if profile is PROFILES["compiled" if compiles(path) else "tensor"]:
+                tables.append(dict.fromkeys(VARIANTS[path], 1))
         return [table for table in tables if table]
 
-    def kinds(self) -> list[str]:
+    def profiles(self) -> list[str]:
         groups = {op.group for op in self.selected_ops()}
         return [
             name
-            for name, kind in KINDS.items()
-            if self.variant_tables(kind)
-            and (not self.ops or any(kind.steps.get(group) for group in groups))
+            for name, profile in PROFILES.items()
+            if self.variant_tables(profile)
+            and (not self.ops or any(profile.steps.get(group) for group in groups))
             and (name != "subclass" or self.family_weights)
             and (name != "opinfo" or "opinfo" in groups)
         ]

@@ -1,4 +1,4 @@
-"""Adds steps to a draft: ops from the table, arithmetic, and regions."""
+"""Adds steps to a builder: ops from the table, arithmetic, and regions."""
 
 import ast
 from collections.abc import Callable
@@ -7,7 +7,7 @@ import torch
 
 from shapefuzz.strategies.case.syntax import parse, rewrite
 from shapefuzz.strategies.draw import chance, weighted
-from shapefuzz.strategies.generate.builder import Draft, Unfit
+from shapefuzz.strategies.generate.builder import CaseBuilder, Rejected
 from shapefuzz.strategies.generate.ops.arithmetic import add_arithmetic, size_atom
 from shapefuzz.strategies.generate.ops.operands import Operands
 from shapefuzz.strategies.generate.ops.registry import Op
@@ -16,11 +16,11 @@ from shapefuzz.strategies.generate.ops.samples import add_sample
 Weights = dict[str, int]
 
 
-class Writer:
+class StepBuilder:
     """`weights` is by group of ops. With `only_ops`, there is no arithmetic and no region."""
 
-    def __init__(self, draft: Draft, ops: list[Op], weights: Weights, only_ops: bool) -> None:
-        self.draft, self.rng = draft, draft.rng
+    def __init__(self, builder: CaseBuilder, ops: list[Op], weights: Weights, only_ops: bool) -> None:
+        self.builder, self.rng = builder, builder.rng
         self.groups: dict[str, list[Op]] = {}
         for op in ops:
             self.groups.setdefault(op.group, []).append(op)
@@ -31,22 +31,22 @@ class Writer:
     def leave_out(self, groups: frozenset[str]) -> None:
         self.weights = {name: weight for name, weight in self.weights.items() if name not in groups} or self.weights
 
-    def add_op(self, *groups: str, sloppy: bool = False) -> None:
+    def add_op(self, *groups: str, invalid: bool = False) -> None:
         choices = [op for group in groups for op in self.groups.get(group, [])]
         if not choices:
-            raise Unfit
-        self.write(self.rng.choice(choices), sloppy)
+            raise Rejected
+        self.write(self.rng.choice(choices), invalid)
 
-    def write(self, op: Op, sloppy: bool = False) -> None:
+    def write(self, op: Op, invalid: bool = False) -> None:
         if not op.samples:
-            self.draft.add_step(Operands(self.draft, op.template, sloppy).fill(), op.region)
-        elif not add_sample(self.draft, op.samples):
-            raise Unfit
+            self.builder.add_step(Operands(self.builder, op.template, invalid).fill(), op.region)
+        elif not add_sample(self.builder, op.samples):
+            raise Rejected
 
-    def add(self, sloppy: bool = False) -> None:
+    def add(self, invalid: bool = False) -> None:
         group = weighted(self.rng, self.weights)
         if group == "arithmetic":
-            add_arithmetic(self.draft, max_depth=3 if self.deep else 2)
+            add_arithmetic(self.builder, max_depth=3 if self.deep else 2)
         elif group == "paused":
             self._add_paused()
         elif group == "again":
@@ -54,20 +54,20 @@ class Writer:
         elif group == "autocast":
             self._inside("autocast", lambda: self.add_op("matmul", "window", "norm"))
         else:
-            self.add_op(group, sloppy=sloppy)
+            self.add_op(group, invalid=invalid)
 
     def _inside(self, region: str, draw: Callable[[], None]) -> None:
-        self.draft.region = region
+        self.builder.region = region
         try:
             draw()
         finally:
-            self.draft.region = None
+            self.builder.region = None
 
     def _add_again(self) -> None:
         """The last step once more, with a size left to be inferred: the cache then hits in part, or in full."""
-        if not self.draft.steps or self.draft.steps[-1].region == "paused":
-            raise Unfit
-        last = self.draft.steps[-1]
+        if not self.builder.steps or self.builder.steps[-1].region == "paused":
+            raise Rejected
+        last = self.builder.steps[-1]
 
         def inferred(node: ast.expr) -> ast.expr | None:
             if not isinstance(node, ast.List) or not node.elts or chance(self.rng, 25):
@@ -75,33 +75,33 @@ class Writer:
             chosen = self.rng.choice(node.elts)
             return ast.List([parse("-1") if item is chosen else item for item in node.elts], ast.Load())
 
-        self.draft.add_step(rewrite(last.code, inferred), last.region)
+        self.builder.add_step(rewrite(last.code, inferred), last.region)
 
     def add_refused(self) -> None:
         """Add a step that eager refuses, if the op drawn has one within reach."""
         op = self.rng.choice(self.groups[weighted(self.rng, self.weights)])
 
         def refused() -> None:
-            self.write(op, sloppy=True)
-            raise Unfit
+            self.write(op, invalid=True)
+            raise Rejected
 
         self.insist(refused, keep_invalid=True)
 
     def _add_paused(self) -> None:
         """Compute a size while tracing is paused, by arithmetic or by an op, and use it afterwards."""
         by_op = chance(self.rng, 55)
-        draft = self.draft
+        builder = self.builder
         self._inside(
-            "paused", lambda: self.add_op("reshape", "view", "index", "join") if by_op else add_arithmetic(draft, 2)
+            "paused", lambda: self.add_op("reshape", "view", "index", "join") if by_op else add_arithmetic(builder, 2)
         )
-        last = draft.values[-1]
+        last = builder.values[-1]
         if isinstance(last.real, torch.Tensor) and last.real.dim():
             size = f"{last.code}.size({self.rng.randrange(last.real.dim())})"
         else:
-            size = last.code if type(last.real) is int else size_atom(draft)
-        if not draft.tensors or not 0 <= draft.evaluate(size) <= 500:
-            raise Unfit
-        draft.add_step(f"{self.rng.choice(draft.tensors).code}.new_zeros([{size}])")
+            size = last.code if type(last.real) is int else size_atom(builder)
+        if not builder.tensors or not 0 <= builder.evaluate(size) <= 500:
+            raise Rejected
+        builder.add_step(f"{self.rng.choice(builder.tensors).code}.new_zeros([{size}])")
 
     def insist(self, draw: Callable[[], object], keep_invalid: bool = False) -> bool:
-        return any(self.draft.attempt(draw, keep_invalid) for _ in range(12))
+        return any(self.builder.attempt(draw, keep_invalid) for _ in range(12))

@@ -1,11 +1,11 @@
 """Strides: drawing them, and carrying a layout over to other sizes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from random import Random
 
 from shapefuzz.strategies.draw import weighted
-from shapefuzz.strategies.model import Input
+from shapefuzz.strategies.model import Arguments, Input, substitute
 
 LAYOUTS = {"contiguous": 10, "permuted": 4, "channels_last": 2, "stepped": 2, "offset": 3, "expanded": 1}
 
@@ -69,3 +69,21 @@ def laid_out(rng: Random, spec: Input, layout: str | None = None) -> Input:
     elif layout == "offset":
         offset = rng.randint(1, 9)
     return replace(spec, strides=strides_for(spec.sizes, order, gaps), offset=offset)
+
+
+def map_sizes(call: Arguments, change: Callable[[int], int]) -> Arguments:
+    """Change every size that is not static. Equal sizes stay equal."""
+
+    def changed(spec: Input) -> Input:
+        kinds = zip(spec.sizes, spec.dims, strict=True)
+        return resized(spec, [size if kind == "static" else change(size) for size, kind in kinds])
+
+    return tuple(changed(spec) if isinstance(spec, Input) else spec for spec in call)
+
+
+def with_size(call: Arguments, old: int, new: int) -> Arguments:
+    return map_sizes(call, lambda size: new if size == old else size)
+
+
+def with_dim(call: Arguments, spec: Input, dim: int, size: int) -> Arguments:
+    return substitute(call, resized(spec, [*spec.sizes[:dim], size, *spec.sizes[dim + 1 :]]))

@@ -10,12 +10,12 @@ import torch
 from shapefuzz.checks.constraints import Constraints
 from shapefuzz.checks.example import Example
 from shapefuzz.checks.result import NoVerdict, Result
-from shapefuzz.checks.session import CheckExaminer, Session, example_count
-from shapefuzz.checks.subclass.op_support import Survey, refine
+from shapefuzz.checks.session import CheckExecutor, Session, example_count
+from shapefuzz.checks.subclass.op_support import OpSupportScan, refine
 from shapefuzz.checks.subclass.programs import FAMILY, Programs
-from shapefuzz.checks.subclass.reference import Faithfulness
-from shapefuzz.oracles.judge import undisturbed
-from shapefuzz.oracles.paths.eager import fresh_inputs
+from shapefuzz.checks.subclass.reference import PlainReference
+from shapefuzz.oracles.execute.eager import fresh_inputs
+from shapefuzz.oracles.judge import quietly
 from shapefuzz.oracles.readers import inner_tensors
 from shapefuzz.strategies.case.source import externals
 from shapefuzz.strategies.errors import UsageError
@@ -28,7 +28,7 @@ def _registered(example: Example, from_plain: Callable[..., Any], to_plain: Call
     wrap, unwrap = example.external("from_plain", from_plain), example.external("to_plain", to_plain)
     FAMILIES[FAMILY] = Family(lambda source, traits, rank: f"{wrap}({source})", unwrap=unwrap)
     try:
-        with externals(example.names), undisturbed():
+        with externals(example.names), quietly():
             yield
     finally:
         del FAMILIES[FAMILY]
@@ -58,26 +58,26 @@ def check_subclass(
         raise UsageError(f"example must be a plain tensor for from_plain to wrap, not a {type(example).__name__}")
     constraints, given = Constraints.of(ranks, dtypes, multiple_of, where), Example()
     spec = replace(given.tensor(example), wrappers=())
-    with undisturbed():
+    with quietly():
         wrapped = from_plain(example.detach().clone())
         if type(wrapped) is torch.Tensor or not isinstance(wrapped, torch.Tensor):
             raise UsageError(f"from_plain must return a tensor subclass, not a {type(wrapped).__name__}")
         if not isinstance(back := to_plain(wrapped), torch.Tensor) or back.shape != example.shape:
             raise UsageError("to_plain(from_plain(example)) must be a tensor of the example's size")
-        faithful = Faithfulness(wrapped, example, to_plain)
+        reference = PlainReference(wrapped, example, to_plain)
 
     def admits(case: Case, call: Arguments) -> bool:
         plain = [replace(s, wrappers=(), alias_of=None, same_as=None) for s in tensors_of(call) if s.wrappers]
         return all(constraints.allow(s, spec) and (where is None or where(*fresh_inputs((s,)))) for s in plain)
 
     key = f"check_subclass {type(wrapped).__module__}.{type(wrapped).__qualname__}"
-    session = Session(key, seed, backend, CheckExaminer(admits=admits, refine=refine))
+    session = Session(key, seed, backend, CheckExecutor(admits=admits, refine=refine))
     with _registered(given, from_plain, to_plain):
-        survey = Survey(session, Programs(session.rng, spec, constraints), faithful, bool(inner_tensors(wrapped)))
-        survey.discover()
-        if not survey.supported:
+        scan = OpSupportScan(session, Programs(session.rng, spec, constraints), reference, bool(inner_tensors(wrapped)))
+        scan.discover()
+        if not scan.supported:
             raise NoVerdict(
                 f"{type(wrapped).__name__} supports none of the {len(session.result.ops)} ops tried in eager"
             )
-        survey.trace(example_count(max_examples, share=0.45))
+        scan.trace(example_count(max_examples, share=0.45))
     return session.conclude(raise_exception)

@@ -4,23 +4,25 @@ from dataclasses import replace
 
 from shapefuzz.checks.session import Session, with_catalogue
 from shapefuzz.checks.subclass.programs import FAMILY, Programs, candidate_ops
-from shapefuzz.checks.subclass.reference import Faithfulness, Values
+from shapefuzz.checks.subclass.reference import PlainReference, Values
 from shapefuzz.oracles.compare import eager_side, from_crash, side_of
 from shapefuzz.oracles.finding import Finding, Severity
 from shapefuzz.oracles.judge import Verdict
+from shapefuzz.oracles.signature import Signature
+from shapefuzz.oracles.skips import Skip
 from shapefuzz.reports.report import report_of
 from shapefuzz.strategies.generate.ops.registry import Op
-from shapefuzz.strategies.generate.probes import grown, map_sizes, with_dim
+from shapefuzz.strategies.generate.probes import grown
+from shapefuzz.strategies.input_kinds.layout import map_sizes, with_dim
 from shapefuzz.strategies.model import Arguments, Case, Input, Wrapper, tensors_of
 from shapefuzz.triage import input_edits, program_edits
-from shapefuzz.triage.blame import Symptom
 
 # Worst first.
 _STATUSES = {Severity.WRONG: "wrong", Severity.CRASH: "fails only when traced", Severity.SPECIALISES: "specialises"}
 # Compiled before the rest, of which only a sample is.
 _COMMON = ("clone", "detach", "add", "mul", "getitem", "t", "transpose", "view", "linear", "mm", "sum", "cat", "add_")
 # Refusals that plain tensors do not meet are the class's doing.
-_OWN_REFUSALS = ("data-dependent guard", "data-dependent output", "needs real data")
+_OWN_REFUSALS = (Skip.DATA_DEPENDENT_GUARD, Skip.DATA_DEPENDENT_OUTPUT, Skip.NEEDS_DATA)
 _EDITS = (program_edits.drop_steps, input_edits.drop_calls, input_edits.shrink_sizes)
 _MOST_REDUCED = 3
 
@@ -29,7 +31,7 @@ def refine(verdict: Verdict) -> None:
     for observation in verdict.observations:
         for sample in observation.samples[:1]:
             failure = sample.got.failure
-            if failure and failure.refusal in _OWN_REFUSALS and not sample.real.failure:
+            if failure and failure.skip in _OWN_REFUSALS and not sample.real.failure:
                 verdict.findings.append(
                     from_crash("subclass", observation, side_of(observation, sample), failure, eager_side(sample))
                 )
@@ -44,27 +46,27 @@ def _as_reference(case: Case, wrappers: tuple[Wrapper, ...]) -> Case:
     return case.with_calls(list(map(changed, case.calls)))
 
 
-class Survey:
-    def __init__(self, session: Session, programs: Programs, faithful: Faithfulness, traceable: bool) -> None:
-        self.session, self.programs, self.faithful, self.traceable = session, programs, faithful, traceable
+class OpSupportScan:
+    def __init__(self, session: Session, programs: Programs, reference: PlainReference, traceable: bool) -> None:
+        self.session, self.programs, self.reference, self.traceable = session, programs, reference, traceable
         self.supported: dict[Op, tuple[Case, Values]] = {}
-        self.torchs: dict[Symptom, bool] = {}
+        self.torchs: dict[Signature, bool] = {}
 
     def discover(self) -> None:
         """All in eager and before any tracing, so that nothing can have leaked yet."""
         ops = self.session.result.ops
         for op in candidate_ops():
             case = self.programs.draw([op], tries=6)
-            values = self.faithful.values(case) if case else None
+            values = self.reference.values(case) if case else None
             ops.setdefault(op.name, "unsupported")
             if case and values is not None:
                 self.supported[op] = case, values
                 ops[op.name] = "ok" if ops[op.name] == "unsupported" else ops[op.name]
                 for call in (case.inputs, *self._other_sizes(case)[1:]):
-                    if self.session.examine.admits(case, call):
-                        self._blame(other := replace(case, inputs=call), self.faithful.against_plain(other))
+                    if self.session.executor.admits(case, call):
+                        self._blame(other := replace(case, inputs=call), self.reference.against_plain(other))
                 if op.group in ("reshape", "view", "index"):
-                    self._blame(case, self.faithful.against_its_strides(case))
+                    self._blame(case, self.reference.against_its_strides(case))
 
     def _other_sizes(self, case: Case) -> list[Arguments]:
         """Twice as large; a little larger; and with the first size alone changed, since an example may be square."""
@@ -102,14 +104,13 @@ class Survey:
                     self._run(sequence, "cached.warm")
                 self._compile(sequence, ("compile.dynamic", "compile.static")[number % 2])
         for case, before in self.supported.values():
-            self._blame(case, self.faithful.against_before(case, before))
+            self._blame(case, self.reference.against_before(case, before))
 
     def _shown_by_a_reference(self, case: Case, finding: Finding) -> bool:
         """Whether plain tensors, or torch's own TwoTensor, go wrong in the same way."""
         for wrappers in ((), (Wrapper("two_tensor"),)):
-            reference = _as_reference(case, wrappers)
-            for other in self.session.examine(reference, probing=False).findings:
-                if (other.severity, other.step, other.gist) == (finding.severity, finding.step, finding.gist):
+            for other in self.session.executor(_as_reference(case, wrappers), probing=False).findings:
+                if (other.severity, other.step, other.message) == (finding.severity, finding.step, finding.message):
                     return True
         return finding.oracle == "cache"
 
@@ -122,25 +123,26 @@ class Survey:
         alike = replace(report, traits=tuple("generated" if trait == FAMILY else trait for trait in report.traits))
         report = replace(report, known=with_catalogue(alike).known)
         # An exception is known by where it comes from, so one control serves every op that meets it.
-        symptom = replace(Symptom.of(case, finding), op="" if finding.cause else report.op)
+        signature = replace(Signature.of(case, finding), op="" if finding.raise_site else report.op)
         first_of_its_kind = not any(
-            replace(other, op="") == replace(symptom, op="") and not upstream for other, upstream in self.torchs.items()
+            replace(other, op="") == replace(signature, op="") and not upstream
+            for other, upstream in self.torchs.items()
         )
-        if symptom not in self.torchs:
+        if signature not in self.torchs:
             in_view_replay = "as_strided" in finding.detail and finding.path == "compile"
             traced = finding.path != "real"
-            self.torchs[symptom] = traced and (
+            self.torchs[signature] = traced and (
                 in_view_replay or bool(report.known) or self._shown_by_a_reference(case, finding)
             )
-            if self.torchs[symptom]:
+            if self.torchs[signature]:
                 session.add(report, upstream=True)
-        if self.torchs[symptom]:
+        if self.torchs[signature]:
             return
         op, order = report.op, [*_STATUSES.values(), "ok", "unsupported"]
         if op in result.ops:
             result.ops[op] = min(result.ops[op], _STATUSES[finding.severity], key=order.index)
         if first_of_its_kind:
             reduce = finding.path != "real" and len(result.findings) < _MOST_REDUCED
-            # Sizes shrunk until they are equal share a symbol, and the wrong dim would be named as pinned.
-            edits = _EDITS[:-1] if finding.aspect == "pinned" else _EDITS
+            # Sizes shrunk until they are equal share a symbol, and the wrong dim would be named.
+            edits = _EDITS[:-1] if finding.property_name == "pinned" else _EDITS
             session.add(session.reduced(case, finding, edits) if reduce else report)

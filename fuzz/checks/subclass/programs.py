@@ -8,7 +8,7 @@ from random import Random
 from shapefuzz.checks.constraints import Constraints
 from shapefuzz.strategies.case.syntax import names_in
 from shapefuzz.strategies.draw import chance
-from shapefuzz.strategies.generate.builder import Draft, Style, Unfit
+from shapefuzz.strategies.generate.builder import CaseBuilder, Rejected, Style
 from shapefuzz.strategies.generate.ops.operands import Operands
 from shapefuzz.strategies.generate.ops.registry import OPS, Op
 from shapefuzz.strategies.model import Case, Input, Wrapper
@@ -39,7 +39,7 @@ class Programs:
     def __init__(self, rng: Random, example: Input, constraints: Constraints) -> None:
         self.rng, self.example, self.constraints = rng, example, constraints
 
-    def _dress(self, rng: Random, spec: Input) -> Input:
+    def _wrap(self, rng: Random, spec: Input) -> Input:
         """Other ranks and dtypes than the example's are tried only where the user has named them."""
         ranks, dtypes = self.constraints.ranks or (), self.constraints.dtypes or ()
         named = len(spec.sizes) in {*ranks, len(self.example.sizes)} and spec.dtype in {*dtypes, self.example.dtype}
@@ -48,16 +48,16 @@ class Programs:
 
     def draw(self, ops: Sequence[Op], tries: int) -> Case | None:
         """A program with as many of the ops as eager takes, each with the subclass among its operands."""
-        draft = Draft(self.rng, Style(plain_layouts=True, dress=self._dress))
-        if not draft.attempt(lambda: draft.add_argument(replace(self.example, wrappers=(Wrapper(FAMILY),)))):
+        builder = CaseBuilder(self.rng, Style(plain_layouts=True, wrap=self._wrap))
+        if not builder.attempt(lambda: builder.add_argument(replace(self.example, wrappers=(Wrapper(FAMILY),)))):
             return None
         for op in ops:
-            any(draft.attempt(partial(self._add, draft, op)) for _ in range(tries))
-        return draft.finish() if draft.steps else None
+            any(builder.attempt(partial(self._add, builder, op)) for _ in range(tries))
+        return builder.finish() if builder.steps else None
 
-    def _add(self, draft: Draft, op: Op) -> None:
-        wrapped = type(draft.values[0].real)
-        code = Operands(draft, op.template).fill()
-        if not any(type(value.real) is wrapped and names_in(value.code) & names_in(code) for value in draft.values):
-            raise Unfit
-        draft.add_step(code)
+    def _add(self, builder: CaseBuilder, op: Op) -> None:
+        wrapped = type(builder.values[0].real)
+        code = Operands(builder, op.template).fill()
+        if not any(type(value.real) is wrapped and names_in(value.code) & names_in(code) for value in builder.values):
+            raise Rejected
+        builder.add_step(code)

@@ -7,20 +7,21 @@ from typing import Any
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
 
+from shapefuzz.oracles.execute.eager import Eager, fresh_inputs, same_data
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.oracles.observation import addressed
-from shapefuzz.oracles.paths.eager import Eager, fresh_inputs, same_data
+from shapefuzz.oracles.properties import OUT, Address
 from shapefuzz.strategies.case.source import build_program
 from shapefuzz.strategies.case.syntax import op_name
 from shapefuzz.strategies.generate.ops.table import ARBITRARY_VALUES
 from shapefuzz.strategies.model import Case, Step
 
-Values = dict[str, torch.Tensor]
+Values = dict[Address, torch.Tensor]
 # A lossy class rounds each result once more, and sums add up such errors.
 _LOSS_FACTOR = 8
 
 
-class Faithfulness:
+class PlainReference:
     """`loss` is how far a round trip moves the example, as a share of its largest value."""
 
     def __init__(self, wrapped: torch.Tensor, example: torch.Tensor, to_plain: Callable[[Any], torch.Tensor]) -> None:
@@ -39,7 +40,7 @@ class Faithfulness:
         try:
             args = fresh_inputs(case.inputs)
             out = build_program(case)(*(map(self.plain, args) if as_plain else args))
-            found = [(at, value) for at, value in addressed("out", out) if "." not in at and torch.is_tensor(value)]
+            found = [(at, value) for at, value in addressed(OUT, out) if not at.inner and torch.is_tensor(value)]
             plain = {at: self.plain(value).detach() for at, value in found}
             # A result of yet another class cannot be read; a fake one is kept, since it is a leak.
             return {at: value for at, value in plain.items() if type(value) in (torch.Tensor, FakeTensor)}
@@ -108,15 +109,15 @@ def _shown(tensor: torch.Tensor | None) -> str:
 
 
 def _finding(
-    case: Case, at: str, aspect: str, expected: torch.Tensor, actual: torch.Tensor | None, detail: str
+    case: Case, at: Address, property_name: str, expected: torch.Tensor, actual: torch.Tensor | None, detail: str
 ) -> Finding:
     comparison = Comparison("None", Side("eager", "real", case.inputs, at))
     return Finding(
         "values",
         "real",
         Severity.WRONG,
-        aspect,
-        at.split("'")[1],
+        property_name,
+        at.step,
         _shown(expected),
         _shown(actual),
         comparison,

@@ -1,3 +1,4 @@
+# oracle=arithmetic
 """The range of an absolute value starts at 3."""
 
 from typing import Any

@@ -1,3 +1,4 @@
+# oracle=cache
 """The dispatch cache's key leaves out the offset and the storage size of tensors."""
 
 from dataclasses import replace

@@ -1,3 +1,4 @@
+# oracle=specialisation
 """Fake cat and clone turn the last size of their result into a constant."""
 
 from typing import Any

@@ -1,3 +1,4 @@
+# oracle=errors
 """Fake cat takes dim 0 only."""
 
 from typing import Any

@@ -1,3 +1,4 @@
+# oracle=guards paths=compile
 """Dynamo no longer guards that two arguments which were one object still are."""
 
 from torch._dynamo.variables import builder

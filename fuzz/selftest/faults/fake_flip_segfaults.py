@@ -1,3 +1,4 @@
+# oracle=errors
 """Fake flips and rolls read address 0."""
 
 import ctypes

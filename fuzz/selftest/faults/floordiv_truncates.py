@@ -1,3 +1,4 @@
+# oracle=arithmetic
 """A symbolic int divided by a negative constant rounds towards zero."""
 
 from typing import Any

@@ -1,3 +1,4 @@
+# oracle=values
 """Traced graphs subtract where the program adds, and add where it multiplies."""
 
 from typing import Any

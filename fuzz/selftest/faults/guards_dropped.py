@@ -1,3 +1,4 @@
+# oracle=guards
 """Emitted guard code keeps what the inputs' symbols imply, and loses what the program has asked."""
 
 from typing import Any

@@ -1,3 +1,4 @@
+# oracle=identity
 """A cache hit returns a new SymNode where a miss returns the input's."""
 
 import copy

@@ -1,3 +1,4 @@
+# oracle=aliasing
 """Fake permutes and transposes return a tensor with a storage of its own."""
 
 from typing import Any

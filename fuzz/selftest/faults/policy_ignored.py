@@ -1,3 +1,4 @@
+# oracle=subclass subclasses=generated
 """Size and stride queries ignore a wrapper subclass's dispatch policy."""
 
 from typing import Any

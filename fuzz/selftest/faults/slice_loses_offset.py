@@ -1,3 +1,4 @@
+# oracle=metadata
 """Fake slices and selects forget their storage offset."""
 
 from typing import Any

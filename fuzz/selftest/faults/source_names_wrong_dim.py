@@ -1,3 +1,4 @@
+# oracle=sources
 """The Source recorded for a size symbol always names dim 0."""
 
 from dataclasses import replace

@@ -1,3 +1,4 @@
+# oracle=guards
 """Emitted guard code says nothing of strides."""
 
 from typing import Any

@@ -1,3 +1,4 @@
+# oracle=metadata
 """Fake sums of small integers and bools are not widened."""
 
 from typing import Any

@@ -1,3 +1,4 @@
+# oracle=unbacked
 """Every data-dependent size is declared to be at most 2."""
 
 from typing import Any

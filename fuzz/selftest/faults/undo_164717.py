@@ -1,3 +1,4 @@
+# oracle=identity
 """Undoes pytorch/pytorch#164717: the tracer no longer builds a proxy for a size from its parts."""
 
 from torch.fx.experimental import proxy_tensor

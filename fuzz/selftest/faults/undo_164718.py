@@ -1,3 +1,4 @@
+# oracle=cache paths=export
 """Undoes pytorch/pytorch#164718: the dispatch cache works under a tracer as it does without one."""
 
 import sys

@@ -1,3 +1,4 @@
+# oracle=sources
 """Outside any fake mode, detect_fake_mode answers with a new mode and not with that of its inputs."""
 
 from typing import Any

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 
 from shapefuzz.strategies.draw import chance, weighted
-from shapefuzz.strategies.generate.builder import Draft, Unfit
+from shapefuzz.strategies.generate.builder import CaseBuilder, Rejected
 
 # `a`, `b`, `d` and `e` are ints, `c` a literal, `k` a small exponent, `f` and `g` floats, `p` and `q` conditions.
 INT_FORMS = {
@@ -29,14 +29,14 @@ COMPOUND_CONDITION_FORMS = {"{p} & {q}": 2, "{p} | {q}": 2, "torch.sym_not({p})"
 LITERALS = (2, 3, -2, -3, 1, -1, 4, 5, 8, -4, 6, 7, -8, 0)
 
 
-def size_atom(draft: Draft) -> str:
+def size_atom(builder: CaseBuilder) -> str:
     """The source of one int at hand: a size, an element count, an int argument or an earlier result."""
-    rng = draft.rng
-    if draft.ints and chance(rng, 45):
-        return rng.choice(draft.ints[::-1]).code
-    tensors = [v for v in draft.values if isinstance(v.real, torch.Tensor) and not v.real.is_nested]
+    rng = builder.rng
+    if builder.ints and chance(rng, 45):
+        return rng.choice(builder.ints[::-1]).code
+    tensors = [v for v in builder.values if isinstance(v.real, torch.Tensor) and not v.real.is_nested]
     if not tensors:
-        raise Unfit
+        raise Rejected
     tensor = rng.choice(tensors)
     # The strides of an input are given; those of a result may differ harmlessly from eager's.
     if tensor.code.startswith("x") and type(tensor.real) is torch.Tensor and tensor.real.dim() and chance(rng, 4):
@@ -46,12 +46,12 @@ def size_atom(draft: Draft) -> str:
     return f"{tensor.code}.size({rng.randrange(tensor.real.dim())})"
 
 
-def expression(draft: Draft, forms: dict[str, int], depth: int) -> str:
-    rng = draft.rng
+def expression(builder: CaseBuilder, forms: dict[str, int], depth: int) -> str:
+    rng = builder.rng
 
     def operand() -> str:
         nested = depth > 1 and chance(rng, 70)
-        return f"({expression(draft, INT_FORMS, depth - 1)})" if nested else size_atom(draft)
+        return f"({expression(builder, INT_FORMS, depth - 1)})" if nested else size_atom(builder)
 
     holes: dict[str, Callable[[], str]] = {
         "a": operand,
@@ -60,36 +60,36 @@ def expression(draft: Draft, forms: dict[str, int], depth: int) -> str:
         "e": operand,
         "c": lambda: f"({rng.choice(LITERALS)})",
         "k": lambda: str(rng.randint(0, 3)),
-        "f": lambda: f"({expression(draft, FLOAT_FORMS, depth - 1) if depth > 0 else size_atom(draft) + ' / 2'})",
-        "p": lambda: f"({expression(draft, CONDITION_FORMS, 0)})",
+        "f": lambda: f"({expression(builder, FLOAT_FORMS, depth - 1) if depth > 0 else size_atom(builder) + ' / 2'})",
+        "p": lambda: f"({expression(builder, CONDITION_FORMS, 0)})",
     }
     holes |= {"g": holes["f"], "q": holes["p"]}
     form = weighted(rng, COMPOUND_CONDITION_FORMS if forms is CONDITION_FORMS and depth and chance(rng, 15) else forms)
     return form.format_map({hole: fill() for hole, fill in holes.items() if f"{{{hole}}}" in form})
 
 
-def true_condition(draft: Draft) -> str:
-    condition = expression(draft, CONDITION_FORMS, 2)
+def true_condition(builder: CaseBuilder) -> str:
+    condition = expression(builder, CONDITION_FORMS, 2)
     try:
-        holds = draft.evaluate(condition)
+        holds = builder.evaluate(condition)
     except ArithmeticError:
-        raise Unfit from None
+        raise Rejected from None
     if not holds:
-        raise Unfit
+        raise Rejected
     return condition
 
 
-def add_arithmetic(draft: Draft, max_depth: int) -> None:
-    rng = draft.rng
+def add_arithmetic(builder: CaseBuilder, max_depth: int) -> None:
+    rng = builder.rng
     depth = rng.randint(1, max_depth)
     match weighted(rng, {"int": 60, "condition": 14, "float": 8, "branch": 10, "check": 8}):
         case "int":
-            draft.add_step(expression(draft, INT_FORMS, depth))
+            builder.add_step(expression(builder, INT_FORMS, depth))
         case "float":
-            draft.add_step(expression(draft, FLOAT_FORMS, depth))
+            builder.add_step(expression(builder, FLOAT_FORMS, depth))
         case "condition":
-            draft.add_step(expression(draft, CONDITION_FORMS, depth))
+            builder.add_step(expression(builder, CONDITION_FORMS, depth))
         case "branch":
-            draft.add_step(f"{size_atom(draft)} if {expression(draft, CONDITION_FORMS, depth)} else 1")
+            builder.add_step(f"{size_atom(builder)} if {expression(builder, CONDITION_FORMS, depth)} else 1")
         case _:
-            draft.add_step(f"torch._check({true_condition(draft)})")
+            builder.add_step(f"torch._check({true_condition(builder)})")

@@ -12,8 +12,8 @@ from shapefuzz.strategies.draw import chance, weighted
 from shapefuzz.strategies.generate.builder import (
     DTYPE_WEIGHTS,
     FLOAT_WEIGHTS,
-    Draft,
-    Unfit,
+    CaseBuilder,
+    Rejected,
     Value,
     draw_size,
     draw_sizes,
@@ -43,8 +43,8 @@ def listed(items: list[str] | list[int]) -> str:
 class Operands:
     """The draws for one step. `x` is the tensor that the op is about; the rest are made to suit it."""
 
-    def __init__(self, draft: Draft, template: str, sloppy: bool = False) -> None:
-        self.draft, self.rng, self.template, self.sloppy = draft, draft.rng, template, sloppy
+    def __init__(self, builder: CaseBuilder, template: str, invalid: bool = False) -> None:
+        self.builder, self.rng, self.template, self.invalid = builder, builder.rng, template, invalid
         self.letters: dict[str, Size] = {}
         self.batch: list[Size] = []
         subjects = [found for found in PLACEHOLDER.findall(template) if found[0] in ("x", "float")]
@@ -70,19 +70,19 @@ class Operands:
             )
             return sized and (not floats or value.real.is_floating_point())
 
-        fitting = [value for value in self.draft.tensors if fits(value)]
-        if fitting and (len(self.draft.inputs) >= MAX_INPUTS or not chance(self.rng, 6)):
+        fitting = [value for value in self.builder.tensors if fits(value)]
+        if fitting and (len(self.builder.inputs) >= MAX_INPUTS or not chance(self.rng, 6)):
             return self.rng.choice(fitting) if chance(self.rng, 45) else fitting[-1]
-        if len(self.draft.inputs) >= MAX_INPUTS:
-            raise Unfit
+        if len(self.builder.inputs) >= MAX_INPUTS:
+            raise Rejected
         if tokens == ["..."]:
-            sizes = draw_sizes(self.rng, self.draft.style)
+            sizes = draw_sizes(self.rng, self.builder.style)
         else:
             rank = len(tokens) - (self.rng.randint(0, 1) if "..." in tokens else 0)
-            drawn = zip(_spread(tokens, rank) or [], draw_sizes(self.rng, self.draft.style, rank), strict=True)
+            drawn = zip(_spread(tokens, rank) or [], draw_sizes(self.rng, self.builder.style, rank), strict=True)
             letters: dict[str, int] = {}
             sizes = [int(t) if t.isdigit() else n if t == "..." else letters.setdefault(t, n) for t, n in drawn]
-        return self.draft.add_input(sizes, weighted(self.rng, FLOAT_WEIGHTS if floats else DTYPE_WEIGHTS))
+        return self.builder.add_input(sizes, weighted(self.rng, FLOAT_WEIGHTS if floats else DTYPE_WEIGHTS))
 
     def _bind(self, tokens: list[str]) -> None:
         for token, size in zip(_spread(tokens, self.rank) or [], self.sizes, strict=False):
@@ -114,7 +114,7 @@ class Operands:
         if token.isdigit():
             return literal(int(token))
         if token not in self.letters:
-            size = self.rng.randint(1, 3) if token.isupper() else min(draw_size(self.rng, self.draft.style), 6)
+            size = self.rng.randint(1, 3) if token.isupper() else min(draw_size(self.rng, self.builder.style), 6)
             self.letters[token] = literal(size)
         return self.letters[token]
 
@@ -132,11 +132,11 @@ class Operands:
             elif token == "-":
                 shape += before + after
             elif token in ("@", "^"):
-                free = literal(draw_size(self.rng, self.draft.style)) if token == "@" else self.letter("i")
+                free = literal(draw_size(self.rng, self.builder.style)) if token == "@" else self.letter("i")
                 shape += [*before, free, *after] if self.rank else []
             else:
                 shape.append(self.letter(token))
-        if self.sloppy and shape and chance(self.rng, 40):
+        if self.invalid and shape and chance(self.rng, 40):
             dim = self.rng.randrange(len(shape))
             shape[dim] = literal(shape[dim].value + 1)
         return shape
@@ -145,17 +145,17 @@ class Operands:
         shape = self.shape_for(pattern)
         sizes = [size.value for size in shape]
         if dtype is None:
-            mixed = chance(self.rng, 40 if self.sloppy else 10)
+            mixed = chance(self.rng, 40 if self.invalid else 10)
             dtype = weighted(self.rng, DTYPE_WEIGHTS) if mixed else dtype_name(self.x.real)
         if values == RAMP:
-            alike = [v for v in self.draft.tensors if list(v.real.shape) == sizes and dtype_name(v.real) == dtype]
+            alike = [v for v in self.builder.tensors if list(v.real.shape) == sizes and dtype_name(v.real) == dtype]
             if alike and chance(self.rng, 35):
                 return self.rng.choice(alike).code
-        if len(self.draft.inputs) < MAX_INPUTS and not chance(self.rng, 20):
-            return self.draft.add_input(sizes, dtype, values).code
+        if len(self.builder.inputs) < MAX_INPUTS and not chance(self.rng, 20):
+            return self.builder.add_input(sizes, dtype, values).code
         maker = "new_ones" if values == RAMP else "new_zeros"
         option = "" if dtype == dtype_name(self.x.real) else f", dtype=torch.{dtype}"
-        return self.draft.add_step(f"{self.x.code}.{maker}({listed([s.code for s in shape])}{option})").code
+        return self.builder.add_step(f"{self.x.code}.{maker}({listed([s.code for s in shape])}{option})").code
 
     def index(self, pattern: str) -> str:
         # Low indices stay in range at the smaller sizes that probes try.
@@ -166,13 +166,13 @@ class Operands:
         """A size expression whose value is in the range, or else a literal."""
         for _ in range(0 if chance(self.rng, 25) else 4):
             form = self.rng.choice(("{}", "{}", "{}", "{} - 1", "{} + 1", "{} // 2", "2 * {}", "-{}", "1 - {}"))
-            code = form.format(self.along.code if chance(self.rng, 35) else arithmetic.size_atom(self.draft))
-            if low <= self.draft.evaluate(code) <= high:
+            code = form.format(self.along.code if chance(self.rng, 35) else arithmetic.size_atom(self.builder))
+            if low <= self.builder.evaluate(code) <= high:
                 return code
         return str(self.rng.randint(low, max(low, high)))
 
     def count(self) -> str:
-        return self.int_between(0 if self.draft.style.empty else 1, 12)
+        return self.int_between(0 if self.builder.style.empty else 1, 12)
 
     def reshape(self) -> str:
         codes = [size.code for size in self.sizes]
@@ -223,37 +223,37 @@ class Operands:
         return self.count() if chance(self.rng, 40) else self.rng.choice(("2", "1.5", "-1", "True", "0"))
 
     def item(self) -> str:
-        ints = {value.code for value in self.draft.ints}
-        items = [step.name for step in self.draft.steps if step.code.endswith(".item()") and step.name in ints]
+        ints = {value.code for value in self.builder.ints}
+        items = [step.name for step in self.builder.steps if step.code.endswith(".item()") and step.name in ints]
         if items and chance(self.rng, 60):
             return self.rng.choice(items)
         name = self.new_item("int64", self.rng.randint(1, 6))
         for check in self.rng.sample([f"{name} >= 0", f"{name} <= {self.along.code}"], self.rng.randint(0, 2)):
-            self.draft.add_step(f"torch._check({check})")
+            self.builder.add_step(f"torch._check({check})")
         return name
 
     def new_item(self, dtype: str, value: float) -> str:
         # Dynamo guards on the value of a 0-d input, so only that of a 1-d one is unbacked there.
-        holder = self.draft.add_input([] if chance(self.rng, 25) else [1], dtype, (value,))
-        return self.draft.add_step(f"{holder.code}.item()").code
+        holder = self.builder.add_input([] if chance(self.rng, 25) else [1], dtype, (value,))
+        return self.builder.add_step(f"{holder.code}.item()").code
 
     def item_and_equality(self) -> tuple[str, str]:
         size = self.count()
-        name = self.new_item("int64", self.draft.evaluate(size))
+        name = self.new_item("int64", self.builder.evaluate(size))
         return name, " == ".join(self.rng.sample([name, size], 2))
 
     def checked_item(self) -> str:
         name, equality = self.item_and_equality()
-        self.draft.add_step(f"torch._check({equality})")
+        self.builder.add_step(f"torch._check({equality})")
         return name
 
     def placements(self) -> str:
         if not hasattr(self.x.real, "device_mesh"):
-            raise Unfit
+            raise Rejected
         return listed([self.rng.choice(PLACEMENTS[:3]) for _ in range(self.x.real.device_mesh.ndim)])
 
     def step(self, call: str) -> str:
-        return self.draft.add_step(self.x.code + call).code
+        return self.builder.add_step(self.x.code + call).code
 
 
 def _spread(tokens: list[str], rank: int) -> list[str] | None:
@@ -271,7 +271,7 @@ def _memory_format(o: Operands) -> str:
 
 def _offsets(o: Operands, letter: str) -> str:
     rows = o.letter(letter).value
-    return o.draft.add_input([4], "int64", (0, rows // 3, math.ceil(rows / 2), rows)).code
+    return o.builder.add_input([4], "int64", (0, rows // 3, math.ceil(rows / 2), rows)).code
 
 
 FILLERS: dict[str, Callable[[Operands, str], object]] = {
@@ -310,7 +310,7 @@ FILLERS: dict[str, Callable[[Operands, str], object]] = {
     "padding": lambda o, _: listed([o.int_between(-1, 3) for _ in range(2 * o.rng.randint(1, 2))]),
     "subscript": lambda o, _: o.subscript(),
     "number": lambda o, _: o.number(),
-    "condition": lambda o, _: arithmetic.expression(o.draft, arithmetic.CONDITION_FORMS, 1),
+    "condition": lambda o, _: arithmetic.expression(o.builder, arithmetic.CONDITION_FORMS, 1),
     "placements": lambda o, _: o.placements(),
     "dtype": lambda o, _: "torch." + o.rng.choice(list(DTYPE_WEIGHTS)),
     "format": lambda o, _: _memory_format(o),

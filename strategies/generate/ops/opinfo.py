@@ -1,4 +1,4 @@
-"""The ops of the installed torch's OpInfo database, harvested once for each release and then cached."""
+"""The ops of the installed torch's OpInfo database, dumped once for each release and then cached."""
 
 import json
 import os
@@ -55,7 +55,7 @@ def _load_cached() -> bool:
     return is_loaded()
 
 
-class Harvest:
+class OpInfoDump:
     """Registers the ops if they are cached, and else starts the process that fills the cache."""
 
     def __init__(self) -> None:
@@ -87,5 +87,5 @@ class Harvest:
 
 
 def load_opinfo() -> None:
-    with closing(Harvest()) as harvest:
-        harvest.collect(wait=True)
+    with closing(OpInfoDump()) as dump:
+        dump.collect(wait=True)

@@ -92,7 +92,7 @@ def _samples(info: Any) -> Iterator[dict[str, Any]]:
     yield from islice(filter(None, (_usable(info.name, sample) for sample in samples)), SAMPLES_KEPT)
 
 
-def harvest() -> dict[str, list[dict[str, Any]]]:
+def dump() -> dict[str, list[dict[str, Any]]]:
     from torch.testing._internal.common_methods_invocations import op_db
 
     found: dict[str, list[dict[str, Any]]] = {}
@@ -110,5 +110,5 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     target = Path(sys.argv[1])
     partial = target.with_suffix(f".{os.getpid()}")
-    partial.write_text(json.dumps(harvest()), encoding="utf-8")
+    partial.write_text(json.dumps(dump()), encoding="utf-8")
     partial.replace(target)

@@ -7,7 +7,7 @@ from functools import partial
 
 from shapefuzz.strategies.case.syntax import parse, rewrite
 from shapefuzz.strategies.draw import chance, weighted
-from shapefuzz.strategies.generate.builder import DTYPE_WEIGHTS, Draft, Value, draw_size, dtype_name
+from shapefuzz.strategies.generate.builder import DTYPE_WEIGHTS, CaseBuilder, Value, draw_size, dtype_name
 from shapefuzz.strategies.model import RAMP
 
 # Flipping these would make an op write to an input.
@@ -33,10 +33,10 @@ class Sample:
 
 
 class _Variation:
-    """With `daring` at 0 it keeps the sample's sizes and values, at 1 its ranks and arguments, and at 2 less."""
+    """With `level` at 0 it keeps the sample's sizes and values, at 1 its ranks and arguments, and at 2 less."""
 
-    def __init__(self, draft: Draft, sample: Sample, daring: int) -> None:
-        self.draft, self.rng, self.sample, self.daring = draft, draft.rng, sample, daring
+    def __init__(self, builder: CaseBuilder, sample: Sample, level: int) -> None:
+        self.builder, self.rng, self.sample, self.level = builder, builder.rng, sample, level
         self.sizes: dict[int, int] = {}
         self.size_codes: dict[int, str] = {}
         self.dtypes: dict[str, str] = {}
@@ -51,37 +51,37 @@ class _Variation:
                     self.size_codes.setdefault(old, f"{value.code}.size({dim})")
 
     def _at_hand(self, operand: Operand) -> Value | None:
-        any_rank = self.daring == 2 and len(self.sample.tensors) == 1
-        plain = [value for value in self.draft.tensors if not value.real.is_nested]
+        any_rank = self.level == 2 and len(self.sample.tensors) == 1
+        plain = [value for value in self.builder.tensors if not value.real.is_nested]
         fitting = [value for value in plain if any_rank or value.real.dim() == len(operand.sizes)]
-        return fitting[-1] if fitting and self.daring else None
+        return fitting[-1] if fitting and self.level else None
 
     def _size(self, old: int) -> int:
-        if not self.daring or old < 2:
+        if not self.level or old < 2:
             return old
         # Samples use one size for many dims, of which only some have to agree.
-        if self.daring == 2 and chance(self.rng, 20):
-            return draw_size(self.rng, self.draft.style)
-        return self.sizes.setdefault(old, draw_size(self.rng, self.draft.style))
+        if self.level == 2 and chance(self.rng, 20):
+            return draw_size(self.rng, self.builder.style)
+        return self.sizes.setdefault(old, draw_size(self.rng, self.builder.style))
 
     def _new(self, operand: Operand, position: int) -> Value:
         sizes = [self._size(size) for size in operand.sizes]
         dtype = self.dtypes.get(operand.dtype, operand.dtype)
-        if self.daring == 2 and chance(self.rng, 8 if position else 35):
+        if self.level == 2 and chance(self.rng, 8 if position else 35):
             dtype = weighted(self.rng, DTYPE_WEIGHTS)
         values = tuple(operand.values)
-        if self.daring and operand.dtype == "int64" and position:
+        if self.level and operand.dtype == "int64" and position:
             values = tuple(int(value) % 2 for value in values[:5])
-        elif self.daring:
+        elif self.level:
             values = values[:7] if operand.dtype == "bool" or chance(self.rng, 20) else RAMP
-        if len(self.draft.inputs) >= _MOST_INPUTS:
-            return self.draft.add_step(f"torch.ones({sizes}, dtype=torch.{dtype})")
-        return self.draft.add_input(sizes, dtype, values)
+        if len(self.builder.inputs) >= _MOST_INPUTS:
+            return self.builder.add_step(f"torch.ones({sizes}, dtype=torch.{dtype})")
+        return self.builder.add_input(sizes, dtype, values)
 
     def _size_code(self, size: int) -> str | None:
         """A factory has no tensor to take a size from, so it is given one."""
         if not self.sample.tensors and size not in self.size_codes:
-            self.size_codes[size] = f"{self.draft.add_input([self._size(size)], 'float32').code}.size(0)"
+            self.size_codes[size] = f"{self.builder.add_input([self._size(size)], 'float32').code}.size(0)"
         return self.size_codes.get(size)
 
     def _argument(self, node: ast.expr, keyword: str | None) -> ast.expr | None:
@@ -89,13 +89,13 @@ class _Variation:
             case ast.Name(id=name) if name in self.names:
                 return parse(self.names[name])
             case ast.Constant(value=bool(flag)) if keyword and keyword not in _FIXED_KEYWORDS:
-                return ast.Constant(not flag) if self.daring == 2 and chance(self.rng, 25) else None
+                return ast.Constant(not flag) if self.level == 2 and chance(self.rng, 25) else None
             case ast.Constant(value=int(number)) if not isinstance(number, bool):
                 is_size = 1 < number < 200 and keyword not in _DIM_KEYWORDS
-                wanted = self.daring or not self.sample.tensors
+                wanted = self.level or not self.sample.tensors
                 if is_size and wanted and (number > 3 or chance(self.rng, 50)) and (code := self._size_code(number)):
                     return parse(code)
-                if self.daring == 2 and chance(self.rng, 12):
+                if self.level == 2 and chance(self.rng, 12):
                     return ast.Constant(max(0, number + self.rng.choice((-1, 1))))
         return None
 
@@ -109,10 +109,10 @@ class _Variation:
         return rewrite(self.sample.code, lambda node: self._argument(node, keywords.get(node.col_offset)))
 
 
-def add_sample(draft: Draft, samples: Sequence[Sample]) -> bool:
+def add_sample(builder: CaseBuilder, samples: Sequence[Sample]) -> bool:
     """Add the op, coming closer to its samples each time that eager refuses. Returns whether it did."""
 
-    def add(daring: int) -> None:
-        draft.add_step(_Variation(draft, draft.rng.choice(samples), daring).code())
+    def add(level: int) -> None:
+        builder.add_step(_Variation(builder, builder.rng.choice(samples), level).code())
 
-    return any(draft.attempt(partial(add, daring)) for daring in (2, 2, 1, 1, 0, 0))
+    return any(builder.attempt(partial(add, level)) for level in (2, 2, 1, 1, 0, 0))

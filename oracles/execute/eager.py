@@ -10,11 +10,11 @@ from torch.utils._pytree import tree_leaves
 
 from shapefuzz.oracles.failure import Failure, describe
 from shapefuzz.oracles.observation import Outcome, Sample, addressed, outcome_of
-from shapefuzz.oracles.paths.compiled import with_gradients
-from shapefuzz.oracles.paths.traced import Program
-from shapefuzz.oracles.readers import close, geometry, watch_mutation
-from shapefuzz.oracles.tolerance import Nudging, Unsettling, play
-from shapefuzz.strategies.case.source import EXTERNALS, REFUSALS, build_inputs, build_program
+from shapefuzz.oracles.properties import OUT, Address
+from shapefuzz.oracles.readers import Program, close, geometry, watch_mutation, with_gradients
+from shapefuzz.oracles.skips import Skip, Skipped
+from shapefuzz.oracles.tolerance import MarkingUninitialised, Perturbing, tolerance
+from shapefuzz.strategies.case.source import REFUSALS, build_inputs, build_program, external
 from shapefuzz.strategies.case.syntax import is_arithmetic, op_name
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
 from shapefuzz.strategies.model import Arguments, Case, Input, tensors_of
@@ -24,11 +24,6 @@ Admits = Callable[[Case, Arguments], bool]
 
 _LAYOUTS = (torch.strided, torch.jagged)
 _WIDER = {"float16": "float64", "bfloat16": "float64", "float32": "float64", "complex64": "complex128"}
-BROKEN_ASSUMPTION = "the data breaks an assumption checked at run time"
-
-
-class Unusable(Exception):
-    """Eager itself gives no truth for this input. The message says why."""
 
 
 def needs_gradients(call: Arguments) -> bool:
@@ -39,7 +34,7 @@ def fresh_inputs(call: Arguments) -> list[Any]:
     try:
         return build_inputs(call)
     except REFUSALS as error:
-        raise Unusable("the inputs cannot be built") from error
+        raise Skipped(Skip.BAD_INPUTS) from error
 
 
 def run_real(function: Program, args: list[Any], case: Case, keep_data: bool = True) -> tuple[Outcome, dict[str, Any]]:
@@ -50,17 +45,17 @@ def run_real(function: Program, args: list[Any], case: Case, keep_data: bool = T
     except Exception as error:
         return Outcome(describe(error, case)), {}
     if any(isinstance(leaf, torch.Tensor) and leaf.layout not in _LAYOUTS for leaf in tree_leaves(out)):
-        raise Unusable("sparse tensors are not compared")
+        raise Skipped(Skip.SPARSE)
     outcome = outcome_of(args, out, keep_data)
     outcome.data.update(plain)
     return outcome, out
 
 
-def _unwrapped(case: Case, out: dict[str, Any]) -> Iterator[tuple[str, torch.Tensor]]:
+def _unwrapped(case: Case, out: dict[str, Any]) -> Iterator[tuple[Address, torch.Tensor]]:
     for unwrap in filter(None, (FAMILIES[family].unwrap for family in case.families)):
-        for address, value in addressed("out", out):
-            if isinstance(value, torch.Tensor) and type(value) is not torch.Tensor and "." not in address:
-                yield f"{unwrap}({address})", eval(unwrap, dict(EXTERNALS))(value).detach()
+        for address, value in addressed(OUT, out):
+            if isinstance(value, torch.Tensor) and type(value) is not torch.Tensor and not address.inner:
+                yield address._replace(unwrap=unwrap), external(unwrap)(value).detach()
 
 
 def _fixed_metadata(args: list[Any]) -> list[Any]:
@@ -94,7 +89,7 @@ class Eager:
         key = (call, backward and needs_gradients(call))
         if key not in self._runs:
             if not self.admits(self.case, call):
-                raise Unusable("the input is outside the constraints")
+                raise Skipped(Skip.OUTSIDE_CONSTRAINTS)
             args = self.untouched_inputs(call) if self._only_arithmetic else fresh_inputs(call)
             before = _fixed_metadata(args)
             mutated: list[bool] = []
@@ -103,12 +98,12 @@ class Eager:
             outcome, out = run_real(with_gradients(program) if key[1] else program, args, self.case)
             outcome.mutated = mutated
             if _fixed_metadata(args) != before:
-                raise Unusable("the program changes the metadata of an input")
+                raise Skipped(Skip.INPUT_METADATA)
             if outcome.failure and self._gets_further_on_other_data(call, outcome.failure):
                 outcome.failure = replace(outcome.failure, on_data=True)
             inside = self._jagged_steps and run_real(self._jagged_steps, fresh_inputs(call), self.case, False)[1]
             if any(_is_malformed_jagged(leaf) for leaf in tree_leaves([out, inside])):
-                raise Unusable("offsets do not fit the values of a jagged tensor")
+                raise Skipped(Skip.BAD_OFFSETS)
             self._runs[key] = outcome, out
         return self._runs[key]
 
@@ -148,37 +143,37 @@ class Eager:
         sample = Sample(stage, call, real, got, earlier, backward)
         if any(not same_data(real.data[at], got.data[at]) for at in real.data.keys() & got.data.keys()):
             wider = (replace(s, dtype=_WIDER.get(s.dtype, s.dtype)) if isinstance(s, Input) else s for s in call)
-            sample.unsteady = self._unsteady(call, real, backward)
-            sample.play = self._play(call, real, backward)
+            sample.nondeterministic = self._nondeterministic(call, real, backward)
+            sample.tolerance = self._tolerance(call, real, backward)
             try:
                 sample.precise = self.outcome(tuple(wider), backward)
-            except Unusable:
+            except Skipped:
                 sample.precise = Outcome()
         if got.failure and not real.failure and needs_gradients(call) and not self.has_backward(call):
-            got.failure = replace(got.failure, refusal="the backward pass fails in eager too")
-        if got.failure and "dtensor" in self.case.families and got.failure.unforeseeable == "depends on data":
-            got.failure = replace(got.failure, refusal="the fake process group moves no data")
+            got.failure = replace(got.failure, skip=Skip.NO_BACKWARD)
+        if got.failure and "dtensor" in self.case.families and got.failure.unforeseeable == Skip.EAGER_DATA:
+            got.failure = replace(got.failure, skip=Skip.NO_COLLECTIVES)
         return sample
 
-    def _data_under(self, mode: TorchDispatchMode, call: Arguments, backward: bool) -> dict[str, torch.Tensor]:
+    def _data_under(self, mode: TorchDispatchMode, call: Arguments, backward: bool) -> dict[Address, torch.Tensor]:
         program = with_gradients(self.program) if backward else self.program
 
-        def disturbed(*args: Any) -> dict[str, Any]:
+        def perturbed(*args: Any) -> dict[str, Any]:
             with mode:
                 return program(*args)
 
-        return run_real(disturbed, fresh_inputs(call), self.case)[0].data
+        return run_real(perturbed, fresh_inputs(call), self.case)[0].data
 
-    def _unsteady(self, call: Arguments, real: Outcome, backward: bool) -> frozenset[str]:
-        mode = Unsettling()
+    def _nondeterministic(self, call: Arguments, real: Outcome, backward: bool) -> frozenset[Address]:
+        mode = MarkingUninitialised()
         again = self._data_under(mode, call, backward)
         return frozenset(
             at for at in real.data if mode.arbitrary or (at in again and not same_data(real.data[at], again[at]))
         )
 
-    def _play(self, call: Arguments, real: Outcome, backward: bool) -> dict[str, torch.Tensor]:
-        runs = [self._data_under(Nudging(direction), call, backward) for direction in (1, -1)]
-        return {at: play(data, [run[at] for run in runs if at in run]) for at, data in real.data.items()}
+    def _tolerance(self, call: Arguments, real: Outcome, backward: bool) -> dict[Address, torch.Tensor]:
+        runs = [self._data_under(Perturbing(direction), call, backward) for direction in (1, -1)]
+        return {at: tolerance(data, [run[at] for run in runs if at in run]) for at, data in real.data.items()}
 
 
 def same_data(a: torch.Tensor, b: torch.Tensor) -> bool:
@@ -186,13 +181,9 @@ def same_data(a: torch.Tensor, b: torch.Tensor) -> bool:
 
 
 def _making_jagged_tensors(case: Case) -> Program | None:
-    """The program cut down to return the jagged tensors that it builds: torch takes any offsets unchecked."""
+    """The program cut down to end with the last jagged tensor that it builds: torch takes any offsets unchecked."""
     made = [n for n, step in enumerate(case.steps) if op_name(step.code) == "nested_tensor_from_jagged"]
-    if not made:
-        return None
-    return build_program(
-        replace(case, steps=case.steps[: made[-1] + 1], outputs=tuple(case.steps[n].name for n in made))
-    )
+    return build_program(case.first_steps(made[-1] + 1)) if made else None
 
 
 def _is_malformed_jagged(value: Any) -> bool:

@@ -1,7 +1,5 @@
-"""The variants of the fake, cached and proxy paths. Torch only: reproducers inline these definitions."""
+"""The fake path: FakeTensorMode with the dispatch cache off."""
 
-from collections.abc import Callable
-from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
 
@@ -9,14 +7,11 @@ import torch
 from torch._dispatch.python import enable_python_dispatcher
 from torch._dynamo.source import LocalSource
 from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, StatelessSymbolicContext
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
-Program = Callable[..., dict[str, Any]]
-Dims = list[list[str]]
-# `mode`, `args` and `out`; and `graph` where there is one to replay.
-Trace = SimpleNamespace
+from shapefuzz.oracles.readers import Dims, Program, Trace
+from shapefuzz.oracles.variant import Variant
 
 
 def fake_mode(cache: bool) -> FakeTensorMode:
@@ -64,18 +59,6 @@ def warm_up(program: Program, mode: Any, fakes: list[Any]) -> None:
         fake.item_memo = fake.nonzero_memo = fake.unique_memo = fake.unique_consecutive_memo = None
 
 
-def run_make_fx(program: Program, mode: Any, args: list[Any], **options: Any) -> Trace:
-    trace = SimpleNamespace(mode=mode)
-
-    def recorded(*args: Any) -> dict[str, Any]:
-        trace.args, trace.out = args, program(*args)
-        return dict(trace.out)
-
-    with mode or torch.enable_grad():
-        trace.graph = make_fx(recorded, **options)(*args)
-    return trace
-
-
 def fake_static(program: Program, args: list[Any]) -> Trace:
     mode = fake_mode(cache=False)
     return run_static(program, mode, static_fakes(mode, args))
@@ -109,54 +92,8 @@ def fake_cuda(program: Program, args: list[Any], dims: Dims, cache: bool = False
     return run_symbolic(program, mode, fakes)
 
 
-def cached_static(program: Program, args: list[Any]) -> Trace:
-    mode = fake_mode(cache=True)
-    fakes = static_fakes(mode, args)
-    run_static(program, mode, fakes)
-    return run_static(program, mode, fakes)
-
-
-def cached_cold(program: Program, args: list[Any], dims: Dims) -> Trace:
-    mode = fake_mode(cache=True)
-    return run_symbolic(program, mode, symbolic_fakes(mode, args, dims))
-
-
-def cached_warm(program: Program, args: list[Any], dims: Dims) -> Trace:
-    return fake_warm(program, args, dims, cache=True)
-
-
-def cached_twin(program: Program, args: list[Any], twin: Program, twin_args: list[Any]) -> Trace:
-    mode = fake_mode(cache=True)
-    with suppress(Exception):  # A twin need not be valid; what it cached until then stays.
-        run_static(twin, mode, static_fakes(mode, twin_args))
-    return run_static(program, mode, static_fakes(mode, args))
-
-
-def cached_cuda(program: Program, args: list[Any], dims: Dims) -> Trace:
-    return fake_cuda(program, args, dims, cache=True)
-
-
-def proxy_real(program: Program, args: list[Any]) -> Trace:
-    return run_make_fx(program, None, args, tracing_mode="real")
-
-
-def proxy_fake(program: Program, args: list[Any]) -> Trace:
-    mode = fake_mode(cache=True)
-    return run_make_fx(program, mode, static_fakes(mode, args), tracing_mode="fake")
-
-
-def proxy_symbolic(program: Program, args: list[Any], dims: Dims) -> Trace:
-    mode = fake_mode(cache=True)
-    return run_make_fx(program, mode, symbolic_fakes(mode, args, dims), tracing_mode="symbolic")
-
-
-def proxy_warm(program: Program, args: list[Any], dims: Dims) -> Trace:
-    mode = fake_mode(cache=True)
-    fakes = symbolic_fakes(mode, args, dims)
-    warm_up(program, mode, fakes)
-    return run_make_fx(program, mode, fakes, tracing_mode="symbolic")
-
-
-def proxy_pre_dispatch(program: Program, args: list[Any], dims: Dims) -> Trace:
-    mode = fake_mode(cache=True)
-    return run_make_fx(program, mode, symbolic_fakes(mode, args, dims), tracing_mode="symbolic", pre_dispatch=True)
+STATIC_TRACE = Variant(fake_static, tried_in_blame=True, same_ops=True)
+SYMBOLIC_TRACE = Variant(fake_symbolic, tried_in_blame=True, keeps_sizes_symbolic=True)
+WARM_TRACE = Variant(fake_warm)
+CUDA_TRACE = Variant(fake_cuda, has_real_run=False, takes_subclasses=False)
+VARIANTS = (STATIC_TRACE, SYMBOLIC_TRACE, WARM_TRACE, Variant(fake_with_data), CUDA_TRACE)

@@ -1,13 +1,14 @@
-"""The variants of the compile and export paths. Torch only: reproducers inline these definitions."""
+"""The compile path: `torch.compile`, as one whole graph."""
 
 from typing import Any
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.export import Dim
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 
-from shapefuzz.oracles.paths.traced import Dims, Program
+from shapefuzz.oracles.properties import SHAPE
+from shapefuzz.oracles.readers import Dims, Program
+from shapefuzz.oracles.variant import Variant
 
 
 def whole_graph(function: Program, backend: Any, dynamic: bool | None) -> Program:
@@ -101,64 +102,12 @@ def compile_in_fake_mode(program: Program, backend: Any) -> Program:
     return call
 
 
-def exported(program: Program, args: list[Any], shapes: list[Any], strict: bool = False) -> Any:
-    class Module(torch.nn.Module):
-        forward = staticmethod(program)
-
-    return torch.export.export(Module(), tuple(args), dynamic_shapes=tuple(shapes), strict=strict)
-
-
-def automatic_shapes(args: list[Any], dims: Dims) -> list[Any]:
-    return [
-        [Dim.STATIC if kind == "static" else Dim.AUTO for kind in kinds] if torch.is_tensor(arg) else Dim.AUTO
-        for arg, kinds in zip(args, dims, strict=True)
-    ]
-
-
-def export_nonstrict(program: Program, args: list[Any], dims: Dims) -> Any:
-    return exported(program, args, automatic_shapes(args, dims)).module()
-
-
-def export_no_cache(program: Program, args: list[Any], dims: Dims) -> Any:
-    with torch._dynamo.config.patch(fake_tensor_cache_enabled=False):
-        return export_nonstrict(program, args, dims)
-
-
-def export_strict(program: Program, args: list[Any], dims: Dims) -> Any:
-    return exported(program, args, automatic_shapes(args, dims), strict=True).module()
-
-
-def export_decomposed(program: Program, args: list[Any], dims: Dims) -> Any:
-    return exported(program, args, automatic_shapes(args, dims)).run_decompositions({}).module()
-
-
-def size_units(args: list[Any], dims: Dims) -> dict[int, int]:
-    """For each dynamic size, the smallest dynamic size that divides it."""
-    free = [arg.size(d) for arg, kinds in zip(args, dims, strict=True) for d, k in enumerate(kinds) if k != "static"]
-    return {size: min(n for n in free if n > 1 and size % n == 0) for size in free if size > 1}
-
-
-def export_ranged(program: Program, args: list[Any], dims: Dims) -> Any:
-    """Export with named dims from 1 to 64; a size that is a multiple of another is declared so."""
-    named: dict[int, Any] = {}
-    for size, unit in sorted(size_units(args, dims).items()):
-        named[size] = Dim(f"n{size}", min=1, max=64) if size == unit else size // unit * named[unit]
-    shapes = [
-        [None if kind == "static" else named.get(arg.size(dim)) for dim, kind in enumerate(kinds)] or None
-        for arg, kinds in zip(args, dims, strict=True)
-    ]
-    return exported(program, args, shapes).module()
-
-
-def with_gradients(function: Program) -> Program:
-    def run(*args: Any) -> dict[str, Any]:
-        wanted = [arg for arg in args if torch.is_tensor(arg) and arg.requires_grad]
-        out = dict(function(*args))
-        results = [t for t in tree_leaves(out) if torch.is_tensor(t) and t.requires_grad]
-        if results and wanted:
-            with torch._C.DisableTorchFunctionSubclass():
-                seeds = [t.detach() for t in results]
-            out["gradients"] = torch.autograd.grad(results, wanted, seeds, materialize_grads=True)
-        return out
-
-    return run
+# Where in its storage a fresh result starts is the compiler's choice, and so are the conj and neg bits.
+PROMISED = ("type", *SHAPE, "stride", "device", "requires_grad")
+VARIANTS = (
+    Variant(compile_static, PROMISED, tried_in_blame=True),
+    Variant(compile_dynamic, PROMISED, tried_in_blame=True, keeps_sizes_symbolic=True),
+    Variant(compile_marked, PROMISED, keeps_sizes_symbolic=True),
+    *(Variant(run, PROMISED) for run in (compile_automatic, compile_globals, compile_closure, compile_attribute)),
+    Variant(compile_in_fake_mode, SHAPE, real_results=False),
+)

@@ -1,0 +1,1 @@
+"""What the paths share: the eager run, probing a trace, and calling a compiled function."""

@@ -1,0 +1,98 @@
+"""Observing a compiled function: call it several times, beside eager."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
+
+from shapefuzz.oracles.execute.eager import Eager
+from shapefuzz.oracles.execute.guard_origins import dynamo_guards, misplaced_guards
+from shapefuzz.oracles.execute.probing import behaviours
+from shapefuzz.oracles.observation import Answer, Observation, Outcome, Sample
+from shapefuzz.oracles.properties import Query
+from shapefuzz.oracles.readers import (
+    compilations,
+    has_symbols,
+    has_unbacked_symbols,
+    numbers_in,
+    recording,
+    roundabout_sizes,
+)
+from shapefuzz.oracles.skips import Skip, Skipped
+from shapefuzz.oracles.variant import Variant
+from shapefuzz.strategies.case.source import build_program
+from shapefuzz.strategies.input_kinds.layout import with_size
+from shapefuzz.strategies.model import Arguments, Case, unwrapped
+
+_ASSUMPTION_BROKEN = re.compile(r"Runtime assertion failed|Invalid value range")
+
+
+def reset() -> None:
+    torch._dynamo.reset()
+    torch._dynamo.utils.counters.clear()
+    FakeTensorMode.cache_clear()
+
+
+def observe_compile(case: Case, variant: Variant, eager: Eager, is_control: bool = False) -> Observation:
+    reset()
+    observation = Observation(case, variant)
+    graphs: list[Any] = []
+    compiled = variant.prepare(case, build_program(case), case.inputs, recording(case.backend, graphs))()
+    earlier: tuple[Arguments, ...] = ()
+    for call in case.calls:
+        try:
+            sample = eager.sample("call", call, compiled, earlier=earlier, keep_data=variant.real_results)
+        except Skipped:
+            if not earlier:
+                raise
+            continue
+        observation.samples.append(with_assumptions_declared(sample))
+        observation.answers.append(Answer("compilations", Query("compilations()", ()), compilations()))
+        if sample.got.failure:
+            break
+        earlier += (call,)
+    observation.probes = len(observation.samples) - 1
+    for env in (recorded.env for recorded in graphs):
+        observation.has_unbacked |= has_unbacked_symbols(env)
+        observation.guards += dynamo_guards(env)
+        observation.behaviours.update(behaviours(env))
+    if graphs and variant.keeps_sizes_symbolic:
+        observation.answers += misplaced_guards(case, graphs[0].env)
+        observation.symbolic_steps = _symbolic_names(case, graphs[0].values)
+        if "dtensor" in case.families or is_control:
+            observation.answers += _drifted_sizes(case, eager, graphs[0])
+    refused = any(s.got.failure and s.got.failure.kind == "ConstraintViolationError" for s in observation.samples)
+    if set(case.families) - {"parameter"} and (refused or compilations() > 1 or observation.read("size expression")):
+        plain = case.with_calls([unwrapped(call) for call in case.calls])
+        observation.control = observe_compile(plain, variant, Eager(plain), is_control=True)
+    return observation
+
+
+def _symbolic_names(case: Case, values: dict[str, Any]) -> frozenset[str]:
+    """Dynamo names nodes after the variables that they come from or go to."""
+    names = {spec.name for spec in case.inputs} | {step.name for step in case.steps}
+    symbolic = (name.lower() for name, value in values.items() if has_symbols(value))
+    return frozenset(names & {name.removeprefix("l_").strip("_") for name in symbolic})
+
+
+def _drifted_sizes(case: Case, eager: Eager, recorded: Any) -> Iterator[Answer]:
+    """Sizes that the trace makes a detour to, where eager at the next size up still gives the input's size."""
+    for _, size in roundabout_sizes(recorded)[:1]:
+        try:
+            here, there = eager.run(case.inputs)[1], eager.run(with_size(case.inputs, size, size + 1))[1]
+        except Skipped:
+            return
+        sizes = numbers_in(here), numbers_in(there)
+        if len(sizes[0]) == len(sizes[1]) and all(b == a + 1 for a, b in zip(*sizes, strict=True) if a == size):
+            yield Answer("size expression", Query("roundabout_sizes(graphs[0])", ()), roundabout_sizes(recorded))
+
+
+def with_assumptions_declared(sample: Sample) -> Sample:
+    """Unbacked sizes are assumed not to broadcast, and the like; a run-time assert says so by design."""
+    failure = sample.got.failure
+    if failure and _ASSUMPTION_BROKEN.search(failure.message):
+        sample.got = Outcome(replace(failure, skip=Skip.BROKEN_ASSUMPTION))
+    return sample

@@ -1,0 +1,135 @@
+"""Tensors as arguments: their JSON, the source that builds them, and random changes."""
+
+import math
+from dataclasses import fields, replace
+from random import Random
+from typing import Any
+
+import torch
+
+from shapefuzz.strategies.errors import UsageError, known_names, list_of, only_keys, require_known, typed
+from shapefuzz.strategies.input_kinds.base import InputKind, fields_as_json
+from shapefuzz.strategies.input_kinds.layout import LAYOUTS, contiguous, extent, laid_out, resized, with_dim, with_size
+from shapefuzz.strategies.input_kinds.subclass import FAMILIES
+from shapefuzz.strategies.model import (
+    DIM_KINDS,
+    DTYPES,
+    RAMP,
+    VIEWS,
+    Arguments,
+    Given,
+    Input,
+    Wrapper,
+    substitute,
+    tensors_of,
+)
+
+MAX_TENSOR_BYTES = 1 << 24
+MAX_RANK = 8
+MAX_WRAPPERS = 3
+
+
+def _from_json(name: str, data: dict[str, Any], earlier: Arguments) -> Input:
+    only_keys(data, [f.name for f in fields(Input)])
+    sizes = list_of(data.get("sizes"), int, f"{name}.sizes", MAX_RANK)
+    values = typed(data.get("values", list(RAMP)), list, f"{name}.values")
+    if not values or not all(type(v) in (int, float) and abs(v) < 1 << 63 for v in values):
+        raise UsageError(f"{name}.values must be one or more finite numbers")
+    spec = Input(
+        name,
+        sizes,
+        list_of(data.get("strides", list(contiguous(sizes))), int, f"{name}.strides", MAX_RANK),
+        known_names(data.get("dims", ["dynamic"] * len(sizes)), "dim kind", DIM_KINDS, MAX_RANK),
+        typed(data.get("offset", 0), int, f"{name}.offset"),
+        data.get("dtype", "float32"),
+        tuple(values),
+        typed(data.get("requires_grad", False), bool, f"{name}.requires_grad"),
+        data.get("view"),
+        data.get("alias_of"),
+        data.get("same_as"),
+        tuple(map(_wrapper, list_of(data.get("wrappers", []), dict, f"{name}.wrappers", MAX_WRAPPERS))),
+    )
+    require_known("dtype", spec.dtype, DTYPES)
+    if spec.view is not None:
+        require_known("view", spec.view, VIEWS)
+    for other in (spec.alias_of, spec.same_as):
+        if other is not None:
+            require_known("earlier input", other, [tensor.name for tensor in tensors_of(earlier)])
+    if not len(sizes) == len(spec.strides) == len(spec.dims):
+        raise UsageError(f"{name} needs one stride and one dim kind for each of its {len(sizes)} sizes")
+    if min((*sizes, *spec.strides, spec.offset)) < 0:
+        raise UsageError(f"{name} has a negative size, stride or offset")
+    elements = max(extent(spec), math.prod(max(size, 1) for size in sizes))
+    if elements * getattr(torch, spec.dtype).itemsize > MAX_TENSOR_BYTES:
+        raise UsageError(f"{name} is larger than the limit of {MAX_TENSOR_BYTES} bytes for a tensor")
+    return spec
+
+
+def _wrapper(data: dict[str, Any]) -> Wrapper:
+    require_known("subclass family", data.get("family"), FAMILIES)
+    choices = FAMILIES[data["family"]].traits
+    only_keys(data, ["family", *choices])
+    traits = tuple((trait, data.get(trait, options[0])) for trait, options in choices.items())
+    for trait, value in traits:
+        require_known(trait, value, choices[trait])
+    return Wrapper(data["family"], traits)
+
+
+def _to_json(spec: Input) -> dict[str, Any]:
+    data = fields_as_json(spec)
+    if spec.strides == contiguous(spec.sizes):
+        del data["strides"]
+    if spec.wrappers:
+        data["wrappers"] = [{"family": w.family, **dict(w.traits)} for w in spec.wrappers]
+    return data
+
+
+def _base_and_view(spec: Input) -> tuple[Input, str]:
+    """For an input that is a view: the tensor that it views, and the call that makes the view."""
+    sizes = spec.sizes
+    if spec.view == "unflatten" and len(sizes) >= 2:
+        base, call = (*sizes[:-2], sizes[-2] * sizes[-1]), f".view({list(sizes)})"
+    elif spec.view == "slice" and sizes:
+        return resized(spec, (sizes[0] + 1, *sizes[1:])), "[1:]"
+    elif spec.view == "transpose" and sizes:
+        base, call = sizes[::-1], f".permute({list(range(len(sizes)))[::-1]})"
+    elif spec.view == "select":
+        base, call = (2, *sizes), "[1]"
+    else:
+        return spec, ""
+    return Input(spec.name, base, contiguous(base), (), 0, spec.dtype, spec.values), call
+
+
+def _source(spec: Input, call: Arguments) -> str:
+    if spec.same_as:
+        return spec.same_as
+    base, view = _base_and_view(spec)
+    geometry = f"{list(base.sizes)}, {list(base.strides)}" + (f", {base.offset}" if base.offset else "")
+    if spec.alias_of:
+        return f"{spec.alias_of}.as_strided({list(spec.sizes)}, {list(spec.strides)}, {spec.offset})"
+    count = max([extent(base), *(extent(other) for other in tensors_of(call) if other.alias_of == spec.name)])
+    options = "" if spec.dtype == "float32" else f", torch.{spec.dtype}"
+    if spec.values != RAMP:
+        options += f", values={spec.values.name if isinstance(spec.values, Given) else list(spec.values)}"
+    source = f"filled({count}{options})"
+    if base.sizes != (count,) or base.strides != (1,) or spec.view == "strided":
+        source += f".as_strided({geometry})" + ("" if spec.view == "strided" else ".detach()")
+    rank = len(base.sizes)
+    for wrapper in spec.wrappers:
+        source = FAMILIES[wrapper.family].wrap(source, dict(wrapper.traits), rank)
+    return source + (".requires_grad_()" if spec.requires_grad else "") + view
+
+
+def _vary(rng: Random, spec: Input, call: Arguments) -> Arguments:
+    """Change a size together with its equals, one size alone, the layout or the offset."""
+    kind = rng.choice(("together", "together", "alone", "layout", "offset"))
+    if kind == "offset" or not spec.sizes:
+        return substitute(call, replace(spec, offset=rng.randint(0, 40)))
+    if kind == "layout":
+        return substitute(call, laid_out(rng, spec, rng.choice(list(LAYOUTS))))
+    dim = rng.randrange(len(spec.sizes))
+    size = rng.choice((0, 1, *range(2, 12), spec.sizes[dim] + 1, 2 * spec.sizes[dim]))
+    return with_size(call, spec.sizes[dim], size) if kind == "together" else with_dim(call, spec, dim, size)
+
+
+TENSOR = InputKind(Input, "sizes", "x", _from_json, _source, _vary, to_json=_to_json)
