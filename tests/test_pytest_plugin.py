@@ -1,9 +1,9 @@
 import json
 
-from making import case_json, tensor
+from making import CATALOGUED_FAULT, case_json, tensor
 
 FINE = case_json([tensor("x0", 2)], "v0 = x0.neg()")
-CATALOGUED = case_json([tensor("x0", 2, offset=1)], "v0 = x0.slice_scatter(x0)", variant="cached.static")
+CATALOGUED = case_json([tensor("x0", 2, offset=1)], "v0 = torch.ops.faulty.keeps_offset(x0)", variant="fake.static")
 FILES = {
     "fine": FINE,
     "catalogued": CATALOGUED,
@@ -19,6 +19,6 @@ FILES = {
 def test_case_files_are_tests_also_under_xdist(pytester):
     for name, data in FILES.items():
         (pytester.path / f"{name}.case.json").write_text(json.dumps(data))
-    result = pytester.runpytest_subprocess("-n", "2")
+    result = pytester.runpytest_subprocess("-n", "2", "-o", f"shapefuzz_plugins={CATALOGUED_FAULT}")
     result.assert_outcomes(passed=1, xfailed=2, failed=3, skipped=1)
-    result.stdout.fnmatch_lines_random(["*XPASS(strict)*", "*format 2 is newer*", "*storage_offset: expected 1*"])
+    result.stdout.fnmatch_lines_random(["*XPASS(strict)*", "*format 2 is newer*", "*storage_offset: expected 0*"])

@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 import pytest
-from making import summary
+from making import CATALOGUED_FAULT, summary
 from plugins import plugin
 
 from shapefuzz.store.baseline import read_baseline
@@ -15,11 +15,13 @@ def ids(folder, key="findings"):
 
 
 def test_a_seed_gives_the_same_findings_on_any_number_of_workers(shapefuzz_cli, tmp_path):
-    arguments = "run --cases 40 --seed 1 --ops slice_scatter --paths cached --oracles cache --subclasses none".split()
+    (tmp_path / "drawn.py").write_text("import shapefuzz\nshapefuzz.register_op('torch.ops.faulty.keeps_offset({x})')")
+    arguments = "run --cases 30 --seed 1 --ops keeps_offset --paths fake --oracles metadata --subclasses none".split()
+    arguments += ["--plugin", CATALOGUED_FAULT, "--plugin", "drawn.py"]
     first = shapefuzz_cli(*arguments, "--out", "a", "--workers", "1")
     shapefuzz_cli(*arguments, "--out", "b", "--workers", "2")
     a, b = summary(tmp_path / "a"), summary(tmp_path / "b")
-    assert "scatter-offset-lost-on-hit" in ids(tmp_path / "a")
+    assert "keeps-offset" in ids(tmp_path / "a")
     assert (ids(tmp_path / "a"), a["cases"], a["probes"]) == (ids(tmp_path / "b"), b["cases"], b["probes"])
     for finding in a["findings"]:
         assert (tmp_path / "a" / finding["reproducer"]).read_text() == (

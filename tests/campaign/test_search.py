@@ -11,16 +11,16 @@ from making import case, case_json, start, summary, tensor
 from shapefuzz.campaign.corpus import Corpus, ingredients, novelty
 from shapefuzz.campaign.coverage import branch_table
 from shapefuzz.campaign.messages import Ran
-from shapefuzz.campaign.scheduler import Rota
+from shapefuzz.campaign.scheduler import RoundRobin
 from shapefuzz.campaign.settings import Settings
-from shapefuzz.campaign.triage_queue import Backlog
+from shapefuzz.campaign.triage_queue import TriageQueue
 from shapefuzz.oracles.finding import Severity
+from shapefuzz.oracles.signature import Signature
 from shapefuzz.reports.results import Counts
 from shapefuzz.store.database import Bucket, open_store
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
 from shapefuzz.strategies.generate.profiles import Scope
-from shapefuzz.triage.blame import Symptom
-from shapefuzz.triage.unreduced import Sighting
+from shapefuzz.triage.unreduced import UnreducedFinding
 
 WORK = """
 from torch.utils._sympy.functions import FloorDiv
@@ -77,35 +77,35 @@ def test_a_case_is_new_for_the_ops_and_variants_that_have_not_been_tried():
     assert 0 == scores[0] < scores[1] < scores[2]
 
 
-def test_a_sighting_waits_for_a_run_that_can_show_it(tmp_path):
-    symptom = Symptom("metadata", "proxy", "size", Severity.WRONG, "t", "", "")
-    sighting = Sighting(symptom, (), case_json([tensor("x0", 2)], "v0 = x0.t()"))
+def test_a_unreduced_waits_for_a_run_that_can_show_it(tmp_path):
+    signature = Signature("metadata", "proxy", "size", Severity.WRONG, "t", "", "")
+    unreduced = UnreducedFinding(signature, case_json([tensor("x0", 2)], "v0 = x0.t()"))
     with open_store(tmp_path, write=True) as store:
-        store.put_bucket(sighting.bucket, "2.13.0", Bucket(1, 0, sighting))
+        store.put_bucket(unreduced.signature.bucket, "2.13.0", Bucket(1, 0, unreduced))
         narrower = ({"scope": Scope(paths=("fake",))}, {"oracles": ("cache",)}, {})
-        taken = [Backlog(store, "2.13.0", Settings(tmp_path, 0, **limits)).take(again=False) for limits in narrower]
-    assert taken == [None, None, sighting]
+        taken = [TriageQueue(store, "2.13.0", Settings(tmp_path, 0, **limits)).take(again=False) for limits in narrower]
+    assert taken == [None, None, unreduced]
 
 
-def test_a_flood_of_compiled_crashes_leaves_room_for_a_milder_sighting(tmp_path):
+def test_a_flood_of_compiled_crashes_leaves_room_for_a_milder_unreduced(tmp_path):
     data = case_json([tensor("x0", 2)], "v0 = x0.t()", variant="compile.static")
-    flood = [Symptom("errors", "compile", "error", Severity.CRASH, "t", f"KeyError in f{n}", "") for n in range(30)]
-    mild = Symptom("unbacked", "compile", "error", Severity.LENIENT, "t", "", "")
+    flood = [Signature("errors", "compile", "error", Severity.CRASH, "t", f"KeyError in f{n}", "") for n in range(30)]
+    mild = Signature("unbacked", "compile", "error", Severity.LENIENT, "t", "", "")
     with open_store(tmp_path, write=True) as store:
-        backlog, order = Backlog(store, "2.13.0", Settings(tmp_path, 0, use_catalogue=False)), []
-        for symptom in (mild, *flood):
-            backlog.add(Sighting(symptom, (), data))
-        while sighting := backlog.take(again=False, dear=True):
-            order.append(sighting.symptom)
-            backlog.done(sighting, novel=True)
+        queue, order = TriageQueue(store, "2.13.0", Settings(tmp_path, 0, use_catalogue=False)), []
+        for signature in (mild, *flood):
+            queue.add(UnreducedFinding(signature, data))
+        while unreduced := queue.take(again=False, expensive=True):
+            order.append(unreduced.signature)
+            queue.done(unreduced, novel=True)
     assert 0 < order.index(mild) < 10
 
 
 def test_ops_that_have_not_been_compared_get_their_turns_first(tmp_path):
     load_opinfo()
     compared = set()
-    rota = Rota(Settings(tmp_path, 0, scope=Scope(ops=("erf", "erfc", "erfinv"))), compared)
-    first, *others = rota.take(3)
+    round_robin = RoundRobin(Settings(tmp_path, 0, scope=Scope(ops=("erf", "erfc", "erfinv"))), compared)
+    first, *others = round_robin.take(3)
     assert sorted([first, *others]) == [0, 1, 2]
-    compared.update(rota.names[position] for position in others)
-    assert (rota.owes_turns, rota.take(1), rota.owes_turns) == (True, (first,), False)
+    compared.update(round_robin.names[position] for position in others)
+    assert (round_robin.owes_turns, round_robin.take(1), round_robin.owes_turns) == (True, (first,), False)

@@ -63,7 +63,7 @@ def test_a_killed_worker_fails_nothing_and_sigterm_writes_the_reports(tmp_path, 
     arguments = "run --time 10m --seed 1 --ops neg --paths fake --oracles sources --subclasses none --workers 2"
     with start(tmp_path, *arguments.split()) as run:
         try:
-            # A worker that dies between two cases leaves no sighting, so it may take several.
+            # A worker that dies between two cases leaves no unreduced, so it may take several.
             wait_for(lambda: kill_busy_children(run) or list(tmp_path.glob("shapefuzz-out/findings/flaky-*")))
             assert "in use by another run" in shapefuzz_cli("run").err
         finally:

@@ -4,6 +4,7 @@ import random
 
 import example_ops
 import example_subclasses
+import faulty_ops  # noqa: F401
 import hypothesis
 import pytest
 import torch
@@ -12,6 +13,7 @@ from hypothesis.database import InMemoryExampleDatabase
 from torch import nn
 
 from shapefuzz import NoVerdict, check, check_op, check_subclass
+from shapefuzz.reports.catalogue import KnownBug, catalogue
 
 QUIET = {"raise_exception": False, "seed": 0}
 OPS = example_ops.PAIRS
@@ -60,10 +62,11 @@ def test_a_strategy_stands_in_for_the_example():
     assert check_op(broken, even, max_examples=10, **QUIET).failures == []
 
 
-def test_a_catalogued_bug_is_upstream():
-    args = (torch.ones(6, 4)[2:], torch.ones(4, 4))
-    result = check_op(torch.ops.aten.slice_scatter.default, args, max_examples=1, seed=0)
-    assert "scatter-offset-lost-on-hit" in [report.known for report in result.upstream]
+def test_a_catalogued_bug_is_upstream(monkeypatch):
+    pattern = {"op": ["keeps_offset"], "allows": ["*"]}
+    monkeypatch.setitem(catalogue(), "planted", KnownBug("planted", "", None, None, {"2.9.0": True}, [pattern], {}))
+    result = check_op(torch.ops.faulty.keeps_offset, (torch.ones(6, 4)[2:],), max_examples=1, seed=0)
+    assert "planted" in [report.known for report in result.upstream]
 
 
 def test_a_custom_op_that_returns_its_input_is_caught():
@@ -92,14 +95,16 @@ def test_ordinary_code_passes(name):
     assert (result.failures, result.inconclusive) == ([], {})
 
 
-def test_a_bug_report_becomes_a_verdict_and_arguments_stay_as_they_were():
+def test_aliasing_is_varied_and_arguments_stay_as_they_were():
     def program(written, read):
+        """Eager reads after the write and the compiled function before it, which shows only if the two overlap."""
+        before = read * 2
         written.add_(10)
-        return read * 2
+        return before if torch.compiler.is_compiling() else read * 2
 
     args = (torch.arange(5.0), torch.ones(5))
     worst = check(program, args, max_examples=10, **QUIET).findings[0]
-    assert (worst.path, worst.oracle, worst.severity) == ("compile", "guards", "wrong")
+    assert (worst.path, worst.aspect, worst.severity) == ("compile", "values", "wrong")
     assert args[0].tolist() == [0, 1, 2, 3, 4]
 
 

@@ -3,14 +3,19 @@ import subprocess
 import sys
 
 import pytest
-from making import case_json, summary, tensor
+from making import FAULTY_OPS, case_json, summary, tensor
 
 from shapefuzz.cli.options import SEVERITIES
 from shapefuzz.oracles.finding import Severity
 
-SCATTER = case_json(
-    [tensor("x0", 6, 4)], "v0 = x0.neg()", "v1 = v0[2:]", "v2 = v1.slice_scatter(v1)", variant="cached.static"
+FAULTY = case_json(
+    [tensor("x0", 6, 4)],
+    "v0 = x0.neg()",
+    "v1 = v0[2:]",
+    "v2 = torch.ops.faulty.keeps_offset(v1)",
+    variant="fake.static",
 )
+PLUGIN = ("--plugin", FAULTY_OPS)
 FINE = case_json([tensor("x0", 2)], "v0 = x0.neg()")
 
 
@@ -53,11 +58,15 @@ def test_bad_usage_gets_one_line_and_writes_nothing(arguments, message, shapefuz
 
 def test_replay_gives_each_case_its_verdict(shapefuzz_cli, tmp_path):
     huge = case_json([tensor("x0", 2)], "v0 = torch.zeros([100000, 100000])")
-    names = [write(tmp_path, f"{n}.json", data) for n, data in enumerate([FINE, SCATTER, {"format": 9}, huge])]
-    ran = shapefuzz_cli("replay", *names)
+    names = [write(tmp_path, f"{n}.json", data) for n, data in enumerate([FINE, FAULTY, {"format": 9}, huge])]
+    ran = shapefuzz_cli("replay", *names, *PLUGIN)
     assert [line.split()[0] for line in ran.out.splitlines()] == ["FIXED", "FAILS", "ERROR", "ERROR"]
     assert "limit of 16777216 bytes" in ran.out
-    assert [ran.status, shapefuzz_cli("replay", *names[:2]).status, shapefuzz_cli("replay", names[0]).status] == [
+    assert [
+        ran.status,
+        shapefuzz_cli("replay", *names[:2], *PLUGIN).status,
+        shapefuzz_cli("replay", names[0]).status,
+    ] == [
         2,
         1,
         0,
@@ -65,10 +74,10 @@ def test_replay_gives_each_case_its_verdict(shapefuzz_cli, tmp_path):
 
 
 def test_reduce_writes_a_confirmed_reproducer(shapefuzz_cli, tmp_path):
-    ran = shapefuzz_cli("reduce", write(tmp_path, "big.json", SCATTER), "--out", "small")
+    ran = shapefuzz_cli("reduce", write(tmp_path, "big.json", FAULTY), "--out", "small", *PLUGIN)
     assert (ran.status, ran.out.split()[:2]) == (1, ["confirmed", "wrong"])
     assert len(json.loads((tmp_path / "small/case.json").read_text())["steps"]) == 1
-    assert "v0 = x0.slice_scatter(x0)" in shapefuzz_cli("show", "small").out
+    assert "v0 = torch.ops.faulty.keeps_offset(x0)" in shapefuzz_cli("show", "small", *PLUGIN).out
 
 
 def test_list_names_everything(shapefuzz_cli):
@@ -96,7 +105,9 @@ def test_selftest_catches_a_fault_blind(shapefuzz_cli):
 
 
 def test_check_takes_a_file_and_arguments(shapefuzz_cli, tmp_path):
-    (tmp_path / "mine.py").write_text("def branch(x, n):\n    return x + n if x.size(0) // 2 // -3 == -2 else x - n\n")
+    (tmp_path / "mine.py").write_text(
+        "import torch\ndef branch(x, n):\n    return x + n if torch.compiler.is_compiling() else x - n\n"
+    )
     ran = shapefuzz_cli("check", "mine.py:branch", "float32[8]", "-3", "--max-examples", "1")
     assert (ran.status, "wrong: branch" in ran.out) == (1, True)
     assert "did you mean 'branch'" in shapefuzz_cli("check", "mine.py:brnch").err

@@ -1,5 +1,6 @@
 import contextlib
 
+import faulty_ops  # noqa: F401
 import pytest
 import sympy
 import torch
@@ -8,20 +9,30 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._sympy.functions import Mod
 
 from shapefuzz.oracles.compare import side_of, step_of
+from shapefuzz.oracles.execute.eager import Eager
+from shapefuzz.oracles.execute.probing import probes_for
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.judge import judge
 from shapefuzz.oracles.observation import Observation, outcome_of
-from shapefuzz.oracles.paths import tracing, variants
-from shapefuzz.oracles.paths.compiled import compile_marked, whole_graph
-from shapefuzz.oracles.paths.eager import Eager
-from shapefuzz.oracles.paths.guard_origins import traced_guards
-from shapefuzz.oracles.paths.probing import probes_for
-from shapefuzz.oracles.readers import as_python
+from shapefuzz.oracles.paths import fake
+from shapefuzz.oracles.paths.compile import compile_marked, whole_graph
+from shapefuzz.oracles.paths.registry import BY_NAME
+from shapefuzz.oracles.properties import OUT
+from shapefuzz.oracles.readers import as_python, substituted
 from shapefuzz.oracles.results import values
+from shapefuzz.oracles.skips import Skip
 from shapefuzz.strategies import build_inputs, build_program
 from shapefuzz.strategies.model import ALL_VARIANTS
+from shapefuzz.triage.explain import traced_guards
 
 X = [tensor("x0", 4, 6)]
+
+
+WITHOUT_VERDICT = {
+    "overlap": Skip.OVERLAPPING_WRITE,
+    "cuda autograd": Skip.CUDA_AUTOGRAD,
+    "unbacked broadcast": Skip.UNBACKED_BROADCAST,
+}
 
 
 def serious(subject):
@@ -42,7 +53,7 @@ def test_every_trace_is_probed_at_thirty_inputs(inputs):
 
 def test_probes_of_a_trace_with_many_symbols_still_vary_layout_and_offset():
     example = case([tensor("x0", 4, 6, 5)], "v0 = x0.neg()")
-    trace = variants.start("fake.symbolic", example, build_program(example), example.inputs)()
+    trace = BY_NAME["fake.symbolic"].prepare(example, build_program(example), example.inputs)()
     probed = [call[0] for call in probes_for(example, trace, build_inputs(example.inputs), has_unbacked=False)]
     assert {((1, 4, 24), 0), ((30, 5, 1), 2), ((60, 10, 2), 0)} <= {(spec.strides, spec.offset) for spec in probed}
 
@@ -55,7 +66,7 @@ def test_an_error_that_other_data_avoids_is_no_leniency():
 def test_only_the_ragged_size_of_a_jagged_tensor_is_left_out():
     inputs = [tensor("x0", 7, 5), tensor("x1", 4, dtype="int64", values=[0, 2, 4, 7])]
     verdict = judge(case(inputs, "v0 = torch.nested.nested_tensor_from_jagged(x0, x1)"), probing=False)
-    assert verdict.observations[0].samples[0].got.facts["out['v0']"]["size"] == (3, "ragged", 5)
+    assert verdict.observations[0].samples[0].got.properties[OUT.item("v0")]["size"] == (3, "ragged", 5)
 
 
 @pytest.mark.parametrize("variant", ["fake.static", "fake.symbolic", "proxy.fake"])
@@ -66,7 +77,7 @@ def test_an_int_argument_is_no_fault(variant):
 def test_a_bad_index_after_a_collective_on_the_fake_process_group_is_inconclusive():
     subject = case([tensor("x0", 4, wrappers=[{"family": "dtensor"}])], "v0 = x0.neg()")
     sample = Eager(subject).sample("call", subject.inputs, lambda x: {"v0": torch.ones(2)[torch.tensor([10**9])]})
-    assert sample.got.failure.refusal == "the fake process group moves no data"
+    assert sample.got.failure.skip == "the fake process group moves no data"
 
 
 @pytest.mark.parametrize(("rows", "offsets"), [(0, []), (3, [1, 3]), (3, [0, 2]), (3, [0, 2, 1, 3])])
@@ -116,7 +127,7 @@ def test_a_detour_in_a_size_that_the_program_makes_itself_is_no_finding():
 def test_a_size_that_a_later_step_pins_need_not_keep_its_node():
     steps = "v0 = x0.clone()", "v1 = v0.view([4, 6])"
     verdict = judge(case(X, *steps, variant="cached.warm", outputs=["v0"]), oracles=["identity"])
-    assert [reading.value for o in verdict.observations for reading in o.read("input nodes")] == [[], []]
+    assert [answer.value for o in verdict.observations for answer in o.read("input nodes")] == [[], []]
     assert not verdict.findings
 
 
@@ -141,7 +152,7 @@ def test_the_cache_is_not_blamed_for_what_a_first_run_pins():
     inputs = [tensor("x0", 2, 2, 2, strides=[1, 4, 2], dims=["duck"] * 3), tensor("x1")]
     steps = "v0 = x0.clone()", "v1 = v0.copysign(x1)", "v2 = torch.tensor([v1.size(2)])"
     verdict = judge(case(inputs, *steps, variant="cached.warm", outputs=["v1"]), probing=False)
-    assert {(f.oracle, f.aspect) for f in verdict.findings if f.severity == "wrong"} == {("metadata", "stride")}
+    assert {(f.oracle, f.property_name) for f in verdict.findings if f.severity == "wrong"} == {("metadata", "stride")}
 
 
 def test_the_last_dim_of_a_jagged_input_is_marked_like_that_of_its_values():
@@ -229,8 +240,10 @@ def test_what_cannot_be_judged_is_inconclusive_with_a_reason(steps, reason):
         "unbacked broadcast",
     ],
 )
-def test_no_wolf_is_cried(subject):
-    assert serious(subject) == []
+def test_correct_behaviour_is_no_finding(subject, request):
+    verdict = judge(subject)
+    assert [finding for finding in verdict.findings if finding.severity != Severity.COSMETIC] == []
+    assert verdict.observations[-1].inconclusive == WITHOUT_VERDICT.get(request.node.callspec.id)
 
 
 @pytest.mark.parametrize(("first", "error"), [("x0.div(3)", 0.01), ("x0.mul(0.5)", 1)])
@@ -240,56 +253,63 @@ def test_rounding_excuses_only_the_elements_that_it_decides(first, error):
     subject = case([tensor("x0", 3, values=[-6, 2, 4])], f"v0 = {first}", f"v1 = v0.{last}()", outputs=["v1"])
     program = build_program(subject)
     sample = Eager(subject).sample("replay", subject.inputs, lambda x: {"v1": program(x)["v1"] - error})
-    observation = Observation(subject, "proxy.symbolic", [sample])
-    assert [finding.aspect for finding in values.check(observation)] == ["values"]
+    observation = Observation(subject, BY_NAME["proxy.symbolic"], [sample])
+    assert [finding.property_name for finding in values.check(observation)] == ["values"]
 
 
 def test_a_fake_tensor_among_real_results_is_told_apart():
     out = {"v0": torch._subclasses.FakeTensorMode().from_tensor(torch.ones(2))}
-    assert [outcome_of([], out, real).facts["out['v0']"]["type"] for real in (True, False)] == ["FakeTensor", "Tensor"]
+    assert [outcome_of([], out, real).properties[OUT.item("v0")]["type"] for real in (True, False)] == [
+        "FakeTensor",
+        "Tensor",
+    ]
 
 
 def test_an_expression_that_torch_can_neither_print_nor_evaluate_is_an_arithmetic_error():
     size = sympy.Symbol("s0", integer=True)
     evaluate = as_python(sympy.Pow(2, Mod(size, 4)))
     assert evaluate({"s0": 7}) == 8
-    with contextlib.suppress(ArithmeticError):
-        assert evaluate({"s0": -3}) == 2
+    with pytest.raises(ArithmeticError):
+        substituted(Mod(size, sympy.Symbol("s1", integer=True)), {"s0": 7, "s1": 0})
 
 
 def test_guards_that_mean_less_when_joined_are_one_finding_and_not_the_ops(monkeypatch):
     monkeypatch.setattr(ShapeEnv, "produce_guards_expression", lambda *args, **kwargs: "True")
     subject = case(X, "v0 = torch._check((x0.size(0) > 3) | (x0.size(1) > 9))", "v1 = x0.neg()")
-    assert [finding.aspect for finding in serious(subject)] == ["guards expression"]
+    assert [finding.property_name for finding in serious(subject)] == ["guards expression"]
 
 
 def test_a_guard_that_raises_only_at_a_probe_is_a_finding(monkeypatch):
     monkeypatch.setattr(ShapeEnv, "produce_guards", lambda *args, **kwargs: ["L['t0'].size(0) == 4 or undefined"])
     findings = serious(case(X, "v0 = x0.neg()"))
-    assert [finding.cause for finding in findings if finding.cause] == ["NameError in evaluate_guards_expression"]
+    assert [finding.raise_site for finding in findings if finding.raise_site] == [
+        "NameError in evaluate_guards_expression"
+    ]
 
 
 def test_a_ragged_size_needs_no_source():
     inputs = [tensor("x0", 4, 2), tensor("x1", 4, dtype="int64", values=[0, 1, 2, 4])]
     subject = case(inputs, "v0 = torch.nested.nested_tensor_from_jagged(x0, x1)", variant="fake.static")
-    assert "sources" not in [finding.aspect for finding in judge(subject).findings]
+    assert "sources" not in [finding.property_name for finding in judge(subject).findings]
 
 
 def test_strides_of_size_one_dims_are_cosmetic():
-    subject = case([tensor("x0", 1, 4, 6, strides=[24, 1, 4])], "v0 = x0.view(1, 4, 2, 3)", variant="fake.static")
-    assert [(finding.aspect, finding.severity) for finding in judge(subject).findings] == [("stride", "cosmetic")]
+    subject = case([tensor("x0", 1, 4)], "v0 = torch.ops.faulty.column_major(x0)", variant="fake.static")
+    assert [(finding.property_name, finding.severity) for finding in judge(subject).findings] == [
+        ("stride", "cosmetic")
+    ]
 
 
 def test_consequences_are_left_out_and_independent_findings_kept():
-    inputs = [tensor("x0", 3, 2, 5, strides=[1, 3, 6]), tensor("x1", 2, values=[1])]
-    norm = "F.batch_norm(x0, x1, x1)"
-    verdict = judge(case(inputs, f"v0 = {norm}", "v1 = v0.neg()", f"v2 = {norm}", variant="fake.static"))
+    inputs = [tensor("x0", 3, 2, 5)]
+    faulty = "torch.ops.faulty.column_major(x0)"
+    verdict = judge(case(inputs, f"v0 = {faulty}", "v1 = v0.neg()", f"v2 = {faulty}", variant="fake.static"))
     assert {finding.step for finding in verdict.findings} == {"v0", "v1", "v2"}
     assert [finding.step for finding in verdict.first_findings()] == ["v0", "v2"]
 
 
 def test_an_error_of_our_own_is_raised_and_is_no_finding(monkeypatch):
-    monkeypatch.setattr(tracing.variants.traced, "symbolic_fakes", None)
+    monkeypatch.setattr(fake, "symbolic_fakes", None)
     with pytest.raises(TypeError):
         judge(case(X, "v0 = x0.t()"))
 
@@ -313,9 +333,9 @@ def test_a_guard_recorded_at_the_wrong_line_is_found(monkeypatch):
     subject = case([*X, tensor("x1", 9)], *steps, variant="compile.dynamic", backend="eager")
     assert judge(subject).findings == []
     monkeypatch.setattr(torch._guards.TracingContext, "extract_stack", staticmethod(one_line_early))
-    assert [finding.aspect for finding in judge(subject).findings] == ["guard location"]
+    assert [finding.property_name for finding in judge(subject).findings] == ["guard location"]
 
 
 def test_a_resized_out_argument_is_blamed_on_the_op_that_resizes_it():
     subject = case(X, "v0 = x0.new_zeros([0])", "v1 = torch.neg(x0, out=v0)")
-    assert step_of(judge(subject).observations[0], "out['v0']") == "v1"
+    assert step_of(judge(subject).observations[0], OUT.item("v0")) == "v1"

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from making import examine
+from making import judge_in_fork
 from planted import CASES
 
 from shapefuzz.oracles.judge import ORACLES
@@ -21,7 +21,7 @@ NAMES = [name for name in FAULTS if not name.startswith("undo") or release_of(to
 
 @pytest.fixture(scope="module")
 def findings(helper):
-    planted = {name: helper.call(examine, CASES[name], fault_file(name)).findings for name in NAMES}
+    planted = {name: helper.call(judge_in_fork, CASES[name], fault_file(name)).findings for name in NAMES}
     return {name: [f for f in planted[name] if f.oracle == FAULTS[name].oracle] for name in NAMES}
 
 
@@ -33,7 +33,7 @@ def test_every_oracle_has_a_fault():
 @pytest.mark.parametrize("name", NAMES)
 def test_the_oracle_fires_with_the_fault_and_not_without(name, findings, helper):
     assert findings[name]
-    assert FAULTS[name].oracle not in [finding.oracle for finding in helper.call(examine, CASES[name]).findings]
+    assert FAULTS[name].oracle not in [finding.oracle for finding in helper.call(judge_in_fork, CASES[name]).findings]
 
 
 def test_reproducers_fail_with_the_fault_and_pass_without(findings):

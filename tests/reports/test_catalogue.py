@@ -3,7 +3,7 @@ from functools import partial
 
 import pytest
 import torch
-from making import a_report, examine
+from making import a_report, judge_in_fork
 
 from shapefuzz.reports.catalogue import catalogue, is_affected, known_bug
 from shapefuzz.reports.report import report_of
@@ -16,9 +16,12 @@ from shapefuzz.strategies.case.codec import from_json
 def test_an_entry_matches_its_own_case_on_just_the_releases_that_it_lists(bug, helper):
     case = from_json(bug.case)
     hangs = any(pattern["aspect"] == ["hang"] for pattern in bug.match)
-    examined = helper.call(partial(examine, seconds=5) if hangs else examine, case)
-    found = any(bug.matches(report_of(case, finding)) for finding in examined.findings)
+    judged = helper.call(partial(judge_in_fork, seconds=5) if hangs else judge_in_fork, case)
+    found = any(bug.matches(report_of(case, finding)) for finding in judged.findings)
     assert found == bug.affects(torch.__version__)
+    if not found:
+        # A run with no verdict does not show that the bug is gone, unless the entry says that a refusal is the fix.
+        assert set(judged.inconclusive.values()) <= {bug.refused_as}
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.reports.formats.files import write_reports
 from shapefuzz.reports.report import Report
 from shapefuzz.reports.reproducer import reproducer
-from shapefuzz.reports.results import Entry, Moment, Results
+from shapefuzz.reports.results import Entry, Results, TimelinePoint
 
 NASTY = "<script>document.title='hit'</script> & ]]> | ``` [red]\x1b\x00 <b>"
 
@@ -29,7 +29,7 @@ def folder(tmp_path):
         Entry(a_report(id="d", severity=Severity.CRASH, state="flaky"), "flaky"),
     ]
     counts = Counter({("cases",): 7, ("path", "fake", "ran"): 7, ("reason", "fake", NASTY): 1, ("op", "mm"): 3})
-    write_reports(Results(tmp_path, "2.13.0", counts=counts, entries=entries, timeline=[Moment(1, 7, 4, 2)]))
+    write_reports(Results(tmp_path, "2.13.0", counts=counts, entries=entries, timeline=[TimelinePoint(1, 7, 4, 2)]))
     return tmp_path
 
 
@@ -91,7 +91,7 @@ def test_a_script_that_depends_on_hash_order_runs_under_the_seed_that_found_it(m
     subject = case([tensor("x0", 2)], "v0 = x0.t()")
     comparison = Comparison("os.environ['PYTHONHASHSEED']", Side("eager", "real", subject.inputs))
     finding = Finding(
-        "sources", "fake.static", Severity.CRASH, "error", "v0", "", "", comparison, cause="AssertionError"
+        "sources", "fake.static", Severity.CRASH, "error", "v0", "", "", comparison, raise_site="AssertionError"
     )
     (tmp_path / "repro.py").write_text(reproducer(subject, finding, "title"))
     monkeypatch.setenv("PYTHONHASHSEED", "8")

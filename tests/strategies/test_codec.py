@@ -7,7 +7,7 @@ from making import case_json, tensor
 from shapefuzz.strategies import load_case, save_case
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
-from shapefuzz.strategies.generate.profiles import KINDS
+from shapefuzz.strategies.generate.profiles import PROFILES
 from shapefuzz.strategies.generate.programs import draw_case
 
 X = [tensor("x0", 2, 3)]
@@ -19,7 +19,7 @@ def load(tmp_path, content):
     return load_case(path)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", PROFILES)
 def test_drawn_cases_survive_a_file(kind, tmp_path):
     load_opinfo()
     for seed in range(60):

@@ -8,8 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.utils._pytree import tree_leaves
 
-from shapefuzz.oracles.paths.compiled import with_gradients
-from shapefuzz.oracles.readers import queries_reaching_python, round_trips
+from shapefuzz.oracles.readers import queries_reaching_python, round_trips, with_gradients
 from shapefuzz.strategies import Input, build_inputs, build_program
 from shapefuzz.strategies.case.syntax import op_name
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo

@@ -14,14 +14,14 @@ from shapefuzz.strategies import build_inputs, build_program
 from shapefuzz.strategies.case.codec import from_json, to_json
 from shapefuzz.strategies.case.source import inputs_source, namespace
 from shapefuzz.strategies.case.syntax import op_name, parse
-from shapefuzz.strategies.generate.builder import Draft, Style
+from shapefuzz.strategies.generate.builder import CaseBuilder, Style
 from shapefuzz.strategies.generate.calls import near_twin
 from shapefuzz.strategies.generate.ops.operands import PLACEHOLDER
 from shapefuzz.strategies.generate.ops.registry import OPS
 from shapefuzz.strategies.generate.probes import neighbours
-from shapefuzz.strategies.generate.profiles import KINDS, Scope
+from shapefuzz.strategies.generate.profiles import PROFILES, Scope
 from shapefuzz.strategies.generate.programs import Hints, draw_case
-from shapefuzz.strategies.generate.steps import Writer
+from shapefuzz.strategies.generate.steps import StepBuilder
 from shapefuzz.strategies.input_kinds.layout import resized
 from shapefuzz.strategies.model import DTYPES, tensors_of
 
@@ -50,7 +50,7 @@ def test_a_run_builds_the_inputs_that_a_reproducer_prints(seed):
     scope = namespace(call)
     exec(inputs_source(call), scope)
     printed, built = (outcome_of(args, {}, keep_data=True) for args in (scope["inputs"](), build_inputs(call)))
-    assert built.facts == printed.facts
+    assert built.properties == printed.properties
     torch.testing.assert_close(built.data, printed.data, rtol=0, atol=0, equal_nan=True)
 
 
@@ -90,8 +90,8 @@ def test_every_plain_op_can_be_drawn():
     for op in plain:
 
         def drawn(seed, op=op):
-            draft = Draft(Random(seed), Style())
-            return draft.attempt(Writer(draft, [op], {op.group: 1}, only_ops=True).add)
+            builder = CaseBuilder(Random(seed), Style())
+            return builder.attempt(StepBuilder(builder, [op], {op.group: 1}, only_ops=True).add)
 
         assert any(map(drawn, range(200))), op.template
 
@@ -107,10 +107,10 @@ def test_tensor_cases_are_distinct_mostly_valid_and_seldom_empty():
 
 def test_equal_sizes_are_symbolic_together_and_few_sizes_are():
     for seed in range(20):
-        draft = Draft(Random(seed), Style(symbolic_sizes=2))
+        builder = CaseBuilder(Random(seed), Style(symbolic_sizes=2))
         for sizes in ([2, 3, 4, 3], [4, 5, 2]):
-            draft.add_input(sizes, "float32")
-        dims = {dim for spec in draft.inputs for dim in zip(spec.sizes, spec.dims, strict=True)}
+            builder.add_input(sizes, "float32")
+        dims = {dim for spec in builder.inputs for dim in zip(spec.sizes, spec.dims, strict=True)}
         assert sorted(kind for _, kind in dims) == ["dynamic", "dynamic", "static", "static"]
 
 
@@ -135,7 +135,7 @@ def test_mutants_are_valid_and_take_after_both_parents(mutant):
 
 
 def test_a_batch_keeps_to_the_groups_that_it_does_not_leave_out():
-    hints = Hints(without=frozenset(KINDS["layout"].steps) - {"norm"})
+    hints = Hints(without=frozenset(PROFILES["layout"].steps) - {"norm"})
     used = {op_name(draw_case(Random(seed), "layout", hints=hints).steps[-1].code) for seed in range(30)}
     assert used <= {op.name for op in OPS if op.group == "norm"}
 

@@ -11,14 +11,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shapefuzz.cli import main as cli
+from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.oracles.judge import judge
 from shapefuzz.plugins import load_plugin
-from shapefuzz.process.executor import Examiner, is_compiled, warm_up
+from shapefuzz.process.executor import Executor, is_compiled, warm_up
 from shapefuzz.process.isolation import Limits, run_child
 from shapefuzz.reports.report import report_of
 from shapefuzz.strategies.case.codec import from_json, load_case, to_json
 
 ROOT = Path(__file__).parents[2]
+FAULTY_OPS, CATALOGUED_FAULT = (str(ROOT / "tests/support" / name) for name in ("faulty_ops.py", "catalogued_fault.py"))
 COMMAND = [sys.executable, "-m", "shapefuzz"]
 
 
@@ -34,16 +36,9 @@ def case(*args, **kwargs):
     return from_json(case_json(*args, **kwargs))
 
 
-def a_report(**fields):
-    """The report of a bug that every supported release has."""
-    failing = case([tensor("x0", 2, 3), tensor("x1", 3, 4, dtype="float64")], "v0 = x0.mm(x1)")
-    report = report_of(failing, judge(failing, probing=False).findings[0])
-    return replace(report, **{"state": "confirmed", "script": "import torch\n", **fields})
-
-
-def examine(subject, *plugins, seconds=Limits.seconds):
+def judge_in_fork(subject, *plugins, seconds=Limits.seconds):
     warm_up(is_compiled(subject))
-    return Examiner(plugins=plugins, limits=Limits(seconds))(subject)
+    return Executor(plugins=plugins, limits=Limits(seconds))(subject)
 
 
 @dataclass
@@ -98,3 +93,14 @@ def json_and_id(path, plugin):
     load_plugin(str(plugin))
     case = load_case(path)
     return to_json(case), report_of(case, judge(case).first_findings()[0]).id
+
+
+def a_report(**fields):
+    """The report of a fake `mm` that accepts mixed dtypes. Nothing runs."""
+    failing = case([tensor("x0", 2, 3), tensor("x1", 3, 4, dtype="float64")], "v0 = x0.mm(x1)")
+    sides = Side("eager", "real", failing.inputs), Side("trace", "fake.symbolic", failing.inputs)
+    finding = Finding(
+        "errors", "fake.symbolic", Severity.LENIENT, "error", "v0", "raises RuntimeError", "returns",
+        Comparison(*sides, attempt=True), message="expected and to have the same dtype",
+    )  # fmt: skip
+    return replace(report_of(failing, finding), **{"state": "confirmed", "script": "import torch\n", **fields})

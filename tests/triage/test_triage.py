@@ -1,27 +1,29 @@
 from dataclasses import replace
 
+import faulty_ops  # noqa: F401
 import pytest
+import torch
 from making import a_report, case, case_json, tensor
 
+from shapefuzz.oracles.execute.eager import Eager
 from shapefuzz.oracles.finding import Side
-from shapefuzz.oracles.paths.eager import Eager
-from shapefuzz.process.executor import Examiner, death
+from shapefuzz.process.executor import Executor, death
 from shapefuzz.process.isolation import Limits
 from shapefuzz.process.scripts import own_runner
-from shapefuzz.reports.catalogue import catalogue
+from shapefuzz.reports.catalogue import KnownBug, catalogue
 from shapefuzz.reports.report import report_of
 from shapefuzz.strategies.case.codec import from_json
 from shapefuzz.triage.blame import Reduction
 from shapefuzz.triage.confirm import fails_as_stated, finish
 from shapefuzz.triage.reduce import minimise
-from shapefuzz.triage.unreduced import Sighting
+from shapefuzz.triage.unreduced import UnreducedFinding
 
 NOISE = ("v0 = x0.mul(2)", "v1 = v0.flip([0])", "v2 = torch.cat([v1, v0])")
 
 
 def reduced(subject):
-    finding = next(f for f in Examiner()(subject).first if f.severity in ("wrong", "crash"))
-    reduction = Reduction(subject, finding, Examiner())
+    finding = next(f for f in Executor()(subject).first if f.severity in ("wrong", "crash"))
+    reduction = Reduction(subject, finding, Executor())
     reduction.run()
     return reduction.case, reduction.explained(report_of(reduction.case, reduction.finding))
 
@@ -63,11 +65,11 @@ def test_an_edit_goes_on_from_its_last_success():
     assert asked == ["123", "023", "03", "0"]
 
 
-def test_a_sighting_keeps_no_call_after_the_one_that_diverges():
+def test_a_unreduced_keeps_no_call_after_the_one_that_diverges():
     calls = [[tensor("x0", size)] for size in (2, 3, 4)]
     subject = case(calls[0], "v0 = x0.neg()", variant="compile.dynamic", probes=calls[1:])
     finding = death("hang", Side("call", "compile.dynamic", subject.calls[1]))
-    assert from_json(Sighting.of(subject, finding, []).case).calls == subject.calls[:2]
+    assert from_json(UnreducedFinding.of(subject, finding, []).case).calls == subject.calls[:2]
 
 
 def test_a_script_cannot_take_the_machines_memory():
@@ -76,46 +78,54 @@ def test_a_script_cannot_take_the_machines_memory():
 
 
 def test_one_bug_gets_one_id_from_different_programs():
-    first = case([tensor("x0", 6, 4)], *NOISE, "v3 = v2[2:5]", "v4 = v3.slice_scatter(v3, 1)", variant="cached.static")
-    second = case([tensor("x0", 5, offset=3, dtype="int64")], "v0 = x0.slice_scatter(x0)", variant="cached.static")
+    first = case(
+        [tensor("x0", 6, 4)], *NOISE, "v3 = v2[2:5]", "v4 = torch.ops.faulty.keeps_offset(v3)", variant="cached.static"
+    )
+    second = case(
+        [tensor("x0", 5, offset=3, dtype="int64")], "v0 = torch.ops.faulty.keeps_offset(x0)", variant="cached.static"
+    )
     (_, a), (_, b) = reduced(first), reduced(second)
-    assert (a.id, a.steps, a.variant, a.oracle, a.traits) == (b.id, 1, "cached.static", "cache", ("offset",))
+    assert (a.id, a.steps, a.variant, a.oracle, a.traits) == (b.id, 1, "fake.static", "metadata", ("offset",))
 
 
-def test_arithmetic_that_only_hides_a_value_is_no_part_of_the_id():
+def test_arithmetic_that_only_hides_a_value_is_no_part_of_the_id(monkeypatch):
+    floordiv = torch.SymInt.__floordiv__
+    monkeypatch.setattr(torch.SymInt, "__floordiv__", lambda size, by: floordiv(size, by) + 1)
     sizes = ("x0.size(0)", "torch.sym_max(x0.size(0) % 5, 1)", "torch.sym_sum([x0.size(0)])")
-    assert len({reduced(case([tensor("x0", 2)], f"v0 = {size} // 3 // -2"))[1].id for size in sizes}) == 1
+    assert len({reduced(case([tensor("x0", 2)], f"v0 = {size} // 3"))[1].id for size in sizes}) == 1
 
 
 @pytest.mark.parametrize("step", ["v0 = x0.dot(x1)", "v0 = x0.index_copy(0, x2, x1)"])
 def test_the_dtypes_in_an_error_are_no_part_of_the_id(step):
-    def gist(dtype):
+    def message(dtype):
         subject = case(
             [tensor("x0", 2), tensor("x1", 2, dtype=dtype), tensor("x2", 2, dtype="int64", values=[0])], step
         )
-        return Eager(subject).outcome(subject.inputs).failure.gist
+        return Eager(subject).outcome(subject.inputs).failure.short_message
 
-    assert gist("float64") == gist("int32")
+    assert message("float64") == message("int32")
 
 
 def test_blame_goes_to_the_first_step_and_the_lowest_path():
-    inputs = [tensor("x0", 3, 2, 5, strides=[1, 3, 6]), tensor("x1", 2, values=[1])]
-    steps = ("v0 = F.batch_norm(x0, x1, x1)", "v1 = v0.view(-1)")
+    inputs = [tensor("x0", 3, 2, 5)]
+    steps = ("v0 = torch.ops.faulty.column_major(x0)", "v1 = v0.view(-1)")
     _, report = reduced(case(inputs, *steps, variant="proxy.symbolic", outputs=["v1"]))
-    assert (report.op, report.aspect, report.variant, report.steps) == ("batch_norm", "stride", "fake.static", 1)
+    assert (report.op, report.aspect, report.variant, report.steps) == ("column_major", "stride", "fake.static", 1)
 
 
 def test_reduction_stops_at_a_finding_that_there_is_already():
-    subject = case([tensor("x0", 6, 4, offset=3)], *NOISE, "v3 = x0.slice_scatter(x0)", variant="cached.static")
-    finding = next(f for f in Examiner()(subject).first if f.severity == "wrong")
-    reduction = Reduction(subject, finding, Examiner())
+    subject = case(
+        [tensor("x0", 6, 4, offset=3)], *NOISE, "v3 = torch.ops.faulty.keeps_offset(x0)", variant="cached.static"
+    )
+    finding = next(f for f in Executor()(subject).first if f.severity == "wrong")
+    reduction = Reduction(subject, finding, Executor())
     reduction.run(is_repeat=lambda: len(reduction.case.steps) == 1)
     assert (len(reduction.case.steps), reduction.case.inputs[0].sizes) == (1, (6, 4))
 
 
 def test_a_subclass_that_does_not_matter_is_dropped():
-    wrapped = tensor("x0", 3, 2, 5, strides=[1, 3, 6], wrappers=[{"family": "two_tensor"}])
-    smallest, _ = reduced(case([wrapped, tensor("x1", 2, values=[1])], "v0 = F.batch_norm(x0, x1, x1)"))
+    wrapped = tensor("x0", 3, 2, 5, wrappers=[{"family": "two_tensor"}])
+    smallest, _ = reduced(case([wrapped], "v0 = torch.ops.faulty.column_major(x0)"))
     assert smallest.families == ()
 
 
@@ -132,13 +142,16 @@ def test_a_script_confirms_only_by_failing_as_stated(status, errors, confirmed):
     assert fails_as_stated(a_report(), status, errors) == confirmed
 
 
-@pytest.mark.parametrize(("offset_in_entry", "known"), [(1, "scatter-offset-lost-on-hit"), (0, None)])
+@pytest.mark.parametrize(("offset_in_entry", "known"), [(1, "fixed-bug"), (0, None)])
 def test_a_fixed_bug_has_come_back_only_if_its_own_case_fails(monkeypatch, offset_in_entry, known):
-    def scatter(offset):
-        return case_json([tensor("x0", 2, offset=offset)], "v0 = x0.slice_scatter(x0)", variant="cached.static")
+    def with_offset(offset):
+        return case_json(
+            [tensor("x0", 2, offset=offset)], "v0 = torch.ops.faulty.keeps_offset(x0)", variant="fake.static"
+        )
 
-    bug = catalogue()["scatter-offset-lost-on-hit"]
-    monkeypatch.setitem(catalogue(), bug.key, replace(bug, releases={"2.9.0": False}, case=scatter(offset_in_entry)))
-    subject = from_json(scatter(3))
-    reduction = Reduction(subject, Examiner()(subject).first[0], Examiner())
+    pattern = {"oracle": ["metadata"], "op": ["keeps_offset"]}
+    bug = KnownBug("fixed-bug", "", None, None, {"2.9.0": False}, [pattern], with_offset(offset_in_entry))
+    monkeypatch.setitem(catalogue(), bug.key, bug)
+    subject = from_json(with_offset(3))
+    reduction = Reduction(subject, Executor()(subject).first[0], Executor())
     assert finish(reduction, Limits(), use_catalogue=True).known == known

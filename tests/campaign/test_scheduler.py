@@ -1,0 +1,80 @@
+"""The scheduler against a pretend clock: every job takes one second."""
+
+from collections import Counter
+from itertools import count
+
+import pytest
+from making import case_json, tensor
+
+from shapefuzz.campaign.corpus import Corpus
+from shapefuzz.campaign.jobs import FuzzJob, RecheckJob, TriageJob
+from shapefuzz.campaign.scheduler import RECHECK_SHARE, TRIAGE_SHARE, Scheduler, activity
+from shapefuzz.campaign.settings import Settings
+from shapefuzz.campaign.triage_queue import TriageQueue
+from shapefuzz.oracles.finding import Severity
+from shapefuzz.oracles.signature import Signature
+from shapefuzz.store.database import open_store
+from shapefuzz.strategies.generate.profiles import PROFILES, Scope
+from shapefuzz.triage.unreduced import UnreducedFinding
+
+CASE = case_json([tensor("x0", 2)], "v0 = x0.t()")
+NUMBERS = count()
+
+
+@pytest.fixture
+def scheduler_for(tmp_path):
+    with open_store(tmp_path, write=True) as store:
+
+        def make(**options):
+            settings = Settings(tmp_path, 0, scope=Scope(opinfo=False), guided=False, use_catalogue=False, **options)
+            return Scheduler(settings, TriageQueue(store, "2", settings), Corpus(store, "2", settings), frozenset)
+
+        yield make
+
+
+def add_finding(scheduler):
+    signature = Signature("metadata", "fake", "size", Severity.COSMETIC, f"op{next(NUMBERS)}", "", "")
+    scheduler.queue.add(UnreducedFinding(signature, CASE))
+
+
+def run(scheduler, seconds, each_second=lambda scheduler: None):
+    jobs = []
+    for left in range(seconds, 0, -1):
+        each_second(scheduler)
+        jobs.append(job := scheduler.next([], left))
+        scheduler.seconds[activity(job)] += 1
+        if isinstance(job, TriageJob):
+            scheduler.queue.done(job.unreduced, novel=True)
+    return jobs
+
+
+def test_each_profile_gets_its_share_of_the_time(scheduler_for):
+    scheduler = scheduler_for(seconds=400)
+    seconds = Counter(job.profile for job in run(scheduler, 400))
+    total = sum(PROFILES[name].share for name in scheduler.profiles)
+    assert seconds == pytest.approx({name: 400 * PROFILES[name].share / total for name in scheduler.profiles}, abs=3)
+
+
+def test_a_flood_of_findings_gets_its_share_and_the_end_of_the_run(scheduler_for):
+    jobs = run(scheduler_for(seconds=200), 200, add_finding)
+    assert sum(isinstance(job, TriageJob) for job in jobs[:180]) == pytest.approx(180 * TRIAGE_SHARE, abs=1)
+    assert all(isinstance(job, TriageJob) for job in jobs[-19:])
+
+
+def test_rechecks_come_first_and_keep_to_their_share(scheduler_for):
+    scheduler = scheduler_for(seconds=120)
+    scheduler.rechecks.extend([RecheckJob(scheduler.settings, ())] * 100)
+    rechecks = [isinstance(job, RecheckJob) for job in run(scheduler, 120)]
+    assert (rechecks[0], sum(rechecks)) == (True, pytest.approx(120 * RECHECK_SHARE, abs=1))
+
+
+def test_a_very_short_run_compiles_nothing(scheduler_for):
+    assert not any(job.compiles for job in run(scheduler_for(seconds=10), 10))
+
+
+def test_a_run_by_count_draws_that_many_then_triages_all_and_ends(scheduler_for):
+    scheduler = scheduler_for(cases=50)
+    add_finding(scheduler)
+    *fuzzing, last = iter(lambda: scheduler.next([], 1e9), None)
+    assert all(isinstance(job, FuzzJob) for job in fuzzing)
+    assert (sum(job.stop - job.start for job in fuzzing), type(last)) == (50, TriageJob)
