@@ -2,11 +2,19 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
+from shapefuzz.checks.usage import require_callable
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.model import Input
+
+
+def _listed(given: object) -> list[Any] | None:
+    if given is None:
+        return None
+    return list(given) if isinstance(given, Iterable) else [given]
 
 
 @dataclass(frozen=True)
@@ -29,8 +37,7 @@ class Constraints:
         multiple_of: int | Mapping[int, int] | None,
         where: Callable[..., object] | None,
     ) -> "Constraints":
-        rank_list = [ranks] if isinstance(ranks, int) else ranks and list(ranks)
-        dtype_list = [dtypes] if isinstance(dtypes, torch.dtype) else dtypes and list(dtypes)
+        rank_list, dtype_list = _listed(ranks), _listed(dtypes)
         divisors = (
             tuple(multiple_of.items())
             if isinstance(multiple_of, Mapping)
@@ -42,6 +49,10 @@ class Constraints:
             raise UsageError(f"dtypes must be torch dtypes, as in dtypes=[torch.float32], not {dtypes!r}")
         if not all(isinstance(divisor, int) and divisor > 0 for _, divisor in divisors):
             raise UsageError(f"multiple_of must be positive, as in 8 or {{-1: 8}}, not {multiple_of!r}")
+        if not all(dim is None or isinstance(dim, int) for dim, _ in divisors):
+            raise UsageError(f"the keys of multiple_of must be dims, as in {{-1: 8}}, not {multiple_of!r}")
+        if where is not None:
+            require_callable("where", where)
         names = None if dtype_list is None else frozenset(str(dtype).removeprefix("torch.") for dtype in dtype_list)
         return cls(None if rank_list is None else frozenset(rank_list), names, divisors, where)
 

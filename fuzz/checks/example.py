@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from shapefuzz.checks.usage import copied, require_call
 from shapefuzz.strategies.case.source import is_free_name
 from shapefuzz.strategies.case.syntax import renamed
 from shapefuzz.strategies.errors import UsageError
@@ -87,11 +88,10 @@ class Example:
             or (type(value) is float and math.isfinite(value))
         ):
             return repr(value)
-        return self.external("constant", copy.deepcopy(value))
+        return self.external("constant", copied(value))
 
     def case(self, callee: str, args: Sequence[Any], kwargs: Mapping[str, Any] | None, first: str = "") -> Case:
-        if not isinstance(args, tuple | list):
-            raise UsageError(f"args must be a tuple of arguments, not a {type(args).__name__}; write (x,) for one")
+        require_call(args, kwargs)
         parts = [first, *map(self.source, args)]
         for key, value in (kwargs or {}).items():
             parts.append(f"{key}={self.source(value)}" if key.isidentifier() else f"**{self.source({key: value})}")

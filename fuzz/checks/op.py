@@ -1,18 +1,17 @@
 """`check_op`: a custom op's fake kernel and schema against its real kernel."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-import hypothesis
 import torch
 from hypothesis.strategies import SearchStrategy
 
 from shapefuzz.checks.constraints import Constraints
+from shapefuzz.checks.drawing import Drawing
 from shapefuzz.checks.example import Example
-from shapefuzz.checks.exploring import ALL_PATHS, INPUT_EDITS, eager_refusal, run_example, run_variations
+from shapefuzz.checks.exploring import INPUT_EDITS, run_example, run_variations
 from shapefuzz.checks.result import Result
-from shapefuzz.checks.schema import ALIAS_ERROR, undeclared
+from shapefuzz.checks.schema import undeclared
 from shapefuzz.checks.session import CheckExecutor, Session, example_count
 from shapefuzz.oracles.execute.eager import fresh_inputs
 from shapefuzz.oracles.finding import Finding, Severity
@@ -46,6 +45,8 @@ class _Rules:
         self.callee = f"torch.ops.{op}"
 
     def admits(self, case: Case, call: Arguments) -> bool:
+        if self.example and (call, case.steps) == (self.example.inputs, self.example.steps):
+            return True
         pairs = zip(tensors_of(call), tensors_of((self.example or case).inputs), strict=True)
         if not all(self.constraints.allow(spec, old) for spec, old in pairs):
             return False
@@ -88,33 +89,6 @@ def _is_torchs(report: Report) -> bool:
     )
 
 
-def _run_strategy(
-    session: Session, rules: _Rules, strategy: SearchStrategy[Any], kwargs: Any, count: int
-) -> dict[str, object]:
-    """Judge what the strategy draws, smallest first. Returns the names that those cases refer to."""
-    drawn: list[Case] = []
-    names: dict[str, object] = {}
-
-    @hypothesis.seed(session.result.seed)
-    @hypothesis.settings(
-        max_examples=count, database=None, deadline=None, phases=[hypothesis.Phase.generate],
-        suppress_health_check=list(hypothesis.HealthCheck),
-    )  # fmt: skip
-    @hypothesis.given(strategy)
-    def draw(args: Any) -> None:
-        drawn.append(Example(names).case(rules.callee, (args,) if torch.is_tensor(args) else args, kwargs))
-
-    draw()
-    with externals(names):
-        refusals = {case: eager_refusal(session, case) for case in drawn}
-        valid = [case for case, refusal in refusals.items() if not refusal or ALIAS_ERROR.search(refusal)]
-        valid.sort(key=lambda case: sum(math.prod(spec.sizes) for spec in tensors_of(case.inputs)))
-        session.reasons.update({} if valid else {"real": f"it rejects every example: {refusals[drawn[0]]}"})
-        for case in valid:
-            session.run(case, ALL_PATHS if case is valid[-1] else ("fake.symbolic",))
-    return names
-
-
 def check_op(
     op: Any,
     args: Sequence[Any] | SearchStrategy[Any],
@@ -141,14 +115,16 @@ def check_op(
     rules = _Rules(overload, constraints, case)
     executor = CheckExecutor(admits=rules.admits, refine=rules.refine, explore=case is not None)
     session = Session(f"check_op {overload}", seed, backend, executor)
-    names = _run_strategy(session, rules, args, kwargs, count) if isinstance(args, SearchStrategy) else example.names
-    with externals(names):
+    drawing = Drawing(session, rules.callee, args, kwargs, count) if isinstance(args, SearchStrategy) else None
+    with externals(drawing.run() if drawing else example.names):
         if case:
             run_example(session, case)
             run_variations(session, case, count, constraints.step, of_op=True)
         for unreduced, finding in session.worst_first():
             # Once the op is at fault, what goes wrong further up follows from that.
             if not (session.result.failures and finding.path in ("compile", "export")):
-                report = session.reduced(unreduced, finding, INPUT_EDITS if case else ())
+                report = (
+                    drawing.shrunk(unreduced, finding) if drawing else session.reduced(unreduced, finding, INPUT_EDITS)
+                )
                 session.add(report, upstream=_is_torchs(report))
     return session.conclude(raise_exception)

@@ -51,6 +51,8 @@ class Session:
     """One call of a check. `key` names it in Hypothesis' example database, which keeps the seed that failed."""
 
     def __init__(self, key: str, seed: int | None, backend: str, executor: CheckExecutor) -> None:
+        if seed is not None and type(seed) is not int:
+            raise UsageError(f"seed must be an int, not {seed!r}")
         require_known("backend", backend, torch._dynamo.list_backends(exclude_tags=()))
         self.key, self.backend, self.executor = f"shapefuzz {key}".encode(), backend, executor
         self.database = _profile().database if seed is None else None
@@ -114,5 +116,6 @@ class Session:
 
 
 def with_catalogue(report: Report) -> Report:
+    """A bug that this release has fixed explains nothing."""
     bug = known_bug(report, str(torch.__version__))
-    return replace(report, known=bug.key) if bug else report
+    return replace(report, known=bug.key) if bug and bug.affects(str(torch.__version__)) else report

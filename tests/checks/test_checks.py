@@ -62,6 +62,32 @@ def test_a_strategy_stands_in_for_the_example():
     assert check_op(broken, even, max_examples=10, **QUIET).failures == []
 
 
+def test_what_a_strategy_draws_is_shrunk():
+    @torch.library.custom_op("checked::first_forty", mutates_args=())
+    def first_forty(x: torch.Tensor) -> torch.Tensor:
+        return x[:40].clone()
+
+    first_forty.register_fake(torch.empty_like)
+    vectors = st.integers(1, 5000).map(lambda size: (torch.ones(size),))
+    worst = check_op(first_forty, vectors, max_examples=8, **QUIET).failures[0]
+    assert (worst.expected, worst.actual) == ("(40,)", "(41,)")
+
+
+def test_where_never_rules_out_the_example():
+    assert check_op(OPS["every_other"].broken, (torch.ones(3, 2),), where=lambda x: False, **QUIET).failures
+    kind = example_subclasses.Wrapper
+    example = example_subclasses.example()
+    assert "ok" in check_subclass(kind.wrap, kind.plain, example, where=lambda x: False, max_examples=1).ops.values()
+
+
+def test_a_bug_that_this_release_has_fixed_is_no_excuse(monkeypatch):
+    pattern = {"op": ["keeps_offset"], "allows": ["*"]}
+    monkeypatch.setitem(catalogue(), "planted", KnownBug("planted", "", None, None, {"2.9.0": False}, [pattern], {}))
+    result = check_op(torch.ops.faulty.keeps_offset, (torch.ones(6, 4)[2:],), max_examples=1, **QUIET)
+    assert result.findings
+    assert "planted" not in [report.known for report in result.findings + result.upstream]
+
+
 def test_a_catalogued_bug_is_upstream(monkeypatch):
     pattern = {"op": ["keeps_offset"], "allows": ["*"]}
     monkeypatch.setitem(catalogue(), "planted", KnownBug("planted", "", None, None, {"2.9.0": True}, [pattern], {}))
@@ -124,6 +150,12 @@ def test_no_verdict_is_an_error_and_never_a_pass():
     ("call", "message"),
     [
         (lambda: check(torch.neg, torch.ones(2)), r"write \(x,\)"),
+        (lambda: check(torch.neg, (torch.ones(2),), [1]), "kwargs must be a dict"),
+        (lambda: check(torch.neg, (torch.ones(2),), seed="1"), "seed must be an int"),
+        (lambda: check_op(torch.ops.aten.neg.default, (torch.ones(2),), where=True), "where must be a function"),
+        (lambda: check_op(torch.ops.aten.neg.default, (torch.ones(2),), ranks=2.0), "ranks must be ints"),
+        (lambda: check_op(torch.ops.aten.neg.default, (torch.ones(2),), dtypes=32), "dtypes must be torch dtypes"),
+        (lambda: check_subclass(torch.clone, None, torch.ones(2)), "to_plain must be a function"),
         (lambda: check_op(torch.neg, (torch.ones(2),)), "not an operator"),
         (lambda: check_op(torch.ops.aten.add, ()), "several overloads"),
         (lambda: check_subclass(torch.clone, torch.clone, torch.ones(2)), "must return a tensor subclass"),

@@ -14,6 +14,7 @@ from shapefuzz.checks.session import CheckExecutor, Session, example_count
 from shapefuzz.checks.subclass.op_support import OpSupportScan, refine
 from shapefuzz.checks.subclass.programs import FAMILY, Programs
 from shapefuzz.checks.subclass.reference import PlainReference
+from shapefuzz.checks.usage import require_callable
 from shapefuzz.oracles.execute.eager import fresh_inputs
 from shapefuzz.oracles.judge import quietly
 from shapefuzz.oracles.readers import inner_tensors
@@ -54,6 +55,8 @@ def check_subclass(
     each op's status. `where` takes the plain tensor that is about to be wrapped.
     """
     __tracebackhide__ = True
+    require_callable("from_plain", from_plain)
+    require_callable("to_plain", to_plain)
     if type(example) not in (torch.Tensor, torch.nn.Parameter):
         raise UsageError(f"example must be a plain tensor for from_plain to wrap, not a {type(example).__name__}")
     constraints, given = Constraints.of(ranks, dtypes, multiple_of, where), Example()
@@ -68,7 +71,8 @@ def check_subclass(
 
     def admits(case: Case, call: Arguments) -> bool:
         plain = [replace(s, wrappers=(), alias_of=None, same_as=None) for s in tensors_of(call) if s.wrappers]
-        return all(constraints.allow(s, spec) and (where is None or where(*fresh_inputs((s,)))) for s in plain)
+        varied = [s for s in plain if replace(s, name=spec.name, dims=spec.dims) != spec]
+        return all(constraints.allow(s, spec) and (where is None or where(*fresh_inputs((s,)))) for s in varied)
 
     key = f"check_subclass {type(wrapped).__module__}.{type(wrapped).__qualname__}"
     session = Session(key, seed, backend, CheckExecutor(admits=admits, refine=refine))
