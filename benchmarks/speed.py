@@ -8,7 +8,6 @@ import sys
 import time
 from collections import Counter
 from contextlib import contextmanager, suppress
-from random import Random
 
 import sympy
 import torch
@@ -18,8 +17,9 @@ from shapefuzz.oracles.judge import judge, quietly
 from shapefuzz.process.executor import warm_up
 from shapefuzz.reports.inline import support_for
 from shapefuzz.strategies.case.source import PROGRAM_FILE, build_inputs, build_program, inputs_source, program_source
+from shapefuzz.strategies.draw import example
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
-from shapefuzz.strategies.generate.programs import draw_case
+from shapefuzz.strategies.generate.programs import cases_of
 
 PROGRAMS, FRESH_PROGRAMS = 100, 6
 # A generated program does nothing but call torch.
@@ -53,7 +53,7 @@ def fuzz(lengths):
     cases, probes, started = [], 0, time.process_time()
     with sampling() as ticks, quietly():
         for seed, length in enumerate(lengths):
-            cases.append(draw_case(Random(seed), "tensor", length=length))
+            cases.append(example(cases_of("tensor", lengths=[length]), seed))
             probes += sum(observation.probes for observation in judge(cases[-1]).observations)
     return cases, probes, time.process_time() - started, ticks["ours"] / ticks.total()
 

@@ -3,7 +3,15 @@
 from shapefuzz.strategies.case.codec import load_case, save_case
 from shapefuzz.strategies.case.source import build_inputs, build_program, program_source
 from shapefuzz.strategies.model import Case, Input, Scalar, Step
-from shapefuzz.strategies.public import arithmetic_cases, cases, inputs, mutants, subclass_cases, tensors
+from shapefuzz.strategies.public import (
+    arithmetic_cases,
+    cases,
+    inputs,
+    mutants,
+    subclass_cases,
+    subclass_tensors,
+    tensors,
+)
 
 __all__ = [
     "Case",
@@ -20,5 +28,6 @@ __all__ = [
     "program_source",
     "save_case",
     "subclass_cases",
+    "subclass_tensors",
     "tensors",
 ]

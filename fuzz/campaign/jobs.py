@@ -7,7 +7,6 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from random import Random
 from typing import Any
 
 import torch
@@ -26,15 +25,14 @@ from shapefuzz.reports.report import Report, report_of
 from shapefuzz.reports.results import Counts
 from shapefuzz.strategies.case.codec import from_json, loadable, pretty, to_json
 from shapefuzz.strategies.case.syntax import op_name
-from shapefuzz.strategies.draw import chance, weighted
+from shapefuzz.strategies.draw import example
 from shapefuzz.strategies.generate.profiles import PROFILES
-from shapefuzz.strategies.generate.programs import Hints, draw_case
+from shapefuzz.strategies.generate.programs import Hints
+from shapefuzz.strategies.generate.steering import groups_left_out, steered_cases
 from shapefuzz.strategies.model import Case, compiles, path_of
 from shapefuzz.triage.blame import Reduction
 from shapefuzz.triage.confirm import finish
 from shapefuzz.triage.unreduced import UnreducedFinding
-
-_CANDIDATES = 4
 
 
 def _announce(send: Send, number: int, case: Case) -> None:
@@ -68,25 +66,17 @@ class FuzzJob:
     def compiles(self) -> bool:
         return PROFILES[self.profile].compiles and any(map(compiles, self.settings.scope.paths))
 
-    def _hints(self, rng: Random, number: int) -> Hints:
-        settings, profile = self.settings, PROFILES[self.profile]
-        batch = Random(f"{settings.seed}/{settings.shard}/{self.profile}/batch {number // profile.batch}")
-        without = frozenset(group for group in profile.steps if chance(batch, 50)) if chance(batch, 50) else frozenset()
-        chosen = rng.sample(self.parents, rng.randint(1, 2)) if self.parents and chance(rng, profile.mutants) else []
-        parents = list(filter(None, map(loadable, chosen)))
-        return Hints(without, self.turns[number - self.stop] if self.turns else None, parents)
+    @property
+    def _seed(self) -> str:
+        return f"{self.settings.seed}/{self.settings.shard}/{self.profile}"
 
-    def _draw(self, rng: Random, number: int, reached: set[str], announce: Callable[[Case], None]) -> Case:
-        scope = self.settings.scope
-        # The families keep their weights, and half of the cases those of the ops: bugs cluster in the common ones.
-        family = weighted(rng, scope.family_weights) if self.profile == "subclass" else None
-
-        def draw() -> Case:
-            return draw_case(rng, self.profile, scope, announce, hints=replace(self._hints(rng, number), family=family))
-
-        if (tried := self.tried) is None or chance(rng, 50):
-            return draw()
-        return max((draw() for _ in range(_CANDIDATES)), key=lambda case: novelty(case, tried, reached))
+    def _draw(self, number: int, reached: set[str], announce: Callable[[Case], None]) -> Case:
+        without = groups_left_out(self.profile, f"{self._seed}/batch {number // PROFILES[self.profile].batch}")
+        hints = Hints(without, self.turns[number - self.stop] if self.turns else None)
+        tried = self.tried
+        score = None if tried is None else lambda case: novelty(case, tried, reached)
+        strategy = steered_cases(self.profile, self.settings.scope, hints, self.parents, score, announce)
+        return example(strategy, f"{self._seed}/{number}")
 
     def __call__(self, send: Send) -> None:
         settings = self.settings
@@ -94,10 +84,10 @@ class FuzzJob:
         earlier: list[dict[str, Any]] = []
         tracer, reached = Tracer() if self.traced else None, set[str]()
         for number in range(self.start, self.stop):
-            rng, case = Random(f"{settings.seed}/{settings.shard}/{self.profile}/{number}"), None
+            case = None
             try:
                 with quietly():
-                    case = self._draw(rng, number, reached, partial(_announce, send, number))
+                    case = self._draw(number, reached, partial(_announce, send, number))
                 _announce(send, number, case)
                 with tracer.on() if tracer else nullcontext():
                     verdict = judge(case, settings.oracles, settings.scope.paths)

@@ -6,13 +6,14 @@ from dataclasses import replace
 from random import Random
 
 from shapefuzz.strategies.case.syntax import rewrite
-from shapefuzz.strategies.draw import chance
+from shapefuzz.strategies.draw import example
 from shapefuzz.strategies.generate import probes
-from shapefuzz.strategies.generate.calls import shared
+from shapefuzz.strategies.generate.calls import sharing
 from shapefuzz.strategies.input_kinds.layout import (
     LAYOUTS,
     contiguous,
     laid_out,
+    layouts_named,
     resized,
     with_dim,
     with_size,
@@ -46,7 +47,7 @@ def _with_values(values: tuple[float, ...]) -> Change:
 
 
 def _with_layout(rng: Random, layout: str) -> Change:
-    return lambda spec: laid_out(rng, spec, layout)
+    return lambda spec: laid_out(spec, rng.choice(layouts_named(layout, len(spec.sizes))))
 
 
 def _reversed_strides(spec: Input) -> Input:
@@ -70,7 +71,7 @@ def _size_changes(rng: Random, call: Arguments, step: int) -> Iterator[Arguments
         for _ in range(6):
             changed = call
             for spec in _varied(call):
-                sizes = [n + step if n == size and chance(rng, 50) else n for n in spec.sizes]
+                sizes = [n + step if n == size and rng.random() < 0.5 else n for n in spec.sizes]
                 changed = substitute(changed, resized(spec, sizes))
             yield changed
     for spec in _varied(call):
@@ -78,9 +79,9 @@ def _size_changes(rng: Random, call: Arguments, step: int) -> Iterator[Arguments
 
 
 def _other_literal(rng: Random, node: ast.expr) -> ast.expr | None:
-    if isinstance(node, ast.Constant) and type(node.value) is bool and chance(rng, 60):
+    if isinstance(node, ast.Constant) and type(node.value) is bool and rng.random() < 0.6:
         return ast.Constant(not node.value)
-    if isinstance(node, ast.Constant) and type(node.value) is float and chance(rng, 60):
+    if isinstance(node, ast.Constant) and type(node.value) is float and rng.random() < 0.6:
         return ast.Constant(rng.choice((0.0, 0.5, 1.0, 2.5)))
     return None
 
@@ -105,7 +106,7 @@ def single_changes(rng: Random, case: Case, step: int, of_op: bool) -> list[list
         kinds.append([changed for dtype in DTYPES for changed in _all_and_each(call, _with_dtype(dtype))])
         kinds.append([changed for rank in ranks for changed in _all_and_each(call, rank)])
     else:
-        kinds.append([shared(rng, call) for _ in range(4)])
+        kinds.append([example(sharing(call), rng.random()) for _ in range(4)])
     cases = [[replace(case, inputs=changed) for changed in kind] for kind in kinds]
     codes = [rewrite(case.steps[0].code, lambda node: _other_literal(rng, node)) for _ in range(6 * of_op)]
     cases.append([replace(case, steps=(replace(case.steps[0], code=code),)) for code in codes])

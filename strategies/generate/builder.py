@@ -1,18 +1,20 @@
 """A case under construction. Each step runs on real tensors as it is added, so programs are valid."""
 
+import ast
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from random import Random
+from functools import cache
 from typing import Any
 
 import torch
+from hypothesis import strategies as st
 
 from shapefuzz.strategies.case.source import REFUSALS, REGIONS, build_inputs, namespace
-from shapefuzz.strategies.case.syntax import ancestors, renamed
-from shapefuzz.strategies.draw import chance, weighted
+from shapefuzz.strategies.case.syntax import ancestors, parse
+from shapefuzz.strategies.draw import chance, pick, pick_distinct, weighted
 from shapefuzz.strategies.generate.probes import free_sizes
-from shapefuzz.strategies.input_kinds.layout import contiguous, laid_out
+from shapefuzz.strategies.input_kinds.layout import contiguous, laid_out, layouts
 from shapefuzz.strategies.model import DTYPES, RAMP, Argument, Case, Input, Scalar, Step
 
 MAX_ELEMENTS = 6000
@@ -25,6 +27,7 @@ DTYPE_WEIGHTS = {
 FLOAT_WEIGHTS = {name: weight for name, weight in DTYPE_WEIGHTS.items() if "float" in name}
 RANK_WEIGHTS = {1: 18, 2: 34, 3: 24, 4: 15, 5: 4, 0: 5}
 SIZE_WEIGHTS = {2: 20, 3: 20, 4: 16, 5: 11, 6: 9, 1: 11, 7: 4, 8: 4, 9: 2, 12: 2, 17: 1}
+_SIZE_WEIGHTS_WITH_0 = {**SIZE_WEIGHTS, 0: 43}
 
 
 class Rejected(Exception):
@@ -58,27 +61,21 @@ class Style:
     plain_layouts: bool = False
     max_rank: int = 5
     symbolic_sizes: int | None = None
-    wrap: Callable[[Random, Input], Input] = lambda rng, spec: spec
+    wrap: Callable[[st.DrawFn, Input], Input] = lambda draw, spec: spec
+
+    def sizes(self) -> st.SearchStrategy[int]:
+        return weighted(_SIZE_WEIGHTS_WITH_0 if self.empty else SIZE_WEIGHTS)
+
+    def shapes(self, rank: int | None = None) -> st.SearchStrategy[list[int]]:
+        return _shapes(self.sizes(), rank, self.max_rank)
 
 
-def draw_size(rng: Random, style: Style) -> int:
-    return 0 if style.empty and chance(rng, 30) else weighted(rng, SIZE_WEIGHTS)
-
-
-def draw_sizes(rng: Random, style: Style, rank: int | None = None) -> list[int]:
-    rank = min(weighted(rng, RANK_WEIGHTS), style.max_rank) if rank is None else rank
-    sizes = [draw_size(rng, style) for _ in range(rank)]
-    return [min(size, 5) for size in sizes] if rank > 3 else sizes
-
-
-def draw_input(
-    rng: Random, style: Style, name: str, sizes: list[int], dtype: str, values: tuple[float, ...] = RAMP
-) -> Input:
-    dims = tuple(rng.choice(style.dim_kinds) for _ in sizes)
-    spec = Input(name, tuple(sizes), contiguous(sizes), dims, dtype=dtype, values=values)
-    if not style.plain_layouts:
-        spec = replace(laid_out(rng, spec), view="strided" if chance(rng, 8) else None)
-    return style.wrap(rng, replace(spec, requires_grad=style.gradients and "float" in dtype))
+@cache
+@st.composite
+def _shapes(draw: st.DrawFn, sizes: st.SearchStrategy[int], rank: int | None, max_rank: int) -> list[int]:
+    rank = min(draw(weighted(RANK_WEIGHTS)), max_rank) if rank is None else rank
+    shape = [draw(sizes) for _ in range(rank)]
+    return [min(size, 5) for size in shape] if rank > 3 else shape
 
 
 def dtype_name(tensor: torch.Tensor) -> str:
@@ -87,9 +84,12 @@ def dtype_name(tensor: torch.Tensor) -> str:
 
 @dataclass
 class CaseBuilder:
-    """`announce` hears of each step before it runs, so that a crash while drawing still leaves a case."""
+    """It lives inside one composite strategy, whose `draw` it holds.
 
-    rng: Random
+    `announce` hears of each step before it runs, so that a crash while drawing still leaves a case.
+    """
+
+    draw: st.DrawFn
     style: Style
     announce: Callable[[Case], None] | None = None
     inputs: list[Argument] = field(default_factory=list)
@@ -114,15 +114,23 @@ class CaseBuilder:
     def add_input(self, sizes: list[int], dtype: str, values: tuple[float, ...] = RAMP) -> Value:
         if math.prod(sizes) > MAX_ELEMENTS:
             raise Rejected
-        spec = draw_input(self.rng, self.style, f"x{len(self.inputs)}", sizes, dtype, values)
+        draw, style = self.draw, self.style
+        dims = tuple(pick(draw, style.dim_kinds) if style.dim_kinds[1:] else style.dim_kinds[0] for _ in sizes)
+        gradients = style.gradients and "float" in dtype
+        spec = Input(f"x{len(self.inputs)}", tuple(sizes), contiguous(sizes), dims, 0, dtype, values, gradients)
+        if not style.plain_layouts:
+            spec = replace(laid_out(spec, draw(layouts(len(sizes)))), view="strided" if draw(chance(8)) else None)
+        spec = style.wrap(draw, spec)
         return self.add_argument(self._with_few_symbols(spec))
 
     def _with_few_symbols(self, spec: Input) -> Input:
         """It goes by value, since a static dim would specialise a symbolic one that has to equal it."""
         if self.style.symbolic_sizes is None:
             return spec
-        drawn = (*free_sizes(tuple(self.inputs)), *self.rng.sample(spec.sizes, len(spec.sizes)))
-        kept = [0, 1, *[size for size in dict.fromkeys(drawn) if size > 1][: self.style.symbolic_sizes]]
+        kept = [size for size in free_sizes(tuple(self.inputs)) if size > 1][: self.style.symbolic_sizes]
+        new = [size for size in dict.fromkeys(spec.sizes) if size > 1 and size not in kept]
+        room = self.style.symbolic_sizes - len(kept)
+        kept += [0, 1, *(new if len(new) <= room else pick_distinct(self.draw, new, room))]
         kinds = zip(spec.sizes, spec.dims, strict=True)
         return replace(spec, dims=tuple(kind if size in kept else "static" for size, kind in kinds))
 
@@ -140,7 +148,7 @@ class CaseBuilder:
         return self.values[-1]
 
     def add_step(self, code: str, region: str | None = None) -> Value:
-        step = Step(f"v{len(self.steps)}", renamed(code, {}), region or self.region)
+        step = Step(f"v{len(self.steps)}", ast.unparse(parse(code)), region or self.region)
         if self.announce:
             self.announce(Case(tuple(self.inputs), (*self.steps, step), ()))
         context = f"with {REGIONS[step.region]}: " if step.region else ""
@@ -157,11 +165,11 @@ class CaseBuilder:
         self.values.extend(parts)
         return result
 
-    def attempt(self, draw: Callable[[], object], keep_invalid: bool = False) -> bool:
-        """Run `draw`, and take back what it added if it does not fit. An invalid step may be kept."""
+    def attempt(self, add: Callable[[], object], keep_invalid: bool = False) -> bool:
+        """Run `add`, and take back what it added if it does not fit. An invalid step may be kept."""
         marks = len(self.inputs), len(self.steps), len(self.values)
         try:
-            draw()
+            add()
         except Rejected as rejected:
             if keep_invalid and isinstance(rejected, EagerRefused):
                 self.steps.append(rejected.step)

@@ -3,40 +3,41 @@
 import ast
 from collections.abc import Callable
 from functools import partial
-from random import Random
+
+from hypothesis import strategies as st
 
 from shapefuzz.strategies.case.syntax import names_in, renamed, rewrite
-from shapefuzz.strategies.draw import chance, weighted
-from shapefuzz.strategies.generate.builder import DTYPE_WEIGHTS, CaseBuilder, Value, draw_size
+from shapefuzz.strategies.draw import chance, integers, pick, weighted
+from shapefuzz.strategies.generate.builder import DTYPE_WEIGHTS, CaseBuilder, Value
 from shapefuzz.strategies.model import RAMP, Argument, Case, Scalar, Step
 
 
 def _stand_in(builder: CaseBuilder, spec: Argument, sizes: dict[int, int], splicing: bool) -> Value:
     """A result of the builder if the case is being spliced on; else a new input in the builder's style."""
-    rng = builder.rng
+    draw = builder.draw
     if isinstance(spec, Scalar):
         return (
-            rng.choice(builder.ints)
+            pick(draw, builder.ints)
             if splicing and builder.ints
-            else builder.add_scalar(spec.value + rng.randint(-2, 2))
+            else builder.add_scalar(spec.value + draw(integers(-2, 2)))
         )
     alike = [value for value in builder.tensors if value.real.dim() == len(spec.sizes)]
-    if splicing and alike and spec.values == RAMP and chance(rng, 75):
+    if splicing and alike and spec.values == RAMP and draw(chance(75)):
         return alike[-1]
     for size in spec.sizes:
-        sizes.setdefault(size, draw_size(rng, builder.style) if chance(rng, 15) else size)
-    dtype = weighted(rng, DTYPE_WEIGHTS) if spec.values == RAMP and chance(rng, 12) else spec.dtype
+        sizes.setdefault(size, draw(builder.style.sizes()) if draw(chance(15)) else size)
+    dtype = draw(weighted(DTYPE_WEIGHTS)) if spec.values == RAMP and draw(chance(12)) else spec.dtype
     return builder.add_input([sizes[size] for size in spec.sizes], dtype, spec.values)
 
 
-def _nudged(rng: Random, node: ast.expr) -> ast.expr | None:
+def _nudged(draw: st.DrawFn, node: ast.expr) -> ast.expr | None:
     is_int = isinstance(node, ast.Constant) and type(node.value) is int
-    return ast.Constant(abs(ast.literal_eval(node) + rng.choice((-1, 1)))) if is_int and chance(rng, 8) else None
+    return ast.Constant(abs(ast.literal_eval(node) + pick(draw, (-1, 1)))) if is_int and draw(chance(8)) else None
 
 
 def graft(builder: CaseBuilder, case: Case, fits: Callable[[Step], bool]) -> None:
     """Add those steps of the case that `fits` allows and that eager still takes."""
-    splicing, rng = bool(builder.steps), builder.rng
+    splicing, draw = bool(builder.steps), builder.draw
     names: dict[str, str] = {}
     sizes: dict[int, int] = {}
     own = {spec.name for spec in case.inputs} | {step.name for step in case.steps}
@@ -51,5 +52,5 @@ def graft(builder: CaseBuilder, case: Case, fits: Callable[[Step], bool]) -> Non
         builder.attempt(partial(add_input, spec))
     for step in case.steps:
         if fits(step) and names_in(step.code) & own <= names.keys():
-            code = rewrite(step.code, partial(_nudged, rng))
+            code = rewrite(step.code, partial(_nudged, draw))
             builder.attempt(partial(add_step, step.name, code, step.region))

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from random import Random
+from itertools import islice
 
+from shapefuzz.strategies.input_kinds.base import in_turns
 from shapefuzz.strategies.input_kinds.layout import (
     map_sizes,
     order_and_gaps,
@@ -52,10 +53,12 @@ def is_modest(call: Arguments, example: Arguments) -> bool:
     )
 
 
-def neighbour(rng: Random, call: Arguments) -> Arguments:
-    """The call with one random change."""
-    spec = rng.choice([s for s in call if not isinstance(s, Input) or set(s.dims) != {"static"}] or call)
-    return kind_of(spec).vary(rng, spec, call)
+def single_changes(call: Arguments) -> Iterator[Arguments]:
+    """The call with one change to one argument. Tensors that are all static change only if nothing else can."""
+    specs = [spec for spec in call if not isinstance(spec, Input) or set(spec.dims) != {"static"}] or call
+    # Each argument starts at another change, so that the first few are of all kinds.
+    changes = (islice(kind_of(spec).vary(spec, call), 2 * position % 5, None) for position, spec in enumerate(specs))
+    return in_turns(*changes)
 
 
 def _laid_out_otherwise(call: Arguments) -> Iterator[Arguments]:
@@ -69,11 +72,9 @@ def _laid_out_otherwise(call: Arguments) -> Iterator[Arguments]:
 
 
 def neighbours(call: Arguments) -> Iterator[Arguments]:
-    """The standard probes, then random ones. The same call always gives the same ones."""
+    """The standard probes, then every single change."""
     yield from (grown(call, 1), grown(call, 4), in_proportion(call, 1), in_proportion(call, 7))
     yield from _laid_out_otherwise(call)
     for size in free_sizes(call)[:3]:
         yield from (with_size(call, size, 0), with_size(call, size, 1))
-    rng = Random(0)
-    for _ in range(300 if call else 0):
-        yield neighbour(rng, call)
+    yield from single_changes(call)

@@ -1,8 +1,8 @@
 """An InputKind: all that the fuzzer has to know about one type of argument."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
-from random import Random
+from itertools import zip_longest
 from typing import Any
 
 from shapefuzz.strategies.model import Argument, Arguments
@@ -13,6 +13,11 @@ def fields_as_json(spec: Argument) -> dict[str, Any]:
     return {key: list(value) if isinstance(value, tuple) else value for key, value in data.items()}
 
 
+def in_turns(*sources: Iterable[Arguments]) -> Iterator[Arguments]:
+    """The first call of each source, then the second of each, and so on."""
+    return (call for row in zip_longest(*sources) for call in row if call is not None)
+
+
 @dataclass(frozen=True)
 class InputKind:
     spec: type  # The frozen dataclass that describes such an argument.
@@ -20,6 +25,6 @@ class InputKind:
     prefix: str  # The first letter of its names.
     from_json: Callable[[str, dict[str, Any], Arguments], Argument]  # From its name, its JSON, and earlier arguments.
     source: Callable[[Any, Arguments], str]  # The expression that builds it in a call.
-    vary: Callable[[Random, Any, Arguments], Arguments]  # The call, with one random change to it.
+    vary: Callable[[Any, Arguments], Iterable[Arguments]]  # The call with each change to it, the most telling first.
     shrink: Callable[[Any], Iterable[Argument]] = lambda spec: ()  # Simpler ones, for reduction to try.
     to_json: Callable[[Any], dict[str, Any]] = fields_as_json

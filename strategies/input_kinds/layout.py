@@ -2,12 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from random import Random
+from functools import cache
+from itertools import islice, permutations
+from typing import NamedTuple
 
-from shapefuzz.strategies.draw import weighted
+from hypothesis import strategies as st
+
+from shapefuzz.strategies.draw import pick, weighted
 from shapefuzz.strategies.model import Arguments, Input, substitute
 
 LAYOUTS = {"contiguous": 10, "permuted": 4, "channels_last": 2, "stepped": 2, "offset": 3, "expanded": 1}
+_MOST_ORDERS = 720
 
 
 def strides_for(sizes: Sequence[int], order: Sequence[int], gaps: Sequence[int]) -> tuple[int, ...]:
@@ -56,19 +61,44 @@ def extent(spec: Input) -> int:
     return spec.offset + 1 + sum((n - 1) * stride for n, stride in zip(spec.sizes, spec.strides, strict=True))
 
 
-def laid_out(rng: Random, spec: Input, layout: str | None = None) -> Input:
-    layout = layout or weighted(rng, LAYOUTS)
-    rank = len(spec.sizes)
-    order, gaps, offset = list(range(rank))[::-1], [1] * rank, 0
-    if layout == "permuted":
-        order = rng.sample(order, rank)
-    elif layout == "channels_last" and rank >= 3:
-        order = [1, *range(rank - 1, 1, -1), 0]
-    elif layout in ("stepped", "expanded") and rank:
-        gaps[rng.randrange(rank)] = 0 if layout == "expanded" else rng.randint(2, 3)
-    elif layout == "offset":
-        offset = rng.randint(1, 9)
-    return replace(spec, strides=strides_for(spec.sizes, order, gaps), offset=offset)
+class Layout(NamedTuple):
+    """A layout for any sizes of one rank. `strides_for` says what `order` and `gaps` mean."""
+
+    order: tuple[int, ...]
+    gaps: tuple[int, ...]
+    offset: int = 0
+
+
+@cache
+def layouts_named(name: str, rank: int) -> tuple[Layout, ...]:
+    """Every layout of one of the kinds in `LAYOUTS`; the contiguous one, if the rank has none of that kind."""
+    plain = Layout(tuple(range(rank))[::-1], (1,) * rank)
+    if name == "permuted":
+        return tuple(plain._replace(order=order) for order in islice(permutations(plain.order), _MOST_ORDERS))
+    if name == "channels_last" and rank >= 3:
+        return (plain._replace(order=(1, *range(rank - 1, 1, -1), 0)),)
+    if name in ("stepped", "expanded") and rank:
+        gaps = (0,) if name == "expanded" else (2, 3)
+        return tuple(
+            plain._replace(gaps=tuple(gap if d == dim else 1 for d in range(rank)))
+            for gap in gaps
+            for dim in range(rank)
+        )
+    if name == "offset":
+        return tuple(plain._replace(offset=offset) for offset in range(1, 10))
+    return (plain,)
+
+
+@cache
+@st.composite
+def layouts(draw: st.DrawFn, rank: int, names: tuple[str, ...] | None = None) -> Layout:
+    """Each of `names` is as likely as the others. With none given, the weights are those of `LAYOUTS`."""
+    choices = layouts_named(pick(draw, names) if names else draw(weighted(LAYOUTS)), rank)
+    return pick(draw, choices) if len(choices) > 1 else choices[0]
+
+
+def laid_out(spec: Input, layout: Layout) -> Input:
+    return replace(spec, strides=strides_for(spec.sizes, layout.order, layout.gaps), offset=layout.offset)
 
 
 def map_sizes(call: Arguments, change: Callable[[int], int]) -> Arguments:

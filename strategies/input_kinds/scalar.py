@@ -11,6 +11,9 @@ from shapefuzz.strategies.model import (
     substitute,
 )
 
+# -20 to 40, in an order that spreads the first few over that range.
+_OTHER_VALUES = tuple(23 * step % 61 - 20 for step in range(1, 62))
+
 
 def _from_json(name: str, data: dict[str, Any], earlier: Arguments) -> Scalar:
     only_keys(data, [f.name for f in fields(Scalar)])
@@ -25,6 +28,6 @@ SCALAR = InputKind(
     prefix="n",
     from_json=_from_json,
     source=lambda spec, call: str(spec.value),
-    vary=lambda rng, spec, call: substitute(call, replace(spec, value=rng.randint(-20, 40))),
+    vary=lambda spec, call: (substitute(call, replace(spec, value=value)) for value in _OTHER_VALUES),
     shrink=lambda spec: [replace(spec, value=max(-2, min(2, spec.value)))],
 )

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from random import Random
+from functools import cache
 
-from shapefuzz.strategies.draw import chance
+from hypothesis import strategies as st
+
+from shapefuzz.strategies.draw import weighted
 from shapefuzz.strategies.input_kinds import wrapper_class
 from shapefuzz.strategies.model import Wrapper
 
@@ -77,7 +79,13 @@ FAMILIES.update(
 )
 
 
-def draw_wrapper(rng: Random, family: str) -> Wrapper:
+@cache
+@st.composite
+def wrappers(draw: st.DrawFn, family: str) -> Wrapper:
     """Each trait leans to its plainest choice, so that one bug in a trait does not mask most cases."""
+
+    def leaning(choices: tuple[str, ...]) -> dict[str, int]:
+        return dict.fromkeys(choices, 3) | {choices[0]: 3 + 2 * len(choices)}
+
     traits = FAMILIES[family].traits.items()
-    return Wrapper(family, tuple((trait, rng.choice(c) if chance(rng, 60) else c[0]) for trait, c in traits))
+    return Wrapper(family, tuple((trait, draw(weighted(leaning(choices)))) for trait, choices in traits))

@@ -1,15 +1,24 @@
-"""Tensors as arguments: their JSON, the source that builds them, and random changes."""
+"""Tensors as arguments: their JSON, the source that builds them, and changes to them."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import fields, replace
-from random import Random
 from typing import Any
 
 import torch
 
 from shapefuzz.strategies.errors import UsageError, known_names, list_of, only_keys, require_known, typed
-from shapefuzz.strategies.input_kinds.base import InputKind, fields_as_json
-from shapefuzz.strategies.input_kinds.layout import LAYOUTS, contiguous, extent, laid_out, resized, with_dim, with_size
+from shapefuzz.strategies.input_kinds.base import InputKind, fields_as_json, in_turns
+from shapefuzz.strategies.input_kinds.layout import (
+    LAYOUTS,
+    contiguous,
+    extent,
+    laid_out,
+    layouts_named,
+    resized,
+    with_dim,
+    with_size,
+)
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
 from shapefuzz.strategies.model import (
     DIM_KINDS,
@@ -27,6 +36,8 @@ from shapefuzz.strategies.model import (
 MAX_TENSOR_BYTES = 1 << 24
 MAX_RANK = 8
 MAX_WRAPPERS = 3
+# 0 to 40, in an order that spreads the first few over that range.
+_OTHER_OFFSETS = tuple(17 * step % 41 for step in range(1, 42))
 
 
 def _from_json(name: str, data: dict[str, Any], earlier: Arguments) -> Input:
@@ -120,16 +131,24 @@ def _source(spec: Input, call: Arguments) -> str:
     return source + (".requires_grad_()" if spec.requires_grad else "") + view
 
 
-def _vary(rng: Random, spec: Input, call: Arguments) -> Arguments:
+def _vary(spec: Input, call: Arguments) -> Iterator[Arguments]:
     """Change a size together with its equals, one size alone, the layout or the offset."""
-    kind = rng.choice(("together", "together", "alone", "layout", "offset"))
-    if kind == "offset" or not spec.sizes:
-        return substitute(call, replace(spec, offset=rng.randint(0, 40)))
-    if kind == "layout":
-        return substitute(call, laid_out(rng, spec, rng.choice(list(LAYOUTS))))
-    dim = rng.randrange(len(spec.sizes))
-    size = rng.choice((0, 1, *range(2, 12), spec.sizes[dim] + 1, 2 * spec.sizes[dim]))
-    return with_size(call, spec.sizes[dim], size) if kind == "together" else with_dim(call, spec, dim, size)
+
+    def new_sizes(start: int) -> Iterator[tuple[int, int]]:
+        # Each dim starts at another place in the list, so that the first few changes differ in both.
+        for row in range(start, start + 14):
+            for dim, size in enumerate(spec.sizes):
+                others = (size + 1, 2, 2 * size, 7, 1, 3, 11, 0, 4, 9, 5, 8, 6, 10)
+                yield dim, others[(row + 3 * dim) % len(others)]
+
+    def with_layouts(name: str) -> Iterator[Arguments]:
+        return (substitute(call, laid_out(spec, layout)) for layout in layouts_named(name, len(spec.sizes))[::-1])
+
+    together = (with_size(call, spec.sizes[dim], size) for dim, size in new_sizes(1))
+    alone = (with_dim(call, spec, dim, size) for dim, size in new_sizes(0))
+    laid_otherwise = in_turns(*map(with_layouts, reversed(LAYOUTS)))
+    moved = (substitute(call, replace(spec, offset=offset)) for offset in _OTHER_OFFSETS)
+    return in_turns(alone, together, laid_otherwise, together, moved)
 
 
 TENSOR = InputKind(Input, "sizes", "x", _from_json, _source, _vary, to_json=_to_json)

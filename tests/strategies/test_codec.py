@@ -1,14 +1,14 @@
 import json
-from random import Random
 
 import pytest
 from making import case_json, tensor
 
 from shapefuzz.strategies import load_case, save_case
+from shapefuzz.strategies.draw import example
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
 from shapefuzz.strategies.generate.profiles import PROFILES
-from shapefuzz.strategies.generate.programs import draw_case
+from shapefuzz.strategies.generate.programs import cases_of
 
 X = [tensor("x0", 2, 3)]
 
@@ -23,7 +23,7 @@ def load(tmp_path, content):
 def test_drawn_cases_survive_a_file(kind, tmp_path):
     load_opinfo()
     for seed in range(60):
-        case = draw_case(Random(seed), kind)
+        case = example(cases_of(kind), seed)
         save_case(case, tmp_path / "case.json")
         assert load_case(tmp_path / "case.json") == case
 

@@ -1,7 +1,5 @@
 """Generated subclasses behave in eager as plain tensors do, so a finding is never their fault."""
 
-from random import Random
-
 import pytest
 import torch
 from hypothesis import given, settings
@@ -11,10 +9,11 @@ from torch.utils._pytree import tree_leaves
 from shapefuzz.oracles.readers import queries_reaching_python, round_trips, with_gradients
 from shapefuzz.strategies import Input, build_inputs, build_program
 from shapefuzz.strategies.case.syntax import op_name
+from shapefuzz.strategies.draw import example
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
 from shapefuzz.strategies.generate.ops.table import ARBITRARY_VALUES
 from shapefuzz.strategies.generate.profiles import Scope
-from shapefuzz.strategies.generate.programs import draw_case
+from shapefuzz.strategies.generate.programs import cases_of
 from shapefuzz.strategies.input_kinds import wrapper_class
 from shapefuzz.strategies.model import Wrapper, unwrapped
 
@@ -44,7 +43,7 @@ def wrapped(traits, requires_grad=False):
 @given(st.integers(0, 10**6))
 def test_programs_give_what_plain_tensors_give(seed):
     load_opinfo()
-    case = draw_case(Random(seed), "subclass", Scope(families=("generated",)))
+    case = example(cases_of("subclass", Scope(families=("generated",))), seed)
     if any(op_name(step.code) in ARBITRARY_VALUES for step in case.steps):
         return
     program, args, plain_args = build_program(case), build_inputs(case.inputs), build_inputs(unwrapped(case.inputs))

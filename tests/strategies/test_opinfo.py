@@ -1,17 +1,17 @@
 import subprocess
 import sys
-from random import Random
 
 import pytest
 from making import case_json, tensor
 
 from shapefuzz.strategies.case.codec import from_json, pretty, to_json
 from shapefuzz.strategies.case.syntax import op_name
+from shapefuzz.strategies.draw import example
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.generate.ops import opinfo
 from shapefuzz.strategies.generate.ops.registry import OPS
 from shapefuzz.strategies.generate.profiles import Scope
-from shapefuzz.strategies.generate.programs import Hints, draw_case
+from shapefuzz.strategies.generate.programs import Hints, cases_of
 from shapefuzz.strategies.input_kinds.layout import contiguous
 from shapefuzz.strategies.model import tensors_of
 
@@ -20,7 +20,9 @@ from shapefuzz.strategies.model import tensors_of
 def drawn():
     opinfo.load_opinfo()
     ops = [op for op in OPS if op.samples]
-    return {op.name: draw_case(Random(turn), "opinfo", length=1, hints=Hints(turn=turn)) for turn, op in enumerate(ops)}
+    return {
+        op.name: example(cases_of("opinfo", lengths=[1], hints=Hints(turn=turn)), turn) for turn, op in enumerate(ops)
+    }
 
 
 def test_500_ops_are_drawn_in_turn_and_the_database_stays_out_of_this_process(drawn):
@@ -40,7 +42,7 @@ def test_stored_cases_load_without_opinfo(drawn, tmp_path):
 
 
 def test_samples_are_varied(drawn):
-    cases = [draw_case(Random(seed), "opinfo", Scope(ops=("addr",)), length=1) for seed in range(40)]
+    cases = [example(cases_of("opinfo", Scope(ops=("addr",)), lengths=[1]), seed) for seed in range(40)]
     firsts = [next(tensors_of(case.inputs)) for case in cases]
     assert len({spec.sizes for spec in firsts}) > 10
     assert len({spec.dtype for spec in firsts}) > 1

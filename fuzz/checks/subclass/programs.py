@@ -5,9 +5,11 @@ from dataclasses import replace
 from functools import partial
 from random import Random
 
+from hypothesis import strategies as st
+
 from shapefuzz.checks.constraints import Constraints
 from shapefuzz.strategies.case.syntax import names_in
-from shapefuzz.strategies.draw import chance
+from shapefuzz.strategies.draw import chance, example
 from shapefuzz.strategies.generate.builder import CaseBuilder, Rejected, Style
 from shapefuzz.strategies.generate.ops.operands import Operands
 from shapefuzz.strategies.generate.ops.registry import OPS, Op
@@ -39,16 +41,19 @@ class Programs:
     def __init__(self, rng: Random, example: Input, constraints: Constraints) -> None:
         self.rng, self.example, self.constraints = rng, example, constraints
 
-    def _wrap(self, rng: Random, spec: Input) -> Input:
+    def _wrap(self, draw: st.DrawFn, spec: Input) -> Input:
         """Other ranks and dtypes than the example's are tried only where the user has named them."""
         ranks, dtypes = self.constraints.ranks or (), self.constraints.dtypes or ()
         named = len(spec.sizes) in {*ranks, len(self.example.sizes)} and spec.dtype in {*dtypes, self.example.dtype}
         fits = named and self.constraints.allow(spec, self.example)
-        return replace(spec, wrappers=(Wrapper(FAMILY),)) if fits and chance(rng, 65) else spec
+        return replace(spec, wrappers=(Wrapper(FAMILY),)) if fits and draw(chance(65)) else spec
 
     def draw(self, ops: Sequence[Op], tries: int) -> Case | None:
         """A program with as many of the ops as eager takes, each with the subclass among its operands."""
-        builder = CaseBuilder(self.rng, Style(plain_layouts=True, wrap=self._wrap))
+        return example(st.composite(self._program)(ops, tries), self.rng.random())
+
+    def _program(self, draw: st.DrawFn, ops: Sequence[Op], tries: int) -> Case | None:
+        builder = CaseBuilder(draw, Style(plain_layouts=True, wrap=self._wrap))
         if not builder.attempt(lambda: builder.add_argument(replace(self.example, wrappers=(Wrapper(FAMILY),)))):
             return None
         for op in ops:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import torch
 
-from shapefuzz.strategies.draw import chance, weighted
+from shapefuzz.strategies.draw import chance, integers, pick, weighted
 from shapefuzz.strategies.generate.builder import CaseBuilder, Rejected
 
 # `a`, `b`, `d` and `e` are ints, `c` a literal, `k` a small exponent, `f` and `g` floats, `p` and `q` conditions.
@@ -31,26 +31,26 @@ LITERALS = (2, 3, -2, -3, 1, -1, 4, 5, 8, -4, 6, 7, -8, 0)
 
 def size_atom(builder: CaseBuilder) -> str:
     """The source of one int at hand: a size, an element count, an int argument or an earlier result."""
-    rng = builder.rng
-    if builder.ints and chance(rng, 45):
-        return rng.choice(builder.ints[::-1]).code
+    draw = builder.draw
+    if draw(chance(45)) and builder.ints:
+        return pick(draw, builder.ints[::-1]).code
     tensors = [v for v in builder.values if isinstance(v.real, torch.Tensor) and not v.real.is_nested]
     if not tensors:
         raise Rejected
-    tensor = rng.choice(tensors)
+    tensor = pick(draw, tensors)
     # The strides of an input are given; those of a result may differ harmlessly from eager's.
-    if tensor.code.startswith("x") and type(tensor.real) is torch.Tensor and tensor.real.dim() and chance(rng, 4):
-        return f"{tensor.code}.stride({rng.randrange(tensor.real.dim())})"
-    if not tensor.real.dim() or chance(rng, 10):
+    if tensor.code.startswith("x") and type(tensor.real) is torch.Tensor and tensor.real.dim() and draw(chance(4)):
+        return f"{tensor.code}.stride({pick(draw, range(tensor.real.dim()))})"
+    if not tensor.real.dim() or draw(chance(10)):
         return f"{tensor.code}.numel()"
-    return f"{tensor.code}.size({rng.randrange(tensor.real.dim())})"
+    return f"{tensor.code}.size({pick(draw, range(tensor.real.dim()))})"
 
 
 def expression(builder: CaseBuilder, forms: dict[str, int], depth: int) -> str:
-    rng = builder.rng
+    draw = builder.draw
 
     def operand() -> str:
-        nested = depth > 1 and chance(rng, 70)
+        nested = depth > 1 and draw(chance(70))
         return f"({expression(builder, INT_FORMS, depth - 1)})" if nested else size_atom(builder)
 
     holes: dict[str, Callable[[], str]] = {
@@ -58,13 +58,15 @@ def expression(builder: CaseBuilder, forms: dict[str, int], depth: int) -> str:
         "b": operand,
         "d": operand,
         "e": operand,
-        "c": lambda: f"({rng.choice(LITERALS)})",
-        "k": lambda: str(rng.randint(0, 3)),
+        "c": lambda: f"({pick(draw, LITERALS)})",
+        "k": lambda: str(draw(integers(0, 3))),
         "f": lambda: f"({expression(builder, FLOAT_FORMS, depth - 1) if depth > 0 else size_atom(builder) + ' / 2'})",
         "p": lambda: f"({expression(builder, CONDITION_FORMS, 0)})",
     }
     holes |= {"g": holes["f"], "q": holes["p"]}
-    form = weighted(rng, COMPOUND_CONDITION_FORMS if forms is CONDITION_FORMS and depth and chance(rng, 15) else forms)
+    form = draw(
+        weighted(COMPOUND_CONDITION_FORMS if forms is CONDITION_FORMS and depth and draw(chance(15)) else forms)
+    )
     return form.format_map({hole: fill() for hole, fill in holes.items() if f"{{{hole}}}" in form})
 
 
@@ -80,9 +82,9 @@ def true_condition(builder: CaseBuilder) -> str:
 
 
 def add_arithmetic(builder: CaseBuilder, max_depth: int) -> None:
-    rng = builder.rng
-    depth = rng.randint(1, max_depth)
-    match weighted(rng, {"int": 60, "condition": 14, "float": 8, "branch": 10, "check": 8}):
+    draw = builder.draw
+    depth = draw(integers(1, max_depth))
+    match draw(weighted({"int": 60, "condition": 14, "float": 8, "branch": 10, "check": 8})):
         case "int":
             builder.add_step(expression(builder, INT_FORMS, depth))
         case "float":

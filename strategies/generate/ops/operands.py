@@ -8,15 +8,13 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
-from shapefuzz.strategies.draw import chance, weighted
+from shapefuzz.strategies.draw import chance, integers, pick, pick_distinct, weighted
 from shapefuzz.strategies.generate.builder import (
     DTYPE_WEIGHTS,
     FLOAT_WEIGHTS,
     CaseBuilder,
     Rejected,
     Value,
-    draw_size,
-    draw_sizes,
     dtype_name,
 )
 from shapefuzz.strategies.generate.ops import arithmetic
@@ -25,6 +23,7 @@ from shapefuzz.strategies.model import RAMP
 
 PLACEHOLDER = re.compile(r"\{(\w+)(?::([^{}]*))?\}")
 MAX_INPUTS = 6
+_SUBJECTS = {"latest": 9, "any": 7, "new": 1}
 
 
 class Size(NamedTuple):
@@ -44,7 +43,7 @@ class Operands:
     """The draws for one step. `x` is the tensor that the op is about; the rest are made to suit it."""
 
     def __init__(self, builder: CaseBuilder, template: str, invalid: bool = False) -> None:
-        self.builder, self.rng, self.template, self.invalid = builder, builder.rng, template, invalid
+        self.builder, self.draw, self.template, self.invalid = builder, builder.draw, template, invalid
         self.letters: dict[str, Size] = {}
         self.batch: list[Size] = []
         subjects = [found for found in PLACEHOLDER.findall(template) if found[0] in ("x", "float")]
@@ -71,18 +70,19 @@ class Operands:
             return sized and (not floats or value.real.is_floating_point())
 
         fitting = [value for value in self.builder.tensors if fits(value)]
-        if fitting and (len(self.builder.inputs) >= MAX_INPUTS or not chance(self.rng, 6)):
-            return self.rng.choice(fitting) if chance(self.rng, 45) else fitting[-1]
-        if len(self.builder.inputs) >= MAX_INPUTS:
+        source, full = self.draw(weighted(_SUBJECTS)), len(self.builder.inputs) >= MAX_INPUTS
+        if fitting and (full or source != "new"):
+            return pick(self.draw, fitting[::-1]) if source == "any" else fitting[-1]
+        if full:
             raise Rejected
         if tokens == ["..."]:
-            sizes = draw_sizes(self.rng, self.builder.style)
+            sizes = self.draw(self.builder.style.shapes())
         else:
-            rank = len(tokens) - (self.rng.randint(0, 1) if "..." in tokens else 0)
-            drawn = zip(_spread(tokens, rank) or [], draw_sizes(self.rng, self.builder.style, rank), strict=True)
+            rank = len(tokens) - (self.draw(integers(0, 1)) if "..." in tokens else 0)
+            drawn = zip(_spread(tokens, rank) or [], self.draw(self.builder.style.shapes(rank)), strict=True)
             letters: dict[str, int] = {}
             sizes = [int(t) if t.isdigit() else n if t == "..." else letters.setdefault(t, n) for t, n in drawn]
-        return self.builder.add_input(sizes, weighted(self.rng, FLOAT_WEIGHTS if floats else DTYPE_WEIGHTS))
+        return self.builder.add_input(sizes, self.draw(weighted(FLOAT_WEIGHTS if floats else DTYPE_WEIGHTS)))
 
     def _bind(self, tokens: list[str]) -> None:
         for token, size in zip(_spread(tokens, self.rank) or [], self.sizes, strict=False):
@@ -92,11 +92,11 @@ class Operands:
                 self.letters[token] = size
 
     def signed(self, dim: int, rank: int) -> int:
-        return dim - rank if chance(self.rng, 30) else dim
+        return dim - rank if self.draw(chance(30)) else dim
 
     @cached_property
     def dim(self) -> int:
-        return self.rng.randrange(max(self.rank, 1))
+        return pick(self.draw, range(max(self.rank, 1)))
 
     @property
     def along(self) -> Size:
@@ -104,17 +104,17 @@ class Operands:
 
     def other_dim(self) -> int:
         others = [dim for dim in range(self.rank) if dim != self.dim] or [0]
-        return self.signed(self.rng.choice(others), max(self.rank, 1))
+        return self.signed(pick(self.draw, others), max(self.rank, 1))
 
     def some_dims(self, count: int) -> str:
-        return listed([self.signed(dim, self.rank) for dim in self.rng.sample(range(self.rank), count)])
+        return listed([self.signed(dim, self.rank) for dim in pick_distinct(self.draw, range(self.rank), count)])
 
     def letter(self, token: str) -> Size:
         """A capital stands for a small size, such as a kernel's."""
         if token.isdigit():
             return literal(int(token))
         if token not in self.letters:
-            size = self.rng.randint(1, 3) if token.isupper() else min(draw_size(self.rng, self.builder.style), 6)
+            size = self.draw(integers(1, 3)) if token.isupper() else min(self.draw(self.builder.style.sizes()), 6)
             self.letters[token] = literal(size)
         return self.letters[token]
 
@@ -127,17 +127,17 @@ class Operands:
             elif token == "*":
                 shape += self.sizes
             elif token == "~":
-                kept = self.sizes[self.rng.randint(0, self.rank) if chance(self.rng, 30) else 0 :]
-                shape += [literal(1) if chance(self.rng, 15) else size for size in kept]
+                kept = self.sizes[self.draw(integers(0, self.rank)) if self.draw(chance(30)) else 0 :]
+                shape += [literal(1) if self.draw(chance(15)) else size for size in kept]
             elif token == "-":
                 shape += before + after
             elif token in ("@", "^"):
-                free = literal(draw_size(self.rng, self.builder.style)) if token == "@" else self.letter("i")
+                free = literal(self.draw(self.builder.style.sizes())) if token == "@" else self.letter("i")
                 shape += [*before, free, *after] if self.rank else []
             else:
                 shape.append(self.letter(token))
-        if self.invalid and shape and chance(self.rng, 40):
-            dim = self.rng.randrange(len(shape))
+        if self.invalid and shape and self.draw(chance(40)):
+            dim = pick(self.draw, range(len(shape)))
             shape[dim] = literal(shape[dim].value + 1)
         return shape
 
@@ -145,13 +145,13 @@ class Operands:
         shape = self.shape_for(pattern)
         sizes = [size.value for size in shape]
         if dtype is None:
-            mixed = chance(self.rng, 40 if self.invalid else 10)
-            dtype = weighted(self.rng, DTYPE_WEIGHTS) if mixed else dtype_name(self.x.real)
+            mixed = self.draw(chance(40 if self.invalid else 10))
+            dtype = self.draw(weighted(DTYPE_WEIGHTS)) if mixed else dtype_name(self.x.real)
         if values == RAMP:
             alike = [v for v in self.builder.tensors if list(v.real.shape) == sizes and dtype_name(v.real) == dtype]
-            if alike and chance(self.rng, 35):
-                return self.rng.choice(alike).code
-        if len(self.builder.inputs) < MAX_INPUTS and not chance(self.rng, 20):
+            if self.draw(chance(35)) and alike:
+                return pick(self.draw, alike).code
+        if len(self.builder.inputs) < MAX_INPUTS and not self.draw(chance(20)):
             return self.builder.add_input(sizes, dtype, values).code
         maker = "new_ones" if values == RAMP else "new_zeros"
         option = "" if dtype == dtype_name(self.x.real) else f", dtype=torch.{dtype}"
@@ -164,51 +164,51 @@ class Operands:
 
     def int_between(self, low: int, high: int) -> str:
         """A size expression whose value is in the range, or else a literal."""
-        for _ in range(0 if chance(self.rng, 25) else 4):
-            form = self.rng.choice(("{}", "{}", "{}", "{} - 1", "{} + 1", "{} // 2", "2 * {}", "-{}", "1 - {}"))
-            code = form.format(self.along.code if chance(self.rng, 35) else arithmetic.size_atom(self.builder))
+        for _ in range(4 if self.draw(chance(75)) else 0):
+            form = pick(self.draw, ("{}", "{}", "{}", "{} - 1", "{} + 1", "{} // 2", "2 * {}", "-{}", "1 - {}"))
+            code = form.format(self.along.code if self.draw(chance(35)) else arithmetic.size_atom(self.builder))
             if low <= self.builder.evaluate(code) <= high:
                 return code
-        return str(self.rng.randint(low, max(low, high)))
+        return str(self.draw(integers(low, max(low, high))))
 
     def count(self) -> str:
         return self.int_between(0 if self.builder.style.empty else 1, 12)
 
     def reshape(self) -> str:
         codes = [size.code for size in self.sizes]
-        match weighted(self.rng, {"merge": 5, "split": 4, "unit": 2, "shuffle": 2, "flat": 1}):
+        match self.draw(weighted({"merge": 5, "split": 4, "unit": 2, "shuffle": 2, "flat": 1})):
             case "merge" if self.rank >= 2:
-                dim = self.rng.randrange(self.rank - 1)
+                dim = pick(self.draw, range(self.rank - 1))
                 codes[dim : dim + 2] = [f"{codes[dim]} * {codes[dim + 1]}"]
             case "split" if self.rank:
                 codes[self.dim : self.dim + 1] = self.factors()
             case "unit":
-                codes.insert(self.rng.randint(0, self.rank), "1")
+                codes.insert(self.draw(integers(0, self.rank)), "1")
             case "shuffle":
-                codes = self.rng.sample(codes, self.rank)
+                codes = pick_distinct(self.draw, codes)
             case _:
                 codes = [f"{self.x.code}.numel()"]
-        if codes and chance(self.rng, 35):
-            codes[self.rng.randrange(len(codes))] = "-1"
+        if self.draw(chance(35)) and codes:
+            codes[pick(self.draw, range(len(codes)))] = "-1"
         return listed(codes)
 
     def factors(self) -> list[str]:
-        factor = self.rng.choice([n for n in (2, 3, 4) if self.along.value % n == 0] or [1])
-        return self.rng.sample([str(factor), f"{self.along.code} // {factor}"], 2)
+        factor = pick(self.draw, [n for n in (2, 3, 4) if self.along.value % n == 0] or [1])
+        return pick_distinct(self.draw, [str(factor), f"{self.along.code} // {factor}"], 2)
 
     def expansion(self) -> str:
-        kept = [self.count() if size.value == 1 else self.rng.choice((size.code, "-1")) for size in self.sizes]
-        return listed([self.count() for _ in range(self.rng.randint(0, 1))] + kept)
+        kept = [self.count() if size.value == 1 else pick(self.draw, (size.code, "-1")) for size in self.sizes]
+        return listed([self.count() for _ in range(self.draw(integers(0, 1)))] + kept)
 
     def subscript(self) -> str:
         def bound(size: int) -> str:
-            return self.int_between(-size - 2, size + 2) if chance(self.rng, 55) else ""
+            return self.int_between(-size - 2, size + 2) if self.draw(chance(55)) else ""
 
         parts = []
-        for size in self.sizes[: self.rng.randint(1, 3)]:
-            kind = weighted(self.rng, {"slice": 6, "all": 2, "int": 2, "new": 1})
+        for size in self.sizes[: self.draw(integers(1, 3))]:
+            kind = self.draw(weighted({"slice": 6, "all": 2, "int": 2, "new": 1}))
             if kind == "slice":
-                parts.append(f"{bound(size.value)}:{bound(size.value)}:{self.rng.choice(('', '', '2', '3'))}")
+                parts.append(f"{bound(size.value)}:{bound(size.value)}:{pick(self.draw, ('', '', '2', '3'))}")
             elif kind == "int":
                 parts.append(self.int_between(-size.value, size.value - 1))
             else:
@@ -220,27 +220,29 @@ class Operands:
         return f"[{first}, {self.along.code} - ({first})]"
 
     def number(self) -> str:
-        return self.count() if chance(self.rng, 40) else self.rng.choice(("2", "1.5", "-1", "True", "0"))
+        return self.count() if self.draw(chance(40)) else pick(self.draw, ("2", "1.5", "-1", "True", "0"))
 
     def item(self) -> str:
         ints = {value.code for value in self.builder.ints}
         items = [step.name for step in self.builder.steps if step.code.endswith(".item()") and step.name in ints]
-        if items and chance(self.rng, 60):
-            return self.rng.choice(items)
-        name = self.new_item("int64", self.rng.randint(1, 6))
-        for check in self.rng.sample([f"{name} >= 0", f"{name} <= {self.along.code}"], self.rng.randint(0, 2)):
+        if self.draw(chance(60)) and items:
+            return pick(self.draw, items)
+        name = self.new_item("int64", self.draw(integers(1, 6)))
+        for check in pick_distinct(
+            self.draw, [f"{name} >= 0", f"{name} <= {self.along.code}"], self.draw(integers(0, 2))
+        ):
             self.builder.add_step(f"torch._check({check})")
         return name
 
     def new_item(self, dtype: str, value: float) -> str:
         # Dynamo guards on the value of a 0-d input, so only that of a 1-d one is unbacked there.
-        holder = self.builder.add_input([] if chance(self.rng, 25) else [1], dtype, (value,))
+        holder = self.builder.add_input([] if self.draw(chance(25)) else [1], dtype, (value,))
         return self.builder.add_step(f"{holder.code}.item()").code
 
     def item_and_equality(self) -> tuple[str, str]:
         size = self.count()
         name = self.new_item("int64", self.builder.evaluate(size))
-        return name, " == ".join(self.rng.sample([name, size], 2))
+        return name, " == ".join(pick_distinct(self.draw, [name, size], 2))
 
     def checked_item(self) -> str:
         name, equality = self.item_and_equality()
@@ -250,7 +252,7 @@ class Operands:
     def placements(self) -> str:
         if not hasattr(self.x.real, "device_mesh"):
             raise Rejected
-        return listed([self.rng.choice(PLACEMENTS[:3]) for _ in range(self.x.real.device_mesh.ndim)])
+        return listed([pick(self.draw, PLACEMENTS[:3]) for _ in range(self.x.real.device_mesh.ndim)])
 
     def step(self, call: str) -> str:
         return self.builder.add_step(self.x.code + call).code
@@ -266,7 +268,7 @@ def _spread(tokens: list[str], rank: int) -> list[str] | None:
 
 def _memory_format(o: Operands) -> str:
     last = {4: ["channels_last"] * 2, 5: ["channels_last_3d"] * 2}.get(o.rank, [])
-    return "torch." + o.rng.choice(["contiguous_format", "preserve_format", *last])
+    return "torch." + pick(o.draw, ["contiguous_format", "preserve_format", *last])
 
 
 def _offsets(o: Operands, letter: str) -> str:
@@ -281,16 +283,16 @@ FILLERS: dict[str, Callable[[Operands, str], object]] = {
     "out": lambda o, _: o.step(".new_zeros([0])"),
     "local": lambda o, _: o.step(".to_local()"),
     "tensor": lambda o, shape: o.tensor(shape),
-    "optional": lambda o, shape: o.tensor(shape) if chance(o.rng, 50) else None,
+    "optional": lambda o, shape: o.tensor(shape) if o.draw(chance(50)) else None,
     "mask": lambda o, shape: o.tensor(shape, "bool", (1, 0, 1, 1, 0)),
     "index": lambda o, shape: o.index(shape),
-    "counts": lambda o, shape: o.tensor(shape, "int64", tuple(o.rng.sample((2, 0, 3, 1, 5), 3))),
+    "counts": lambda o, shape: o.tensor(shape, "int64", tuple(pick_distinct(o.draw, (2, 0, 3, 1, 5), 3))),
     "offsets": _offsets,
     "dim": lambda o, _: o.signed(o.dim, max(o.rank, 1)),
-    "optional_dim": lambda o, _: o.signed(o.dim, max(o.rank, 1)) if chance(o.rng, 75) else None,
+    "optional_dim": lambda o, _: o.signed(o.dim, max(o.rank, 1)) if o.draw(chance(75)) else None,
     "other_dim": lambda o, _: o.other_dim(),
-    "new_dim": lambda o, _: o.rng.randint(-o.rank - 1, o.rank),
-    "dims": lambda o, _: o.some_dims(0 if chance(o.rng, 12) else o.rng.randint(min(1, o.rank), o.rank)),
+    "new_dim": lambda o, _: o.draw(integers(-o.rank - 1, o.rank)),
+    "dims": lambda o, _: o.some_dims(0 if o.draw(chance(12)) else o.draw(integers(min(1, o.rank), o.rank))),
     "permutation": lambda o, _: o.some_dims(o.rank),
     "size": lambda o, letter: o.letter(letter).code,
     "count": lambda o, _: o.count(),
@@ -301,20 +303,20 @@ FILLERS: dict[str, Callable[[Operands, str], object]] = {
     "bool_item": lambda o, _: o.new_item("bool", 1),
     "equality": lambda o, _: o.item_and_equality()[1],
     "checked_item": lambda o, _: o.checked_item(),
-    "shape": lambda o, _: listed([o.count() for _ in range(o.rng.randint(1, 3))]),
+    "shape": lambda o, _: listed([o.count() for _ in range(o.draw(integers(1, 3)))]),
     "reshape": lambda o, _: o.reshape(),
     "factors": lambda o, _: listed(o.factors()),
     "expansion": lambda o, _: o.expansion(),
-    "repeats": lambda o, _: listed([o.int_between(1, 3) for _ in range(o.rank + o.rng.randint(0, 1))]),
+    "repeats": lambda o, _: listed([o.int_between(1, 3) for _ in range(o.rank + o.draw(integers(0, 1)))]),
     "parts": lambda o, _: o.parts(),
-    "padding": lambda o, _: listed([o.int_between(-1, 3) for _ in range(2 * o.rng.randint(1, 2))]),
+    "padding": lambda o, _: listed([o.int_between(-1, 3) for _ in range(2 * o.draw(integers(1, 2)))]),
     "subscript": lambda o, _: o.subscript(),
     "number": lambda o, _: o.number(),
     "condition": lambda o, _: arithmetic.expression(o.builder, arithmetic.CONDITION_FORMS, 1),
     "placements": lambda o, _: o.placements(),
-    "dtype": lambda o, _: "torch." + o.rng.choice(list(DTYPE_WEIGHTS)),
+    "dtype": lambda o, _: "torch." + pick(o.draw, list(DTYPE_WEIGHTS)),
     "format": lambda o, _: _memory_format(o),
-    "bool": lambda o, _: chance(o.rng, 50),
-    "int": lambda o, bounds: o.rng.randint(*map(int, bounds.split(","))),
-    "one": lambda o, choices: o.rng.choice(choices.split("|")),
+    "bool": lambda o, _: o.draw(chance(50)),
+    "int": lambda o, bounds: o.draw(integers(*map(int, bounds.split(",")))),
+    "one": lambda o, choices: pick(o.draw, choices.split("|")),
 }

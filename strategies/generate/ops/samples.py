@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from shapefuzz.strategies.case.syntax import parse, rewrite
-from shapefuzz.strategies.draw import chance, weighted
-from shapefuzz.strategies.generate.builder import DTYPE_WEIGHTS, CaseBuilder, Value, draw_size, dtype_name
+from shapefuzz.strategies.draw import chance, pick, weighted
+from shapefuzz.strategies.generate.builder import DTYPE_WEIGHTS, CaseBuilder, Value, dtype_name
 from shapefuzz.strategies.model import RAMP
 
 # Flipping these would make an op write to an input.
@@ -36,7 +36,7 @@ class _Variation:
     """With `level` at 0 it keeps the sample's sizes and values, at 1 its ranks and arguments, and at 2 less."""
 
     def __init__(self, builder: CaseBuilder, sample: Sample, level: int) -> None:
-        self.builder, self.rng, self.sample, self.level = builder, builder.rng, sample, level
+        self.builder, self.draw, self.sample, self.level = builder, builder.draw, sample, level
         self.sizes: dict[int, int] = {}
         self.size_codes: dict[int, str] = {}
         self.dtypes: dict[str, str] = {}
@@ -60,20 +60,20 @@ class _Variation:
         if not self.level or old < 2:
             return old
         # Samples use one size for many dims, of which only some have to agree.
-        if self.level == 2 and chance(self.rng, 20):
-            return draw_size(self.rng, self.builder.style)
-        return self.sizes.setdefault(old, draw_size(self.rng, self.builder.style))
+        if self.level == 2 and self.draw(chance(20)):
+            return self.draw(self.builder.style.sizes())
+        return self.sizes.setdefault(old, self.draw(self.builder.style.sizes()))
 
     def _new(self, operand: Operand, position: int) -> Value:
         sizes = [self._size(size) for size in operand.sizes]
         dtype = self.dtypes.get(operand.dtype, operand.dtype)
-        if self.level == 2 and chance(self.rng, 8 if position else 35):
-            dtype = weighted(self.rng, DTYPE_WEIGHTS)
+        if self.level == 2 and self.draw(chance(8 if position else 35)):
+            dtype = self.draw(weighted(DTYPE_WEIGHTS))
         values = tuple(operand.values)
         if self.level and operand.dtype == "int64" and position:
             values = tuple(int(value) % 2 for value in values[:5])
         elif self.level:
-            values = values[:7] if operand.dtype == "bool" or chance(self.rng, 20) else RAMP
+            values = values[:7] if operand.dtype == "bool" or self.draw(chance(20)) else RAMP
         if len(self.builder.inputs) >= _MOST_INPUTS:
             return self.builder.add_step(f"torch.ones({sizes}, dtype=torch.{dtype})")
         return self.builder.add_input(sizes, dtype, values)
@@ -89,14 +89,14 @@ class _Variation:
             case ast.Name(id=name) if name in self.names:
                 return parse(self.names[name])
             case ast.Constant(value=bool(flag)) if keyword and keyword not in _FIXED_KEYWORDS:
-                return ast.Constant(not flag) if self.level == 2 and chance(self.rng, 25) else None
+                return ast.Constant(not flag) if self.level == 2 and self.draw(chance(25)) else None
             case ast.Constant(value=int(number)) if not isinstance(number, bool):
                 is_size = 1 < number < 200 and keyword not in _DIM_KEYWORDS
                 wanted = self.level or not self.sample.tensors
-                if is_size and wanted and (number > 3 or chance(self.rng, 50)) and (code := self._size_code(number)):
+                if is_size and wanted and (number > 3 or self.draw(chance(50))) and (code := self._size_code(number)):
                     return parse(code)
-                if self.level == 2 and chance(self.rng, 12):
-                    return ast.Constant(max(0, number + self.rng.choice((-1, 1))))
+                if self.level == 2 and self.draw(chance(12)):
+                    return ast.Constant(max(0, number + pick(self.draw, (-1, 1))))
         return None
 
     def code(self) -> str:
@@ -113,6 +113,6 @@ def add_sample(builder: CaseBuilder, samples: Sequence[Sample]) -> bool:
     """Add the op, coming closer to its samples each time that eager refuses. Returns whether it did."""
 
     def add(level: int) -> None:
-        builder.add_step(_Variation(builder, builder.rng.choice(samples), level).code())
+        builder.add_step(_Variation(builder, pick(builder.draw, samples), level).code())
 
     return any(builder.attempt(partial(add, level)) for level in (2, 2, 1, 1, 0, 0))
