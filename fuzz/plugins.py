@@ -1,6 +1,7 @@
 """Loading `--plugin` modules, and the functions with which they register subclasses and oracles."""
 
 import importlib
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -21,6 +22,7 @@ from shapefuzz.strategies.input_kinds.subclass import FAMILIES, Family
 
 def located(plugin: str) -> str:
     """The plugin as other processes can find it: an absolute path for a file, else the module's name."""
+    plugin = os.path.expanduser(plugin)
     if plugin.endswith(".py") or "/" in plugin:
         if not plugin.endswith(".py") or not Path(plugin).is_file():
             raise UsageError(f"plugin {plugin}: no such Python file")
@@ -39,7 +41,7 @@ def load_plugin(plugin: str) -> ModuleType:
     try:
         importlib.invalidate_caches()
         module = importlib.import_module(name)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise UsageError(f"plugin {plugin}: {type(error).__name__}: {str(error).partition(chr(10))[0]}") from error
     if plugin.endswith(".py") and Path(getattr(module, "__file__", None) or "").resolve() != path.resolve():
         raise UsageError(f"plugin {plugin}: another module is called {name!r}; rename the file")

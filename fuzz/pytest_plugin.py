@@ -1,6 +1,7 @@
 """Collects case files as tests. It imports nothing heavy, and cases run in a process of their own."""
 
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,22 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("shapefuzz_plugins", "Plugin files or modules that the cases need", type="args")
 
 
+def _matches(path: tuple[str, ...], glob: tuple[str, ...]) -> bool:
+    """From the right, as `Path.match` does, but `**` stands for any number of folders."""
+    if not glob:
+        return True
+    if glob[-1] == "**":
+        return any(_matches(path[:length], glob[:-1]) for length in range(len(path) + 1))
+    return bool(path) and fnmatchcase(path[-1], glob[-1]) and _matches(path[:-1], glob[:-1])
+
+
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if file_path.suffix != ".json":
         return None
     named = parent.session.isinitpath(file_path)
-    if not (named or any(file_path.match(glob) for glob in parent.config.getini("shapefuzz_cases"))):
+    if not (
+        named or any(_matches(file_path.parts, Path(glob).parts) for glob in parent.config.getini("shapefuzz_cases"))
+    ):
         return None
     # `case.json` is a common name, so a file has to look like ours as well.
     return CaseFile.from_parent(parent, path=file_path) if b'"inputs"' in file_path.read_bytes() else None

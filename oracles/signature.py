@@ -179,10 +179,7 @@ class Signature:
             return alike and needs - {"gradient"} == has - {"gradient"}
         return alike and (not self.op or reduced.op in (self.op, *PLAINEST_OPS)) and needs <= has
 
-    def is_as_stated(self, stated: Mapping[str, str] | None) -> bool:
-        """Whether this is the `finding` of a case file. Where the file has none, anything above cosmetic is."""
-        if not stated:
-            return self.severity != Severity.COSMETIC
-        # One bug can be silent on one release and raise on another.
-        serious = {Severity.CRASH if self.raise_site else self.severity, stated.get("severity")} <= {"wrong", "crash"}
-        return serious or (self.oracle, self.severity) == (stated.get("oracle"), stated.get("severity"))
+    def is_as_stated(self, stated: Mapping[str, str]) -> bool:
+        """Whether this is the `finding` of a case file. Where that has no severity, any above cosmetic will do."""
+        severe_enough = self.severity == stated["severity"] if "severity" in stated else self.severity != "cosmetic"
+        return severe_enough and self.oracle == stated.get("oracle", self.oracle)

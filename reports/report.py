@@ -50,6 +50,7 @@ class Report:
     script: str = ""
     state: str = "flaky"
     known: str | None = None
+    plugins: tuple[str, ...] = ()
 
     @property
     def signature(self) -> Signature:
@@ -60,9 +61,8 @@ class Report:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Report":
-        values: dict[str, Any] = {
-            f.name: tuple(data[f.name]) if isinstance(data[f.name], list) else data[f.name] for f in fields(cls)
-        }
+        stored = {f.name: data[f.name] for f in fields(cls) if f.name in data}  # Older stores lack the newer fields.
+        values: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in stored.items()}
         values |= {"severity": Severity(data["severity"]), "paths": tuple(map(tuple, data["paths"]))}
         return cls(**values)
 

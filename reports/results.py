@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.reports.report import Report
@@ -42,7 +43,10 @@ class TimelinePoint:
 
 @dataclass
 class Results:
-    """`counts` is keyed by tuples such as `("path", "fake", "ran")`; `under` and `table` read it."""
+    """`counts` is keyed by tuples such as `("path", "fake", "ran")`; `under` and `table` read it.
+
+    `unproved` says what the run should have done and did not. `signal` is the one that cut it short, or 0.
+    """
 
     folder: Path
     torch: str
@@ -56,6 +60,8 @@ class Results:
     waiting: int = 0
     stale_baseline: list[str] = field(default_factory=list)
     coverage_by_file: dict[str, tuple[int, int]] = field(default_factory=dict)
+    unproved: list[str] = field(default_factory=list)
+    signal: int = 0
 
     @property
     def coverage(self) -> dict[str, int]:
@@ -85,10 +91,37 @@ class Results:
 
     @property
     def exit_status(self) -> int:
-        return 2 if self.harness_errors else 1 if self.failing else 0
+        if self.harness_errors or self.failing:
+            return 2 if self.harness_errors else 1
+        return 128 + self.signal if self.signal else 2 if self.unproved else 0
+
+    @property
+    def verdict(self) -> str:
+        """The exit status in words."""
+        if self.harness_errors or self.failing:
+            return "harness errors" if self.harness_errors else f"{len(self.failing)} new"
+        return "cut short" if self.signal else "incomplete" if self.unproved else "nothing new"
+
+    def without_verdict(self) -> dict[str, dict[str, Any]]:
+        """For runs and for outputs: how many there were, and the share that got no verdict, in all and by reason."""
+        reasons: Counter[str] = Counter()
+        for row in self.table("reason").values():
+            reasons.update(row)
+        runs = sum(row.get("ran", 0) for path, row in self.table("path").items() if path != "real")
+        exempt = self.under("exempt output")
+        outputs = self.total("outputs", "compared") + sum(exempt.values())
+        return {
+            what: {
+                "total": total,
+                "share": round(sum(counts.values()) / total, 4),
+                "reasons": {reason: round(count / total, 4) for reason, count in counts.items()},
+            }
+            for what, total, counts in (("runs", runs, dict(reasons.most_common())), ("outputs", outputs, exempt))
+            if total
+        }
 
     def replay_command(self, report: Report) -> str:
-        plugins = [word for plugin in self.plugins for word in ("--plugin", plugin)]
+        plugins = [word for plugin in report.plugins or self.plugins for word in ("--plugin", plugin)]
         return shlex.join(["shapefuzz", "replay", str(self.folder / "findings" / report.id / "case.json"), *plugins])
 
     def headline(self) -> str:

@@ -22,3 +22,12 @@ def test_case_files_are_tests_also_under_xdist(pytester):
     result = pytester.runpytest_subprocess("-n", "2", "-o", f"shapefuzz_plugins={CATALOGUED_FAULT}")
     result.assert_outcomes(passed=1, xfailed=2, failed=3, skipped=1)
     result.stdout.fnmatch_lines_random(["*XPASS(strict)*", "*format 2 is newer*", "*storage_offset: expected 0*"])
+
+
+def test_two_stars_stand_for_any_number_of_folders(pytester):
+    names = ["cases/a.json", "cases/x/a.json", "cases/x/y/a.json", "other/a.json"]
+    for name in names:
+        (pytester.path / name).parent.mkdir(exist_ok=True)
+        (pytester.path / name).write_text(json.dumps(FINE))
+    result = pytester.runpytest_subprocess("--collect-only", "-q", "-o", "shapefuzz_cases=cases/**/*.json")
+    assert sorted(line.removesuffix("::replay") for line in result.outlines if "::" in line) == names[:3]

@@ -25,6 +25,8 @@ jobs:
           path: shapefuzz-out
           key: campaign-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: campaign-
+      - name: Drop the reports of the last run
+        run: rm -f shapefuzz-out/{summary.md,summary.json,junit.xml,report.html}
       - name: Fuzz
         run: |
           baseline=()
@@ -38,7 +40,8 @@ jobs:
           key: campaign-${{ github.run_id }}-${{ github.run_attempt }}
       - name: Publish the summary
         if: always()
-        run: cat shapefuzz-out/summary.md >> "$GITHUB_STEP_SUMMARY"
+        run: |
+          { cat shapefuzz-out/summary.md || echo "## shapefuzz: the run wrote no report"; } >> "$GITHUB_STEP_SUMMARY"
       - name: Publish the report
         if: always()
         uses: actions/upload-artifact@v4

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import filterfalse
 from typing import Any
 
 import torch
@@ -20,6 +21,7 @@ from shapefuzz.campaign.scheduler import Scheduler, activity
 from shapefuzz.campaign.settings import Settings
 from shapefuzz.campaign.triage_queue import TriageQueue
 from shapefuzz.process.isolation import HarnessError, Spent
+from shapefuzz.process.scripts import require_disk_space
 from shapefuzz.reports.report import Report
 from shapefuzz.reports.results import Counts, Event, Finished, Found, Listener, Progress, Results, TimelinePoint
 from shapefuzz.store.baseline import Accepted, read_baseline
@@ -49,19 +51,23 @@ class Campaign:
         self.scheduler = Scheduler(settings, self.queue, self.corpus, self._confirmed)
         notes = store.notes()
         self.coverage = notes.get("coverage", {}) if notes.get("torch") == self.torch else {}
+        for stored in list(self.findings.values()):
+            if "plugins" in notes and not stored.report.plugins:  # The first release kept them with the run.
+                self._put(replace(stored, report=replace(stored.report, plugins=tuple(notes["plugins"]))))
+        self.this_run = Counts()
         self.totals, self.unsaved = store.counts(), Counts()
         self.harness_errors: list[str] = []
         self.stale: list[str] = []
         self.cases = 0
         self.worth_triage: Callable[[UnreducedFinding], bool] = lambda unreduced: True
-        self.stopped = False
+        self.stopped, self.signal = False, 0
         self.own_cpu = 0.0
         for identifier in self._confirmed():
             self.queue.note_found(self.findings[identifier].report)
         self._queue_rechecks()
 
-    def stop(self, *_: object) -> None:
-        self.stopped = True
+    def stop(self, signal_number: int = 0, *_: object) -> None:
+        self.stopped, self.signal = True, signal_number
 
     def _emit(self, event: Event) -> None:
         for listener in self.listeners:
@@ -89,7 +95,8 @@ class Campaign:
         deadline -= _SECONDS_TO_COUNT_BRANCHES * settings.coverage
         saved = shown = 0.0
         try:
-            while not self.stopped and (left := deadline - time.monotonic()) > 0:
+            while not self.stopped:
+                left = deadline - time.monotonic()
                 self._take_in(dump)
                 if dump.process and settings.cases is not None:
                     time.sleep(0.1)
@@ -98,7 +105,10 @@ class Campaign:
                     pool.submit(job)
                 if pool.idle and not pool.jobs:
                     break
-                for job, message in pool.poll(min(0.2, left)):
+                if left <= 0:
+                    for job in filterfalse(self.scheduler.must_finish, pool.jobs):
+                        pool.wind_up(job)
+                for job, message in pool.poll(0.2):
                     self._receive(job, message)
                 elapsed = time.monotonic() - started
                 if elapsed - saved >= _SECONDS_BETWEEN_SAVES:
@@ -108,6 +118,8 @@ class Campaign:
                     shown = elapsed
                     fraction = elapsed / settings.seconds if settings.seconds else self.cases / (settings.cases or 1)
                     self._emit(Progress(elapsed, fraction, self.cases, len(self.findings)))
+        except UsageError as error:  # The cluster is gone. What has come back is still saved and reported.
+            self.harness_errors.append(str(error))
         finally:
             dump.close()
             ended = list(pool.close())
@@ -116,10 +128,16 @@ class Campaign:
         self.corpus.settle()
         if settings.coverage:
             self.coverage = branch_table(self.corpus.features)
-        self._save()
+        self._save(ended=True)
         results = results_of(self.store)
         self._emit(Finished(results))
         return results
+
+    def _unproved(self) -> list[str]:
+        reasons = [f"the run was cut short by {signal.Signals(self.signal).name}"] if self.signal else []
+        if severe := self.queue.severe():
+            reasons.append(f"{len(severe)} findings at or above '{self.settings.fail_on}' await triage")
+        return reasons + self.settings.never_compared(self.this_run)
 
     def _take_in(self, dump: OpInfoDump) -> None:
         try:
@@ -132,6 +150,7 @@ class Campaign:
         match message:
             case Ran(digest, counts, unreduced_findings):
                 self.cases += 1
+                self.this_run.update(counts)
                 self.corpus.offer(message)
                 if self.store.add_case(digest):
                     self.unsaved.update({**counts, ("cases",): 1})
@@ -140,7 +159,9 @@ class Campaign:
             case Triaged(report):
                 assert isinstance(job, TriageJob)
                 self._record(job, report)
-            case Rechecked(identifier, still_fails):
+            case Rechecked(identifier, still_fails, instead):
+                if instead:
+                    self.queue.add(instead)
                 if stored := self.findings.get(identifier):
                     seen = now() if still_fails else stored.last_seen
                     self._put(replace(stored, torch=self.torch, fixed=not still_fails, last_seen=seen))
@@ -183,7 +204,7 @@ class Campaign:
         if novel and (not before or report.state == "confirmed"):
             self._emit(Found(entry_of(stored, self.settings.use_catalogue, self.baseline)))
 
-    def _save(self) -> None:
+    def _save(self, ended: bool = False) -> None:
         cpu = time.process_time()
         self.unsaved["cpu ms",] += round(1000 * (cpu - self.own_cpu))
         self.own_cpu = cpu
@@ -197,7 +218,8 @@ class Campaign:
             "torch": self.torch, "seed": settings.seed, "plugins": settings.plugins, "fail_on": settings.fail_on,
             "use_catalogue": settings.use_catalogue, "accepted": sorted(self.baseline),
             "harness_errors": self.harness_errors[:1000], "stale_baseline": sorted(self.stale),
-            "coverage": self.coverage,
+            "coverage": self.coverage, "signal": self.signal,
+            "unproved": self._unproved() if ended else ["the run has not come to its end"],
         }  # fmt: skip
         for key, value in notes.items():
             self.store.put_note(key, value)
@@ -216,6 +238,7 @@ def _on_interrupt(handler: Callable[..., None]) -> Iterator[None]:
 
 def run_campaign(settings: Settings, listeners: Sequence[Listener], started: float, arcs: Iterable[str]) -> Results:
     """`started` is the monotonic time from which `--time` counts, and `arcs` are those that ran before."""
+    require_disk_space()
     baseline = read_baseline(settings.baseline) if settings.baseline else {}
     with open_store(settings.out, write=True) as store:
         campaign = Campaign(settings, store, baseline, listeners)

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import time
 import traceback
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -139,12 +140,16 @@ def ran_until_death(died: Died, case: Case, earlier: list[Case]) -> Ran:
 
 @dataclass(frozen=True)
 class TriageJob:
-    """`confirmed` holds the ids that need no second confirmation. `isolated` forks for every try."""
+    """`confirmed` holds the ids that need no second confirmation. `isolated` forks for every try.
+
+    After `seconds` the finding is confirmed as it is, reduced or not.
+    """
 
     settings: Settings
     unreduced: UnreducedFinding
     confirmed: frozenset[str] = frozenset()
     isolated: bool = False
+    seconds: float = math.inf
 
     @property
     def compiles(self) -> bool:
@@ -152,6 +157,7 @@ class TriageJob:
 
     def __call__(self, send: Send) -> None:
         load_plugins(self.settings.plugins)
+        deadline = time.monotonic() + self.seconds
         forking = replace(self.settings.executor, beat=lambda: send("alive"))
         signature, case = self.unreduced.signature, from_json(self.unreduced.case)
         after_others = replace(case, history=tuple(filter(None, map(loadable, self.unreduced.earlier))))
@@ -168,6 +174,7 @@ class TriageJob:
         careful = self.isolated or signature.property_name in DEATHS or bool(candidate.history)
         executor = forking if careful else replace(forking, limits=None)
         reduction = Reduction(candidate, finding, executor)
+        reduction.deadline = deadline
         limits, use_catalogue = self.settings.limits, self.settings.use_catalogue
         # What is confirmed by now depends on timing, which must have no say in a run by counts.
         early = self.settings.cases is None
@@ -206,9 +213,10 @@ class RecheckJob:
         executor = Executor(limits=limits, beat=lambda: send("alive"))
         for identifier, data in self.cases:
             case = loadable(data)
-            status = executor.replay(case, data.get("finding")).status if case else "ERROR"
-            if status != "ERROR":
-                send(Rechecked(identifier, status == "FAILS"))
+            if case and (replayed := executor.replay(case, data.get("finding"))).status != "ERROR":
+                other = replayed.finding if replayed.status == "CHANGED" else None
+                instead = UnreducedFinding.of(case, other, []) if other else None
+                send(Rechecked(identifier, replayed.status == "FAILS", instead))
 
 
 Job = FuzzJob | TriageJob | RecheckJob

@@ -37,7 +37,7 @@ def _absorb(target: Store, source: Store) -> None:
     notes, theirs_notes = target.notes(), source.notes()
     for key, value in theirs_notes.items():
         merged = list(dict.fromkeys([*notes.get(key, []), *value])) if isinstance(value, list) else value
-        merged = merged or notes.get(key, value) if key == "coverage" else merged
+        merged = merged or notes.get(key, value) if key in ("coverage", "signal") else merged
         target.put_note(key, None if key == "seed" and notes.get(key, value) != value else merged)
 
 
@@ -45,8 +45,10 @@ def merge(sources: Sequence[Path], out: Path) -> Results:
     for folder in sources:
         if folder.resolve() == out.resolve():
             raise UsageError(f"{out} is both a source and the target; what the target holds is kept anyway")
-        with open_store(folder):  # A bad source is refused before anything is written.
-            pass
+        # A bad source is refused before anything is written.
+        with open_store(folder) as source:
+            if not source.notes():
+                raise UsageError(f"{folder} holds no run; leave it out")
     with open_store(out, write=True) as target:
         for folder in sources:
             with open_store(folder) as source:

@@ -39,8 +39,11 @@ class Triaged:
 
 @dataclass(frozen=True)
 class Rechecked:
+    """`instead` is how the case fails now, if that is in another way."""
+
     id: str
     still_fails: bool
+    instead: UnreducedFinding | None = None
 
 
 def statistics_of(profile: str, verdict: Verdict) -> Counts:

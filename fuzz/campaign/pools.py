@@ -28,6 +28,9 @@ class Pool(Protocol):
     def jobs(self) -> list[Job]: ...
     def submit(self, job: Job) -> None: ...
     def poll(self, timeout: float) -> Iterator[tuple[Job, Any]]: ...
+    def wind_up(self, job: Job) -> None:
+        """End the job soon. A case that has begun gets its verdict first, since it may be one that hangs."""
+
     def close(self) -> Iterator[tuple[Job, Any]]: ...
 
 
@@ -40,6 +43,7 @@ class Worker:
     running: Case | None = None
     number: int = -1
     done: list[Case] = field(default_factory=list)
+    winding_up: bool = False
 
     @classmethod
     def start(cls, job: Job) -> "Worker":
@@ -98,10 +102,18 @@ class LocalPool:
     def poll(self, timeout: float) -> Iterator[tuple[Job, Any]]:
         wait([worker.child.connection for worker in self.workers], timeout)
         for worker in list(self.workers):
+            before = worker.number
             messages = list(worker.messages())
+            in_same_case = worker.running is not None and worker.number == before
+            if worker.winding_up and not worker.child.ended and not in_same_case:
+                messages.append(worker.child.kill())
             if worker.child.ended:
                 self.workers.remove(worker)
             yield from ((worker.job, message) for message in messages)
+
+    def wind_up(self, job: Job) -> None:
+        for worker in self.workers:
+            worker.winding_up |= worker.job is job
 
     def close(self) -> Iterator[tuple[Job, Any]]:
         ended = [(worker.job, worker.child.kill()) for worker in self.workers if not worker.child.ended]

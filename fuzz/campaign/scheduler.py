@@ -1,5 +1,6 @@
 """Which job comes next. With `--cases` it goes by counts alone; with `--time`, by shares of CPU time."""
 
+import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Set
 from random import Random
@@ -10,6 +11,7 @@ from shapefuzz.campaign.settings import Settings
 from shapefuzz.campaign.triage_queue import TriageQueue
 from shapefuzz.strategies.generate.ops.opinfo import GROUP, is_loaded
 from shapefuzz.strategies.generate.profiles import PROFILES
+from shapefuzz.triage.unreduced import UnreducedFinding
 
 # An op that no path has compared yet gets so many turns before the others get their first.
 _TURNS_OWED = 2
@@ -52,11 +54,18 @@ _UNTIL_EVERY_OP_HAS_RUN = 2
 _SECONDS_TO_FULL_BATCHES = 400
 # Tracing arcs more than doubles a batch's time.
 _ONE_TRACED_IN = 12
+# Reducing may go on for so long after `--time`: an unreduced finding cannot be recognised as a known one.
+_SECONDS_OF_GRACE = 45
+_TYPICAL_TRIAGE_SECONDS = {"triage": 2.0, "compiled triage": 8.0}
+
+
+def _kind_of_triage(unreduced: UnreducedFinding) -> str:
+    return "compiled triage" if unreduced.expensive else "triage"
 
 
 def activity(job: Job) -> str:
     if isinstance(job, TriageJob):
-        return "compiled triage" if job.unreduced.expensive else "triage"
+        return _kind_of_triage(job.unreduced)
     return job.profile if isinstance(job, FuzzJob) else "recheck"
 
 
@@ -71,6 +80,7 @@ class Scheduler:
         self.seconds: dict[str, float] = defaultdict(float)
         self.retries: deque[Job] = deque()
         self.rechecks: deque[RecheckJob] = deque()
+        self.triaged: Counter[str] = Counter()
         self.compiling = False
         self.take_stock()
 
@@ -80,11 +90,19 @@ class Scheduler:
         self.round_robin = RoundRobin(self.settings, self.corpus.compared)
 
     def next(self, running: list[Job], seconds_left: float) -> Job | None:
-        if self.retries:
-            return self.retries.popleft()
+        while self.retries:
+            retry = self.retries.popleft()
+            if seconds_left > 0 or self.must_finish(retry):
+                return retry
+        if seconds_left <= 0:
+            return self._triage(self.queue.take_severe(), seconds_left)
         job = self._by_count(running) if self.settings.cases is not None else self._by_time(running, seconds_left)
         self.compiling |= bool(job and job.compiles)
         return job
+
+    def must_finish(self, job: Job) -> bool:
+        """Whether the exit status depends on the job, so that it runs even when time is up."""
+        return isinstance(job, TriageJob) and self.queue.is_severe(job.unreduced)
 
     def _fuzz(self, profile: str, count: int) -> FuzzJob:
         settings, start = self.settings, self.drawn[profile]
@@ -113,9 +131,20 @@ class Scheduler:
         mean = sum(map(self._rate, self.profiles)) / len(self.profiles)
         return PROFILES[profile].share * (min(2, max(0.5, self._rate(profile) / mean)) if mean else 1)
 
-    def _triage(self, again: bool, expensive: bool = False) -> TriageJob | None:
-        unreduced = self.queue.take(again, expensive)
-        return TriageJob(self.settings, unreduced, self.confirmed()) if unreduced else None
+    def _triage(self, unreduced: UnreducedFinding | None, seconds_left: float = math.inf) -> TriageJob | None:
+        if unreduced is None:
+            return None
+        self.triaged[_kind_of_triage(unreduced)] += 1
+        return TriageJob(self.settings, unreduced, self.confirmed(), seconds=seconds_left + _SECONDS_OF_GRACE)
+
+    def _seconds_for_severe(self, cpu_seconds: float, seconds_left: float) -> float:
+        """How long the severe findings would take to triage, at the pace of the run so far."""
+        each = {
+            kind: (self.seconds[kind] + typical) / (self.triaged[kind] + 1)
+            for kind, typical in _TYPICAL_TRIAGE_SECONDS.items()
+        }
+        cores = (cpu_seconds + 1) / ((self.settings.seconds or 0) - seconds_left + 1)
+        return sum(each[_kind_of_triage(unreduced)] for unreduced in self.queue.severe().values()) / cores
 
     def _by_count(self, running: list[Job]) -> Job | None:
         assert self.settings.cases is not None
@@ -134,7 +163,7 @@ class Scheduler:
             profile = min(self.profiles, key=lambda name: self.drawn[name] / PROFILES[name].batch / self._share(name))
             scale = min(1, self.settings.cases / (3 * sum(PROFILES[name].batch for name in self.profiles)))
             return self._fuzz(profile, min(left, max(1, round(PROFILES[profile].batch * scale))))
-        return self._triage(again=False)
+        return self._triage(self.queue.take(again=False))
 
     def _by_time(self, running: list[Job], seconds_left: float) -> Job | None:
         spent = defaultdict(float, self.seconds)
@@ -145,12 +174,15 @@ class Scheduler:
             return self.rechecks.popleft()
         # Near the end, a new finding could not be triaged any more, and a waiting one can.
         closing = seconds_left < min(20.0, (self.settings.seconds or 0) / 8)
+        behind = closing or self._seconds_for_severe(total, seconds_left) > 0.8 * seconds_left
+        if behind and (triage := self._triage(self.queue.take_severe(), seconds_left)):
+            return triage
         due = closing or spent["triage"] + spent["compiled triage"] < TRIAGE_SHARE * total
         # Cheap unreduced findings keep a third of it, or each compiled one would hold up ten of them.
         expensive = not closing and spent["compiled triage"] < 2 * spent["triage"]
-        if due and (triage := self._triage(again=True, expensive=expensive)):
+        if due and (triage := self._triage(self.queue.take(again=True, expensive=expensive), seconds_left)):
             return triage
-        affordable = self.compiling or seconds_left > _SECONDS_TO_START_COMPILING
+        affordable = not closing and (self.compiling or seconds_left > _SECONDS_TO_START_COMPILING)
         profiles = [
             k for k in self.profiles if affordable or not FuzzJob(self.settings, k, 0, 0).compiles
         ] or self.profiles

@@ -9,12 +9,14 @@ from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.judge import ORACLES
 from shapefuzz.process.executor import Executor
 from shapefuzz.process.isolation import Limits
+from shapefuzz.reports.results import Counts
+from shapefuzz.strategies.case.syntax import op_name
 from shapefuzz.strategies.errors import UsageError, require_known
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
-from shapefuzz.strategies.generate.ops.registry import OPS
+from shapefuzz.strategies.generate.ops.registry import OPS, select_ops
 from shapefuzz.strategies.generate.profiles import Scope
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
-from shapefuzz.strategies.model import PATHS
+from shapefuzz.strategies.model import PATHS, compiles
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,28 @@ class Settings:
         if not self.scope.profiles():
             raise UsageError("nothing to run: choose a path to compare with real, and ops that it can take")
 
+    def never_compared(self, counts: Counts) -> list[str]:
+        """What was asked for by name, and has no verdict among the counts of a run."""
+        scope = self.scope
+        paths = {path for path in PATHS[1:] if counts["path", path, "ran"] > counts["path", path, "inconclusive"]}
+        if not paths:
+            return ["no case was compared with eager"]
+        ops = {key[1] for key in counts if key[0] == "op by path"}
+        missing = [
+            f"path {path}" for path in PATHS[1:] if scope.paths != Scope.paths and path in {*scope.paths} - paths
+        ]
+        missing += [f"subclass {name}" for name in scope.families or () if not counts["family", name, "verdict"]]
+        missing += [f"op {glob}" for glob in scope.ops if not ops & _names_in_programs(glob)]
+        if scope.backend and not any(map(compiles, paths)):
+            missing.append(f"backend {scope.backend}")
+        return [f"{what} was never compared with eager" for what in missing]
+
     @property
     def executor(self) -> Executor:
         return Executor(self.oracles, self.scope.paths, self.plugins, self.limits)
+
+
+def _names_in_programs(glob: str) -> set[str]:
+    """OpInfo's name for an op need not be that of the function which it calls."""
+    ops = select_ops([glob])
+    return {op.name for op in ops} | {op_name(sample.code) for op in ops for sample in op.samples}

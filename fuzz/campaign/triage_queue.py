@@ -2,6 +2,8 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from shapefuzz.campaign.settings import Settings
 from shapefuzz.oracles.finding import DEATHS, Severity
@@ -43,7 +45,7 @@ def _lane(unreduced: UnreducedFinding) -> str:
 
 class TriageQueue:
     def __init__(self, store: Store, torch: str, settings: Settings) -> None:
-        self.store, self.torch = store, torch
+        self.store, self.torch, self.fail_on = store, torch, settings.fail_on
         self.known = [bug for bug in catalogue().values() if settings.use_catalogue and bug.affects(torch)]
         self.buckets = {key: bucket for (key, release), bucket in store.buckets().items() if release == torch}
         self.group_costs: dict[str, float] = defaultdict(float)
@@ -101,10 +103,32 @@ class TriageQueue:
         unreduced = self.buckets[key].unreduced
         return bool(unreduced and unreduced.expensive)
 
+    def is_severe(self, unreduced: UnreducedFinding) -> bool:
+        return unreduced.signature.severity.rank <= self.fail_on.rank
+
+    def severe(self) -> dict[str, UnreducedFinding]:
+        """By bucket, what could fail the run and has never been triaged. That includes triage under way."""
+        return {
+            key: bucket.unreduced
+            for key, bucket in self.buckets.items()
+            if bucket.unreduced and not bucket.triaged and key not in self.out_of_reach
+            if self.is_severe(bucket.unreduced)
+        }
+
+    def take_severe(self) -> UnreducedFinding | None:
+        return self._take(self.severe().keys() - self.taken, self._cost)
+
+    def _take(self, due: Iterable[str], cost: Callable[[str], Any]) -> UnreducedFinding | None:
+        key = min(due, key=cost, default=None)
+        if key is None:
+            return None
+        self.taken.add(key)
+        return self.buckets[key].unreduced
+
     def take(self, again: bool, expensive: bool = False) -> UnreducedFinding | None:
         """With `again`, a bucket is due once more whenever it has grown eightfold: it may hide a second bug.
 
-        Sightings that are as `expensive` as asked come first.
+        Findings that are as `expensive` as asked come first.
         """
         due = [
             key
@@ -112,11 +136,7 @@ class TriageQueue:
             if bucket.unreduced and key not in self.taken and key not in self.out_of_reach
             if not bucket.triaged or (again and bucket.seen >= 8**bucket.triaged)
         ]  # fmt: skip
-        if not due:
-            return None
-        key = min(due, key=lambda key: (self._is_expensive(key) != expensive, self._cost(key)))
-        self.taken.add(key)
-        return self.buckets[key].unreduced
+        return self._take(due, lambda key: (self._is_expensive(key) != expensive, self._cost(key)))
 
     def done(self, unreduced: UnreducedFinding, novel: bool) -> None:
         bucket = self.buckets[unreduced.signature.bucket]

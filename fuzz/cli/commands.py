@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import torch
-from rich.table import Table
+from rich.table import Column, Table
+from rich.text import Text
 
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.judge import ORACLES
@@ -50,7 +51,7 @@ def replay(targets: Sequence[Path], executor: Executor) -> int:
         except UsageError as error:
             outcome, line = "ERROR", str(error)
         console().print(f"{outcome} {printable(line)}")
-        status = max(status, ("FIXED", "FAILS", "ERROR").index(outcome))
+        status = max(status, {"FIXED": 0, "FAILS": 1, "CHANGED": 1, "ERROR": 2}[outcome])
     return status
 
 
@@ -83,9 +84,9 @@ def reduce(path: Path, folder: Path | None, executor: Executor) -> int:
     )
     out.print(f"{found.state} {found.severity} {printable(found.title)}")
     print_report(out, found)
-    folder = folder or path.with_name(f"{path.stem}-reduced")
+    folder = folder or Path(f"{path.stem}-reduced")
     write_case(folder, found)
-    out.print(f"Wrote {folder / 'case.json'} and {folder / 'repro.py'}")
+    out.print(f"Wrote the case, its scripts and issue.md to {folder}")
     return 1
 
 
@@ -128,6 +129,8 @@ def publish(results: Results) -> int:
     write_reports(results)
     for entry in results.failing:
         console().print(heading(entry))
+    for reason in results.unproved:
+        console().print(f"Incomplete: {printable(reason)}.")
     console().print(f"{results.headline()} Reports: {results.folder}")
     return results.exit_status
 
@@ -148,7 +151,10 @@ def compare(folders: Sequence[Path], pythons: Sequence[str]) -> int:
     entries = [entry for folder in folders for entry in _results(folder).entries if entry.report.state == "confirmed"]
     reports = list({entry.report.id: entry.report for entry in entries}.values())
     columns = [run_under(python, reports) for python in pythons]
-    table = Table("finding", *(release for release, _ in columns), "change", box=None)
+    headings = [release for release, _ in columns]
+    if len(set(headings)) < len(headings):
+        headings = [f"{release}\n{python}" for release, python in zip(headings, pythons, strict=True)]
+    table = Table("finding", *(Column(Text(text), overflow="fold") for text in headings), "change", box=None)
     changes = []
     for row, found in enumerate(reports):
         outcomes = [column[row] for _, column in columns]

@@ -2,6 +2,7 @@
 
 import os
 import random
+import signal
 import sys
 import time
 import traceback
@@ -12,9 +13,10 @@ import click
 
 from shapefuzz.cli import options
 from shapefuzz.cli.options import PATH, Duration, Names
-from shapefuzz.process.helper import pinned_hash_seed
+from shapefuzz.process.helper import hide_gpus, pinned_hash_seed
 
 STARTED = time.monotonic()
+_SECONDS_FOR_PLUGINS = 300
 
 
 @click.group()
@@ -23,12 +25,14 @@ STARTED = time.monotonic()
 def cli(context: click.Context) -> None:
     """Find where PyTorch's symbolic-shape stack disagrees with eager PyTorch.
 
-    Exit status: 0 nothing new, 1 something new, 2 bad usage or a harness error.
+    Exit status: 0 nothing new, 1 something new, 2 bad usage, a harness error or nothing compared.
     """
     context.default_map = options.project_defaults(dict(cli.commands))
 
 
-def _loaded(plugins: tuple[str, ...]) -> tuple[str, ...]:
+def _loaded(plugins: tuple[str, ...], seconds: float = _SECONDS_FOR_PLUGINS) -> tuple[str, ...]:
+    hide_gpus()
+
     import torch
 
     from shapefuzz.plugins import load_plugins, located
@@ -36,12 +40,23 @@ def _loaded(plugins: tuple[str, ...]) -> tuple[str, ...]:
     # A plugin that ran a parallel op would make every fork hang.
     torch.set_num_threads(1)
     found = tuple(map(located, plugins))
-    load_plugins(found)
+
+    def give_up(*_: object) -> None:
+        raise TimeoutError(f"it is still being imported after {seconds:g}s")
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        load_plugins(found)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
     return found
 
 
 @cli.command()
-@click.option("--time", type=Duration(), help="How long to run, triage included. [default: 60s]")
+@click.option(
+    "--time", type=Duration(), help="How long to run. Severe findings are confirmed even after that. [default: 60s]"
+)
 @click.option("--cases", type=click.IntRange(1), help="Run this many cases instead, then triage all that they show.")
 @click.option("--seed", type=int, help="[default: random]")
 @options.workers
@@ -78,7 +93,8 @@ def run(context: click.Context, /, **given: Any) -> int:
         from shapefuzz.campaign.coverage import arcs_of_importing_torch
 
         arcs = arcs_of_importing_torch()
-    plugins = _loaded(given["plugin"])
+    seconds = None if given["cases"] else given["time"] or 60
+    plugins = _loaded(given["plugin"], seconds or _SECONDS_FOR_PLUGINS)
 
     from shapefuzz.campaign.coordinator import run_campaign
     from shapefuzz.campaign.settings import Settings
@@ -92,7 +108,7 @@ def run(context: click.Context, /, **given: Any) -> int:
     settings = Settings(
         out=given["out"],
         seed=random.randrange(10**9) if given["seed"] is None else given["seed"],
-        seconds=None if given["cases"] else given["time"] or 60,
+        seconds=seconds,
         cases=given["cases"],
         workers=given["workers"],
         scope=Scope(given["paths"] or Scope.paths, given["ops"] or (), families, given["backend"]),
@@ -119,7 +135,7 @@ def run(context: click.Context, /, **given: Any) -> int:
 @options.case_time
 @options.case_memory
 def replay(targets: tuple[Path, ...], plugin: tuple[str, ...], case_time: float, case_memory: int) -> int:
-    """Run stored cases again. Each FAILS, is FIXED, or is an ERROR."""
+    """Run stored cases again. Each FAILS, is FIXED, has CHANGED to another failure, or is an ERROR."""
     from shapefuzz.cli import commands
 
     return commands.replay(targets, commands.executor_for(_loaded(plugin), case_time, case_memory))
@@ -138,7 +154,7 @@ def show(target: Path, plugin: tuple[str, ...]) -> int:
 
 @cli.command()
 @click.argument("case", type=PATH)
-@click.option("--out", type=PATH, help="A folder to write case.json and repro.py to.")
+@click.option("--out", type=PATH, help="A folder to write to. [default: NAME-reduced, in this folder]")
 @options.plugin
 @options.case_time
 @options.case_memory

@@ -48,7 +48,14 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-PATH = click.Path(path_type=Path)
+class HomePath(click.Path):
+    """No shell expands the `~` of a setting in a file."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return super().convert(os.path.expanduser(value), param, ctx)
+
+
+PATH = HomePath(path_type=Path)
 plugin = click.option("--plugin", multiple=True, help="A file or module to import in every process that runs a case.")
 workers = click.option("--workers", type=click.IntRange(1), default=cores, help="Processes to run. [default: cores]")
 baseline = click.option("--baseline", type=PATH, help="A file of findings that this project accepts.")
@@ -67,19 +74,52 @@ def project_defaults(commands: dict[str, click.Command]) -> dict[str, dict[str, 
     if not path.is_file():
         return {}
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("tool", {}).get("shapefuzz", {})
+        settings = _settings(tomllib.loads(path.read_text(encoding="utf-8-sig")).get("tool", {}), commands["run"])
     except (OSError, ValueError) as error:
         raise click.UsageError(f"{path}: {error}") from None
-    settings = {key.replace("-", "_"): value for key, value in table.items()}
-    options = {option.name or "": option for option in commands["run"].params}
-    for key, value in settings.items():
-        if key not in options:
-            raise click.UsageError(f"{path}: [tool.shapefuzz] has no setting {key!r}{_nearest(key, options)}")
-        if options[key].multiple and isinstance(value, str):
-            settings[key] = [value]
-    shared = {key: settings[key] for key in ("plugin", "baseline", "case_time", "case_memory") if key in settings}
+    shared: dict[str, Any] = {
+        key: settings[key] for key in ("plugin", "baseline", "case_time", "case_memory") if key in settings
+    }
     shared |= {"folder": settings["out"]} if "out" in settings else {}
     return {name: settings if name == "run" else shared for name in commands}
+
+
+def _settings(tools: Any, run: click.Command) -> dict[str, Any]:
+    names = [name for name in tools if re.sub(r"[\W_]", "", name.lower()) == "shapefuzz"] if type(tools) is dict else []
+    if misspelt := set(names) - {"shapefuzz"}:
+        raise ValueError(f"write [tool.shapefuzz] for [tool.{misspelt.pop()}]")
+    table = tools["shapefuzz"] if names else {}
+    if not isinstance(table, dict):
+        raise ValueError("write the settings under [tool.shapefuzz], with single brackets")
+    options, settings = {option.name or "": option for option in run.params}, {}
+    for key, value in table.items():
+        name = key.replace("-", "_")
+        if name not in options:
+            raise ValueError(f"[tool.shapefuzz] has no setting {key!r}{_nearest(name, options)}")
+        settings[name] = [value] if options[name].multiple and isinstance(value, str) else value
+        try:
+            _check_type(options[name], value)
+            options[name].type_cast_value(click.Context(run), settings[name])
+        except click.BadParameter as error:
+            raise ValueError(f"[tool.shapefuzz] {key}: {error.message}") from None
+    return settings
+
+
+def _check_type(option: click.Parameter, value: object) -> None:
+    """click expects text, and TOML has dates, tables and more."""
+    if isinstance(option.type, click.types.BoolParamType):
+        fits, wanted = type(value) in (bool, str), "true or false"
+    elif isinstance(option.type, click.types.IntParamType):
+        fits, wanted = type(value) in (int, str), "a whole number"
+    elif isinstance(option.type, Duration):
+        fits, wanted = type(value) in (int, float, str), 'a duration such as "5m"'
+    elif option.multiple or isinstance(option.type, Names):
+        items = value if isinstance(value, list) else [value]
+        fits, wanted = all(isinstance(item, str) for item in items), "a list of strings"
+    else:
+        fits, wanted = isinstance(value, str), "one string in quotes"
+    if not fits:
+        raise click.BadParameter(f"write {wanted}, not {value}")
 
 
 def _nearest(key: str, options: dict[str, click.Parameter]) -> str:

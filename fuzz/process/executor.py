@@ -10,12 +10,15 @@ from functools import cache
 
 import torch
 
+from shapefuzz.oracles.failure import Failure
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
-from shapefuzz.oracles.judge import Verdict, judge
+from shapefuzz.oracles.judge import ORACLES, Verdict, judge
 from shapefuzz.oracles.signature import Signature
 from shapefuzz.plugins import load_plugins
+from shapefuzz.process.helper import hide_gpus
 from shapefuzz.process.isolation import Died, HarnessError, Limits, Send, run_child
 from shapefuzz.strategies.case.codec import from_json
+from shapefuzz.strategies.errors import UsageError, require_known
 from shapefuzz.strategies.model import PATHS, Case, compiles
 
 
@@ -25,23 +28,29 @@ class HarnessFailure(Exception):
 
 @dataclass(frozen=True)
 class Judged:
-    """A Verdict without its tensors. `inconclusive` has the reason for each variant that gave none."""
+    """A Verdict without its tensors. `inconclusive` has the reason for each variant that gave none.
+
+    `eager_failure` is eager's exception, if it took none of the inputs.
+    """
 
     findings: tuple[Finding, ...]
     first: tuple[Finding, ...]
     inconclusive: dict[str, str]
     guards: tuple[str, ...] = ()
+    eager_failure: Failure | None = None
 
     @classmethod
     def of(cls, verdict: Verdict) -> "Judged":
         reasons = {o.variant.name: o.inconclusive for o in verdict.observations if o.inconclusive}
         guards = tuple(guard for observation in verdict.observations for guard in observation.guards)
-        return cls(tuple(verdict.findings), tuple(verdict.first_findings()), reasons, guards)
+        failures = [sample.real.failure for observation in verdict.observations for sample in observation.samples]
+        refusal = failures[0] if failures and all(failures) else None
+        return cls(tuple(verdict.findings), tuple(verdict.first_findings()), reasons, guards, refusal)
 
 
 @dataclass(frozen=True)
 class Replayed:
-    """`status` is FAILS, FIXED, or ERROR where a variant reached no verdict."""
+    """`status` is FAILS, FIXED, CHANGED if the case fails but not as stated, or ERROR if there is no verdict."""
 
     status: str
     reason: str
@@ -90,17 +99,47 @@ class Executor:
 
     def replay(self, case: Case, stated: Mapping[str, str] | None = None) -> Replayed:
         """Whether the case still fails as `stated`: the `finding` of its file, if that has one."""
+        try:
+            stated = _checked_statement(stated)
+            if is_compiled(case):
+                require_known("backend", case.backend, torch._dynamo.list_backends(exclude_tags=()))
+        except UsageError as error:
+            return Replayed("ERROR", str(error), case)
         judged = self(case)
-        found = [f for f in (*judged.first, *judged.findings) if Signature.of(case, f).is_as_stated(stated)]
-        if found:
-            f = next((f for f in found if stated and f.oracle == stated.get("oracle")), found[0])
-            reason = (
-                f"{f.severity} on {f.variant} ({f.oracle}), {f.property_name}: expected {f.expected}, actual {f.actual}"
-            )
-            return Replayed("FAILS", reason, case, f)
+        findings = (*judged.first, *judged.findings)
+        for finding in findings:
+            if Signature.of(case, finding).is_as_stated(stated):
+                return Replayed("FAILS", _in_words(finding), case, finding)
         for variant, why in judged.inconclusive.items():
             return Replayed("ERROR", f"inconclusive on {variant}: {why}", case)
+        for finding in findings:
+            if finding.severity != Severity.COSMETIC:
+                return Replayed("CHANGED", f"the stated failure is gone, but it is {_in_words(finding)}", case, finding)
+        if (failure := judged.eager_failure) and not _is_about_refusal(stated, failure):
+            message = failure.message.partition("\n")[0]
+            return Replayed("ERROR", f"eager itself raises {failure.kind}: {message}", case)
         return Replayed("FIXED", f"agrees with eager on {', '.join(case.variants)}", case)
+
+
+def _checked_statement(stated: Mapping[str, str] | None) -> dict[str, str]:
+    """The part of a case file's `finding` that says how the case fails."""
+    checked = {}
+    for key, known in (("oracle", ORACLES), ("severity", [str(severity) for severity in Severity])):
+        if stated and key in stated:
+            checked[key] = stated[key] if stated[key] in known else stated[key].strip().lower()
+            require_known(key, checked[key], known)
+    return checked
+
+
+def _is_about_refusal(stated: Mapping[str, str], failure: Failure) -> bool:
+    """Whether it is agreement that every path raises, as opposed to a mistake in the case."""
+    if "severity" in stated:
+        return stated["severity"] == Severity.LENIENT
+    return failure.kind not in ("TypeError", "AttributeError", "NameError")
+
+
+def _in_words(f: Finding) -> str:
+    return f"{f.severity} on {f.variant} ({f.oracle}), {f.property_name}: expected {f.expected}, actual {f.actual}"
 
 
 def is_compiled(case: Case) -> bool:
@@ -118,6 +157,7 @@ _WARM_UP = {
 
 def warm_up(compiled: bool) -> None:
     """Pay torch's lazy imports once, so that forks do not each pay them."""
+    hide_gpus()
     _warm_up(False)
     _warm_up(compiled)
 

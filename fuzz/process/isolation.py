@@ -15,6 +15,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+import psutil
 import torch
 
 Send = Callable[[object], None]
@@ -129,7 +130,10 @@ class Child:
             yield ended
 
     def kill(self) -> Ended:
-        os.kill(self.pid, signal.SIGKILL)
+        child = psutil.Process(self.pid)
+        for process in (child, *child.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
         return self._reap()[1]
 
     def _reap(self) -> tuple[int, Ended]:

@@ -47,12 +47,15 @@ def _cap_memory(megabytes: int) -> None:
 def _watch(seconds: int, megabytes: int, folder: str) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     if (pid := _fork()) == 0:
+        os.setpgid(0, 0)
         signal.alarm(seconds)
         _cap_memory(megabytes)
         status = _run(folder)
         sys.stderr.flush()
         os._exit(status)
     _, status, usage = os.wait4(pid, 0)
+    with suppress(ProcessLookupError):
+        os.killpg(pid, signal.SIGKILL)  # Whatever the script has started.
     with open(f"{folder}/partial", "w") as file:
         file.write(f"{os.waitstatus_to_exitcode(status)} {usage.ru_utime + usage.ru_stime} {torch.__version__}")
     os.rename(f"{folder}/partial", f"{folder}/status")

@@ -2,6 +2,7 @@
 
 import os
 import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,14 +11,22 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
+from shapefuzz.process.helper import hide_gpus
 from shapefuzz.process.isolation import Limits, die_with_parent
 from shapefuzz.strategies.errors import UsageError
 
 _SERVER = Path(__file__).with_name("script_server.py")
 _SECONDS_TO_START = 120
+_MEGABYTES_OF_DISK = 16
+
+
+def require_disk_space() -> None:
+    """On a full disk a script cannot say how it failed, and its finding would pass for a flaky one."""
+    folder = tempfile.gettempdir()
+    if shutil.disk_usage(folder).free < _MEGABYTES_OF_DISK << 20:
+        raise UsageError(f"the disk of {folder} has less than {_MEGABYTES_OF_DISK} MB free; make room, or set TMPDIR")
 
 
 @dataclass(frozen=True)
@@ -33,6 +42,7 @@ class ScriptRunner:
 
     def __init__(self, python: str) -> None:
         self.python = python
+        hide_gpus()
         # -P keeps the server's own folder, which is shapefuzz's, off the import path.
         command = [python, "-P", str(_SERVER)]
         try:
@@ -53,6 +63,7 @@ class ScriptRunner:
 
     def run(self, script: str, limits: Limits, beat: Callable[[], None] = lambda: None) -> ScriptRun:
         assert self.server.stdin
+        require_disk_space()
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "repro.py").write_text(script, encoding="utf-8")
             with suppress(BrokenPipeError):
@@ -64,6 +75,7 @@ class ScriptRunner:
                 if time.monotonic() > deadline:
                     return ScriptRun(-signal.SIGKILL, "Timeout: the process that watched the script is gone", 0, "")
                 if self.stopped:
+                    require_disk_space()
                     raise UsageError(f"{self.python} stopped; it has to be Python 3.11 or newer, with torch")
                 beat()
                 time.sleep(0.05)
@@ -75,11 +87,15 @@ class ScriptRunner:
         self.server.communicate()
 
 
-_shared = cache(ScriptRunner)
+_shared: dict[str, ScriptRunner] = {}
+
+
+def runner_for(python: str) -> ScriptRunner:
+    """Started afresh if it was killed. Call it before forking workers, so that they share it."""
+    if python not in _shared or _shared[python].stopped:
+        _shared[python] = ScriptRunner(python)
+    return _shared[python]
 
 
 def own_runner() -> ScriptRunner:
-    """For this Python, started afresh if it was killed. Call it before forking workers, so that they share it."""
-    if _shared(sys.executable).stopped:
-        _shared.cache_clear()
-    return _shared(sys.executable)
+    return runner_for(sys.executable)

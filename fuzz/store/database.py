@@ -42,6 +42,8 @@ PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+# SQLite before 3.35 has to be told which columns conflict.
+_PUT_COUNT = "INSERT INTO counts VALUES (?, ?, ?) ON CONFLICT (run, key) DO UPDATE SET n ="
 
 
 @dataclass
@@ -104,12 +106,11 @@ class Store:
 
     def add_counts(self, counts: Counts) -> None:
         rows = [(self.run, json.dumps(key), n) for key, n in counts.items()]
-        self.sql.executemany("INSERT INTO counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET n = n + excluded.n", rows)
+        self.sql.executemany(f"{_PUT_COUNT} n + excluded.n", rows)
 
     def absorb_counts(self, other: "Store") -> None:
         """Counts are kept per run, so a run that both stores hold is counted once."""
-        statement = "INSERT INTO counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET n = max(n, excluded.n)"
-        self.sql.executemany(statement, other.sql.execute("SELECT run, key, n FROM counts"))
+        self.sql.executemany(f"{_PUT_COUNT} max(n, excluded.n)", other.sql.execute("SELECT run, key, n FROM counts"))
 
     def counts(self) -> Counts:
         rows = self.sql.execute("SELECT key, sum(n) FROM counts GROUP BY key")
@@ -216,6 +217,8 @@ def open_store(folder: Path, write: bool = False) -> Iterator[Store]:
                 raise UsageError(f"{folder} is not a campaign: it has no {STORE_FILE}")
             connection = stack.enter_context(closing(sqlite3.connect(path, timeout=30)))
             if not _check_format(path, connection):
+                if not write or (folder / "summary.json").exists() or (folder / "findings").exists():
+                    raise UsageError(f"{path} is empty; restore it, or start again in a new folder")
                 connection.executescript(_SCHEMA)
             yield Store(folder, connection)
             connection.commit()

@@ -46,5 +46,9 @@ def results_of(store: Store, accepted: Collection[str] | None = None, fail_on: S
         harness_errors=notes.get("harness_errors", []),
         waiting=store.waiting(notes.get("torch", "")),
         stale_baseline=notes.get("stale_baseline", []),
+        unproved=notes.get("unproved", [])
+        if store.counts()["cases",] or notes.get("unproved")
+        else ["no case has run"],
+        signal=notes.get("signal", 0),
         coverage_by_file=notes.get("coverage", {}),
     )

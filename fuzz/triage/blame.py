@@ -1,5 +1,7 @@
 """From an unreduced finding to a minimal case: reduce it, and blame the first step and the lowest path."""
 
+import math
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -18,11 +20,12 @@ from shapefuzz.triage.reduce import EDITS, Edit, minimise
 
 
 class Reduction:
-    """A case and its finding, on their way to being minimal."""
+    """A case and its finding, on their way to being minimal. After the monotonic `deadline` they stay as they are."""
 
     def __init__(self, case: Case, finding: Finding, executor: Executor, edits: Sequence[Edit] = EDITS) -> None:
         self.case, self.finding, self.executor, self.edits = case, finding, executor, edits
         self._judged = lru_cache(64)(executor)
+        self.deadline, self.cut_short = math.inf, False
 
     @property
     def probing(self) -> bool:
@@ -33,6 +36,9 @@ class Reduction:
 
     def adopt(self, case: Case, wanted: Callable[[Finding], bool] | None = None) -> bool:
         """Move on to `case` if it has a wanted finding: by default, one with the same signature."""
+        if time.monotonic() > self.deadline:
+            self.cut_short = True
+            return False
         signature = Signature.of(self.case, self.finding)
         for finding in self._judged(case, self.probing).findings:
             if wanted(finding) if wanted else signature.kept_by(Signature.of(case, finding)):

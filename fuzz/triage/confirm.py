@@ -1,5 +1,6 @@
 """Confirming a finding: its script has to fail as stated, in a fresh process that has only imported torch."""
 
+import signal
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -19,9 +20,21 @@ from shapefuzz.strategies.model import PATHS
 from shapefuzz.triage.blame import Reduction
 
 
+def _dies_as_stated(how: str, status: int, errors: str) -> bool:
+    timed_out, killed = "Timeout (" in errors, status == -signal.SIGKILL and "Timeout" not in errors
+    segfault = -status in (signal.SIGSEGV, signal.SIGBUS)
+    return {
+        "hang": timed_out,
+        "segfault": segfault,
+        "abort": status < 0 and not segfault and -status not in (signal.SIGKILL, signal.SIGALRM),
+        "out of memory": killed or (status != 0 and "MemoryError" in errors),
+        "exit": status > 0 and not timed_out and "Traceback" not in errors,
+    }[how]
+
+
 def fails_as_stated(report: Report, status: int, errors: str) -> bool:
     if report.aspect in DEATHS:
-        return "Timeout" in errors if report.aspect == "hang" else status != 0 and "Timeout" not in errors
+        return _dies_as_stated(report.aspect, status, errors)
     stated = f"{report.aspect}: expected "
     if report.aspect.endswith("values"):
         return status == 1 and stated in errors
@@ -63,7 +76,9 @@ def finish(
     if report.id in confirmed:
         return report
     script = reproducer(reduction.case, reduction.finding, report.title, reduction.executor.plugins, limits.seconds)
-    report = replace(reduction.explained(report), script=script)
+    report = replace(reduction.explained(report), script=script, plugins=reduction.executor.plugins)
+    if reduction.cut_short:
+        report = replace(report, detail=f"Time ran out; `shapefuzz reduce` makes this case smaller.\n{report.detail}")
     # These only guard the machine: a script has to fail by itself, and not for a limit that plain Python lacks.
     generous = Limits(limits.seconds + 60, 4 * limits.megabytes)
     ran = own_runner().run(report.script, generous, reduction.executor.beat)
@@ -81,13 +96,15 @@ def run_under(python: str, reports: Sequence[Report]) -> tuple[str, list[str]]:
     """The interpreter's torch release, and for each report: fails, passes, or error."""
     with closing(ScriptRunner(python)) as runner:
         release = runner.run("", _LIMITS).torch
-        return release, [_outcome(report, runner.run(report.script, _LIMITS)) for report in reports]
+        return release, [outcome_of(report, runner.run(report.script, _LIMITS)) for report in reports]
 
 
-def _outcome(report: Report, ran: ScriptRun) -> str:
+def outcome_of(report: Report, ran: ScriptRun) -> str:
     if ran.status == 0:
         return "passes"
-    return "fails" if report.aspect in DEATHS or f"{report.aspect}: expected " in ran.errors else "error"
+    if report.aspect in DEATHS:
+        return "fails" if _dies_as_stated(report.aspect, ran.status, ran.errors) else "error"
+    return "fails" if f"{report.aspect}: expected " in ran.errors else "error"
 
 
 def change(outcomes: Sequence[str]) -> str:

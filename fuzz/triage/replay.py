@@ -7,6 +7,7 @@ import torch
 
 from shapefuzz.plugins import load_plugins, located
 from shapefuzz.process.executor import Executor, Replayed, is_compiled, warm_up
+from shapefuzz.process.helper import hide_gpus
 from shapefuzz.process.isolation import Limits, run_child
 from shapefuzz.reports.catalogue import catalogue, is_affected, known_bug
 from shapefuzz.reports.report import describe, report_of
@@ -56,6 +57,7 @@ def _expectation(path: Path, replayed: Replayed) -> bool:
 
 def verdict_for_test(path: Path, plugins: list[str]) -> tuple[str, str]:
     """pass, fail, skip or xfail, and a message. An expected failure that passes is a failure."""
+    hide_gpus()
     try:
         load_plugins(map(located, plugins))
         replayed = replay_file(path, Executor(limits=Limits()))
@@ -70,6 +72,9 @@ def verdict_for_test(path: Path, plugins: list[str]) -> tuple[str, str]:
             if expected
             else ("pass", "")
         )
+    if replayed.status == "CHANGED" and not expected:
+        other = known_bug(report_of(replayed.case, replayed.finding), str(torch.__version__))
+        expected = other is not None and other.affects(str(torch.__version__))
     if expected:
         return "xfail", f"known bug of torch {torch.__version__}: {replayed.reason}"
     return "fail", f"{replayed.reason}\n\n{describe(report_of(replayed.case, replayed.finding))}"

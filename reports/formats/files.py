@@ -21,6 +21,7 @@ _REPORTS = {
 
 def write_atomically(path: Path, text: str) -> None:
     """A reader, or a run that was killed, never leaves or sees half a file."""
+    path = path.resolve()  # A link stays a link.
     partial = path.with_name(f".{path.name}.partial")
     try:
         partial.write_text(text, encoding="utf-8", errors="replace")
@@ -34,13 +35,11 @@ def write_case(folder: Path, report: Report) -> None:
     write_atomically(folder / "case.json", pretty(report.case) + "\n")
     if report.script:
         write_atomically(folder / "repro.py", report.script)
+        write_atomically(folder / "issue.md", issue_draft(report))
 
 
 def write_finding(campaign: Path, report: Report) -> None:
-    folder = campaign / "findings" / report.id
-    write_case(folder, report)
-    if report.script:
-        write_atomically(folder / "issue.md", issue_draft(report))
+    write_case(campaign / "findings" / report.id, report)
 
 
 def write_reports(results: Results) -> None:

@@ -13,6 +13,13 @@ def plain(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|#&~!@$]", lambda found: f"&#{ord(found[0])};", " ".join(printable(text).split()))
 
 
+def title(text: str) -> str:
+    """An issue's title field shows entities as they are, and knows only code spans."""
+    text = " ".join(printable(text).split())
+    has_markup = re.search(r"[\\`*<&~$@#]|\][(\[]|(?<!\w)_", text)
+    return f"`{text.replace('`', chr(39))}`" if has_markup else text
+
+
 def fenced(text: str, language: str = "") -> str:
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence}{language}\n{printable(text).rstrip()}\n{fence}"
@@ -20,8 +27,8 @@ def fenced(text: str, language: str = "") -> str:
 
 def summary_markdown(results: Results) -> str:
     failing = results.failing
-    verdict = "harness errors" if results.harness_errors else f"{len(failing)} new" if failing else "nothing new"
-    blocks = [f"## shapefuzz: {verdict}", plain(results.headline())]
+    blocks = [f"## shapefuzz: {results.verdict}", plain(results.headline())]
+    blocks += [f"Incomplete: {plain(reason)}." for reason in results.unproved]
     blocks += [fenced(error) for error in results.harness_errors[:1]]
     for entry in failing[:MOST_SHOWN]:
         report = entry.report
@@ -37,7 +44,7 @@ def summary_markdown(results: Results) -> str:
 def issue_draft(report: Report) -> str:
     rows = [f"| {plain(variant)} | {plain(outcome)} |" for variant, outcome in report.paths]
     blocks = [
-        f"# {plain(report.title)}",
+        f"# {title(report.title)}",
         "### 🐛 Describe the bug",
         f"Expected {plain(report.expected)}; actual {plain(report.actual)} ({plain(report.aspect)}).",
         "This script exits with 1 while the bug is there, and with 0 once it is fixed.",

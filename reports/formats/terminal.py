@@ -1,5 +1,8 @@
 """The terminal: a live bar where there is one, and plain lines where there is not."""
 
+import os
+import sys
+
 from rich.console import Console
 from rich.padding import Padding
 from rich.progress import BarColumn, TextColumn
@@ -16,8 +19,15 @@ SECONDS_BETWEEN_LINES = 30
 _STYLES = {"new": "bold red", "came back": "bold red", "flaky": "yellow"}
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """The reader has gone, as `head` does. The reports and the exit status still have to come."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def console(stderr: bool = False) -> Console:
-    return Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=stderr)
+    return _Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=stderr)
 
 
 def heading(entry: Entry) -> Text:
@@ -55,9 +65,9 @@ def print_results(out: Console, results: Results) -> None:
     for family, row in family_rates(results).items():
         reasons = "".join(f"; {reason}: {count}" for reason, count in list(row["inconclusive"].items())[:2])
         out.print(f"{family}: {row['verdict_rate']:.0%} of {row['cases']} cases reached a verdict{reasons}")
-    for path, row in results.table("path").items():
-        if row.get("inconclusive"):
-            out.print(f"{path}: {row['inconclusive']} of {row['ran']} runs inconclusive")
+    for what, row in results.without_verdict().items():
+        reasons = "".join(f"; {reason}: {share:.1%}" for reason, share in list(row["reasons"].items())[:3])
+        out.print(printable(f"No verdict on {row['share']:.1%} of {row['total']:,} {what}{reasons}"))
     for stale in results.stale_baseline:
         out.print(f"baseline: {printable(stale)} no longer fails and can be removed", style="yellow")
     if results.coverage:
@@ -65,9 +75,11 @@ def print_results(out: Console, results: Results) -> None:
         out.print(f"coverage: {covered:,} of {branches:,} branches ({covered / branches:.1%})")
     if results.waiting:
         out.print(f"{results.waiting} findings await triage; run again on this folder to go on.")
+    for reason in results.unproved:
+        out.print(f"Incomplete: {printable(reason)}.", style="red")
     out.print(results.headline(), style="bold")
     seed = "" if results.seed is None else f"Seed {results.seed}. "
-    out.print(f"{seed}{len(results.failing)} new at or above '{results.fail_on}'. Reports: {results.folder}")
+    out.print(f"{seed}Result: {results.verdict} (failing on '{results.fail_on}'). Reports: {results.folder}")
 
 
 class Terminal:

@@ -1,13 +1,17 @@
 """The limits that only running a case can check: the size of what its steps make."""
 
+import ast
+from typing import Any
+
 import torch
 from torch.utils._pytree import tree_leaves
 
 from shapefuzz.strategies.case.source import build_inputs, namespace
 from shapefuzz.strategies.input_kinds.tensor import MAX_TENSOR_BYTES
-from shapefuzz.strategies.model import Case
+from shapefuzz.strategies.model import Case, tensors_of
 
 MAX_INT_BITS = 4096
+MAX_STRIDE = 1 << 40
 
 
 def broken_limit(case: Case) -> str | None:
@@ -16,18 +20,52 @@ def broken_limit(case: Case) -> str | None:
         if reason := broken_limit(other):
             return reason
     for call in case.calls:
-        scope = namespace()
+        # The stride of a dim of size 1 takes no memory, so the limit on bytes does not bound it.
+        for spec in tensors_of(call):
+            if max((spec.offset, *spec.strides)) > MAX_STRIDE:
+                return f"{spec.name} exceeds the limit of {MAX_STRIDE} for a stride or an offset"
+        scope = {**namespace(), "_bounded": _bounded, "_exponent": _exponent}
         try:
             scope.update(zip((spec.name for spec in call), build_inputs(call), strict=True))
             for step in case.steps:
-                scope[step.name] = eval(step.code, scope)
-                if any(map(_too_large, tree_leaves(scope[step.name]))):
-                    raise MemoryError
+                scope[step.name] = _bounded(eval(ast.unparse(_Guarding().visit(ast.parse(step.code))), scope))
         except Exception as error:
             # Any other error is eager's answer to the case, which the oracles will judge.
             if isinstance(error, MemoryError) or "allocate memory" in str(error):
                 return f"a step exceeds the limit of {MAX_TENSOR_BYTES} bytes a tensor or {MAX_INT_BITS} bits an int"
     return None
+
+
+class _Guarding(ast.NodeTransformer):
+    """Checks each part of a step before the next part spends minutes on it."""
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.func, ast.Name) and node.func.id == "round":  # It computes 10 to the power of the digits.
+            node.args[1:] = [_through("_exponent", digits) for digits in node.args[1:]]
+        return _through("_bounded", node)
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.op, ast.Pow | ast.LShift):
+            node.right = _through("_exponent", node.right)
+        return _through("_bounded", node)
+
+
+def _through(check: str, node: ast.expr) -> ast.expr:
+    return ast.Call(ast.Name(check), [node], [])
+
+
+def _exponent(value: Any) -> Any:
+    if isinstance(value, int) and abs(value) > MAX_INT_BITS:
+        raise MemoryError
+    return value
+
+
+def _bounded(value: Any) -> Any:
+    if any(map(_too_large, tree_leaves(value))):
+        raise MemoryError
+    return value
 
 
 def _too_large(value: object) -> bool:

@@ -71,6 +71,7 @@ def test_merged_shards_hold_the_union(shapefuzz_cli, tmp_path):
     mended.chmod(0o755)
     ran = shapefuzz_cli("compare", "all", "--python", sys.executable, "--python", mended)
     assert (ran.status, ran.out.splitlines()[-1]) == (0, "0 new, 1 fixed, 1 still there")
+    assert str(mended)[:20] in ran.out, "two builds of one release are told apart"
 
 
 def test_shards_of_one_seed_draw_different_cases(shapefuzz_cli, tmp_path):

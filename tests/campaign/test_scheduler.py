@@ -32,8 +32,8 @@ def scheduler_for(tmp_path):
         yield make
 
 
-def add_finding(scheduler):
-    signature = Signature("metadata", "fake", "size", Severity.COSMETIC, f"op{next(NUMBERS)}", "", "")
+def add_finding(scheduler, severity=Severity.COSMETIC):
+    signature = Signature("metadata", "fake", "size", severity, f"op{next(NUMBERS)}", "", "")
     scheduler.queue.add(UnreducedFinding(signature, CASE))
 
 
@@ -49,8 +49,8 @@ def run(scheduler, seconds, each_second=lambda scheduler: None):
 
 
 def test_each_profile_gets_its_share_of_the_time(scheduler_for):
-    scheduler = scheduler_for(seconds=400)
-    seconds = Counter(job.profile for job in run(scheduler, 400))
+    scheduler = scheduler_for(seconds=420)
+    seconds = Counter(job.profile for job in run(scheduler, 420)[:400])
     total = sum(PROFILES[name].share for name in scheduler.profiles)
     assert seconds == pytest.approx({name: 400 * PROFILES[name].share / total for name in scheduler.profiles}, abs=3)
 
@@ -78,3 +78,19 @@ def test_a_run_by_count_draws_that_many_then_triages_all_and_ends(scheduler_for)
     *fuzzing, last = iter(lambda: scheduler.next([], 1e9), None)
     assert all(isinstance(job, FuzzJob) for job in fuzzing)
     assert (sum(job.stop - job.start for job in fuzzing), type(last)) == (50, TriageJob)
+
+
+def test_fuzzing_stops_in_time_for_the_severe_findings(scheduler_for):
+    scheduler = scheduler_for(seconds=100)
+    for _ in range(80):
+        add_finding(scheduler, Severity.CRASH)
+    run(scheduler, 100)
+    assert scheduler.queue.severe() == {}
+
+
+def test_only_severe_findings_are_triaged_when_time_is_up(scheduler_for):
+    scheduler = scheduler_for(seconds=100)
+    add_finding(scheduler)
+    add_finding(scheduler, Severity.WRONG)
+    jobs = list(iter(lambda: scheduler.next([], -1), None))
+    assert [job.unreduced.signature.severity for job in jobs] == [Severity.WRONG]

@@ -13,7 +13,10 @@ import pytest
 from making import start, summary, wait_for
 from plugins import plugin
 
+from shapefuzz.campaign import cluster as dask_pool
+from shapefuzz.process.isolation import HarnessError
 from shapefuzz.store.database import open_store
+from shapefuzz.strategies.errors import UsageError
 
 
 def alive(processes):
@@ -70,7 +73,8 @@ def test_a_killed_worker_fails_nothing_and_sigterm_writes_the_reports(tmp_path, 
             run.terminate()
         output = run.communicate()[0]
     found = summary(tmp_path / "shapefuzz-out")
-    assert (run.returncode, found["findings"], found["harness_errors"]) == (0, [], 0), output
+    assert (run.returncode, found["findings"], found["harness_errors"]) == (143, [], 0), output
+    assert "cut short by SIGTERM" in (tmp_path / "shapefuzz-out/summary.md").read_text()
     assert found["cases"] > 0
 
 
@@ -162,3 +166,24 @@ def test_a_dask_worker_with_another_torch_is_refused(cluster, shapefuzz_cli):
     address, _ = cluster("torch.__version__ = '2.0.0'")
     ran = shapefuzz_cli("run", "--cases", "2", "--scheduler", address)
     assert (ran.status, "has torch 2.0.0" in ran.err) == (2, True), ran.err
+
+
+def test_dask_gets_the_runs_hash_seed_and_its_failures_are_errors(monkeypatch):
+    from distributed import LocalCluster
+
+    def fail(job, releases, hash_seed):
+        raise OSError(f"seed {hash_seed['PYTHONHASHSEED']}")
+
+    monkeypatch.setenv("PYTHONHASHSEED", "7")
+    monkeypatch.setattr(dask_pool, "_run_remotely", fail)
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0", "processes": False}
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=1, **options) as local,
+        closing(dask_pool.DaskPool(local.scheduler_address)) as pool,
+    ):
+        pool.submit("job")
+        assert wait_for(lambda: list(pool.poll(0.1))) == [("job", HarnessError("a job failed on the cluster: seed 7"))]
+        local.scale(0)
+        monkeypatch.setattr(dask_pool, "_SECONDS_WITHOUT_WORKERS", 0)
+        with pytest.raises(UsageError, match="no worker"):
+            wait_for(lambda: list(pool.poll(0.1)), seconds=30)

@@ -1,10 +1,12 @@
 import json
+import re
 import subprocess
 import sys
 
 import pytest
 from making import FAULTY_OPS, case_json, summary, tensor
 
+from shapefuzz.cli.main import invoke
 from shapefuzz.cli.options import SEVERITIES
 from shapefuzz.oracles.finding import Severity
 
@@ -74,10 +76,12 @@ def test_replay_gives_each_case_its_verdict(shapefuzz_cli, tmp_path):
 
 
 def test_reduce_writes_a_confirmed_reproducer(shapefuzz_cli, tmp_path):
-    ran = shapefuzz_cli("reduce", write(tmp_path, "big.json", FAULTY), "--out", "small", *PLUGIN)
+    (tmp_path / "cases").mkdir()
+    ran = shapefuzz_cli("reduce", write(tmp_path, "cases/big.json", FAULTY), *PLUGIN)
     assert (ran.status, ran.out.split()[:2]) == (1, ["confirmed", "wrong"])
-    assert len(json.loads((tmp_path / "small/case.json").read_text())["steps"]) == 1
-    assert "v0 = torch.ops.faulty.keeps_offset(x0)" in shapefuzz_cli("show", "small", *PLUGIN).out
+    assert len(json.loads((tmp_path / "big-reduced/case.json").read_text())["steps"]) == 1
+    assert (tmp_path / "big-reduced/issue.md").exists()
+    assert "v0 = torch.ops.faulty.keeps_offset(x0)" in shapefuzz_cli("show", "big-reduced", *PLUGIN).out
 
 
 def test_list_names_everything(shapefuzz_cli):
@@ -111,3 +115,51 @@ def test_check_takes_a_file_and_arguments(shapefuzz_cli, tmp_path):
     ran = shapefuzz_cli("check", "mine.py:branch", "float32[8]", "-3", "--max-examples", "1")
     assert (ran.status, "wrong: branch" in ran.out) == (1, True)
     assert "did you mean 'branch'" in shapefuzz_cli("check", "mine.py:brnch").err
+
+
+@pytest.mark.parametrize(
+    ("data", "outcome"),
+    [
+        ({**FAULTY, "finding": {"oracle": "metadata", "severity": "Wrong"}}, "FAILS"),
+        ({**FAULTY, "finding": {"note": "see ticket 12"}}, "FAILS"),
+        ({**FAULTY, "finding": {"severity": "worng"}}, "ERROR .*did you mean 'wrong'"),
+        ({**FAULTY, "finding": {"oracle": "cache", "severity": "crash"}}, "CHANGED"),
+        ({**FINE, "steps": ["v0 = x0.sum(dims=0)"]}, "ERROR .*eager itself raises TypeError"),
+        ({**FINE, "steps": ["v0 = x0.view(3)"], "finding": {"severity": "wrong"}}, "ERROR .*eager itself raises"),
+        ({**FINE, "steps": ["v0 = x0.view(3)"], "finding": {"severity": "lenient"}}, "FIXED"),
+        ({**FINE, "variants": ["compile.static"], "backend": "inductr"}, "ERROR .*did you mean 'inductor'"),
+        ({**FINE, "steps": ["v0 = 1000000000", "v1 = 9 ** v0"]}, "ERROR .*4096 bits"),
+        ({**FINE, "steps": ["v0 = round(x0.size(0), -1000000000)"]}, "ERROR .*4096 bits"),
+        ({**FINE, "steps": ["v0 = x0[:1].expand([1000000, 1000000]).sum()"]}, "ERROR .*16777216 bytes"),
+        ({**FINE, "inputs": [tensor("x0", 1, strides=[10**30])]}, "ERROR .*limit .* for a stride"),
+    ],
+)
+def test_replay_says_fixed_only_after_a_real_agreement(data, outcome, shapefuzz_cli, tmp_path):
+    out = shapefuzz_cli("replay", write(tmp_path, "case.json", data), *PLUGIN).out
+    assert re.match(outcome, out), out
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[tool.shapefuzz]\nno-known = 1", "no-known: write true or false"),
+        ("[tool.shapefuzz]\nout = 2026-12-26", "out: write one string"),
+        ("[tool.shapefuzz]\nbaseline = ['a.toml']", "baseline: write one string"),
+        ("[tool.shapefuzz]\ntime = 'soon'", "time: 'soon' is not a duration"),
+        ("[[tool.shapefuzz]]", "single brackets"),
+        ("[tool.ShapeFuzz]", "write [tool.shapefuzz]"),
+    ],
+)
+def test_a_bad_setting_is_blamed_on_its_file(text, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "pyproject.toml").write_text(text)
+    assert invoke(["run"]) == 2
+    assert re.match(f"shapefuzz: pyproject.toml: .*{re.escape(message)}", capsys.readouterr().err)
+
+
+def test_a_tilde_in_a_setting_is_the_home_folder(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    (tmp_path / "pyproject.toml").write_text("[tool.shapefuzz]\nout = '~/x'")
+    invoke(["report"])
+    assert f"{tmp_path}/home/x is not a campaign" in capsys.readouterr().err

@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -14,4 +15,18 @@ def test_cases_replay_under_the_hash_seed_that_found_them(monkeypatch, given, us
     try:
         assert helper.call(os.getenv, "PYTHONHASHSEED") == used
     finally:
+        helper.close()
+
+
+def test_an_interrupted_call_leaves_no_answer_for_the_next():
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    helper, before = Helper(), signal.signal(signal.SIGUSR1, interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            helper.call(exec, f"import os, time; os.kill({os.getpid()}, {signal.SIGUSR1:d}); time.sleep(1)")
+        assert helper.call(abs, -2) == 2
+    finally:
+        signal.signal(signal.SIGUSR1, before)
         helper.close()

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from functools import partial
 
@@ -10,6 +11,7 @@ from shapefuzz.reports.report import report_of
 from shapefuzz.store.database import Stored
 from shapefuzz.store.status import entry_of
 from shapefuzz.strategies.case.codec import from_json
+from shapefuzz.strategies.generate.ops.registry import OPS
 
 
 @pytest.mark.parametrize("bug", catalogue().values(), ids=lambda bug: bug.key)
@@ -37,6 +39,30 @@ def test_an_entry_matches_its_own_case_on_just_the_releases_that_it_lists(bug, h
 def test_another_bug_in_the_same_op_is_new(change):
     assert known_bug(a_report(), "2.13.0").key == "mm-mixed-dtypes-accepted"
     assert known_bug(replace(a_report(), **change), "2.13.0") is None
+
+
+def test_every_pattern_names_the_op_the_raise_site_or_the_function_at_fault():
+    def names(pattern, key, form):
+        return key in pattern and all(re.search(form, glob) for glob in pattern[key])
+
+    def is_specific(pattern):
+        return (
+            names(pattern, "op", r"^[^*?\[]")
+            or names(pattern, "cause", r" in \w")
+            or names(pattern, "at_fault", r"\w$")
+        )
+
+    assert [bug.key for bug in catalogue().values() if not all(map(is_specific, bug.match))] == []
+
+
+@pytest.mark.parametrize(
+    "traits", [(), ("mutation", "offset"), ("mutation", "non-contiguous"), ("mutation", "overlap")]
+)
+def test_a_wrong_value_from_any_op_that_computes_is_new(traits):
+    report = a_report(oracle="values", path="compile", aspect="values", severity="wrong", gist="", traits=traits)
+    ops = {op.name for op in OPS if op.group in ("pointwise", "reduce", "matmul", "norm", "window", "copy")}
+    assert "cumsum" in ops
+    assert [op for op in ops if known_bug(replace(report, op=op), "2.13.0")] == []
 
 
 def test_an_entry_that_names_the_op_comes_before_a_general_one():

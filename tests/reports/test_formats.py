@@ -13,6 +13,8 @@ from markdown_it import MarkdownIt
 
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.reports.formats.files import write_reports
+from shapefuzz.reports.formats.markdown import issue_draft
+from shapefuzz.reports.formats.terminal import console, print_results
 from shapefuzz.reports.report import Report
 from shapefuzz.reports.reproducer import reproducer
 from shapefuzz.reports.results import Entry, Results, TimelinePoint
@@ -97,3 +99,28 @@ def test_a_script_that_depends_on_hash_order_runs_under_the_seed_that_found_it(m
     monkeypatch.setenv("PYTHONHASHSEED", "8")
     done = subprocess.run([sys.executable, tmp_path / "repro.py"], capture_output=True, text=True, check=False)
     assert "error: expected 7, actual None" in done.stderr
+
+
+def test_the_title_of_a_draft_can_be_pasted_as_it_is():
+    assert issue_draft(a_report(title="index_put_: wrong size [dynamic]")).startswith(
+        "# index_put_: wrong size [dynamic]\n"
+    )
+
+
+def test_reports_give_the_shares_that_got_no_verdict(tmp_path):
+    counts = {("path", "fake", "ran"): 8, ("reason", "fake", "no kernel"): 2, ("outputs", "compared"): 9}
+    results = Results(tmp_path, "2", counts=Counter({**counts, ("exempt output", "a tie"): 1}))
+    write_reports(results)
+    assert json.loads((tmp_path / "summary.json").read_text())["no_verdict"] == {
+        "runs": {"total": 8, "share": 0.25, "reasons": {"no kernel": 0.25}},
+        "outputs": {"total": 10, "share": 0.1, "reasons": {"a tie": 0.1}},
+    }
+    assert "10.0% of 10 outputs" in (tmp_path / "report.html").read_text()
+    assert "No verdict on 25.0% of 8 runs; no kernel: 25.0%" in printed(results)
+
+
+def printed(results):
+    out = console()
+    with out.capture() as captured:
+        print_results(out, results)
+    return captured.get()

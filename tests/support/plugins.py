@@ -1,7 +1,7 @@
 """Plugin files for tests. Each adds one op, so a campaign of a few cases meets it."""
 
 _OP = """
-import ctypes, os, pathlib, signal, time
+import ctypes, os, pathlib, signal, subprocess, time
 import torch
 import shapefuzz
 
@@ -20,6 +20,7 @@ BODIES = {
     "segfaults": "fake and ctypes.string_at(0)",
     "eager_aborts": "fake or os.abort()",
     "hangs": "fake and time.sleep(600)",
+    "spawns": "fake and (pathlib.Path('pid-%d' % subprocess.Popen(['sleep', '600']).pid).touch(), time.sleep(600))",
     "hoards": "fake and bytearray(10**11)",
     "remembers": "fake and calls.append(x.dim()); x = x[None] if fake and calls[0] != x.dim() else x",
 }

@@ -3,18 +3,18 @@ from dataclasses import replace
 import faulty_ops  # noqa: F401
 import pytest
 import torch
-from making import a_report, case, case_json, tensor
+from making import FAULTY_OPS, a_report, case, case_json, tensor
 
 from shapefuzz.oracles.execute.eager import Eager
 from shapefuzz.oracles.finding import Side
 from shapefuzz.process.executor import Executor, death
 from shapefuzz.process.isolation import Limits
-from shapefuzz.process.scripts import own_runner
+from shapefuzz.process.scripts import ScriptRun, own_runner
 from shapefuzz.reports.catalogue import KnownBug, catalogue
 from shapefuzz.reports.report import report_of
 from shapefuzz.strategies.case.codec import from_json
 from shapefuzz.triage.blame import Reduction
-from shapefuzz.triage.confirm import fails_as_stated, finish
+from shapefuzz.triage.confirm import fails_as_stated, finish, outcome_of
 from shapefuzz.triage.reduce import minimise
 from shapefuzz.triage.unreduced import UnreducedFinding
 
@@ -155,3 +155,28 @@ def test_a_fixed_bug_has_come_back_only_if_its_own_case_fails(monkeypatch, offse
     subject = from_json(with_offset(3))
     reduction = Reduction(subject, Executor()(subject).first[0], Executor())
     assert finish(reduction, Limits(), use_catalogue=True).known == known
+
+
+@pytest.mark.parametrize(
+    ("how", "status", "errors", "confirmed"),
+    [
+        ("segfault", -11, "", True),
+        ("segfault", 1, "Traceback\nImportError", False),
+        ("segfault", -6, "", False),
+        ("abort", -6, "", True),
+        ("exit", 1, "Traceback\nImportError", False),
+        ("hang", 1, "Timeout (0:00:02)!", True),
+        ("hang", -9, "Timeout: the process that watched the script is gone", False),
+    ],
+)
+def test_only_the_same_death_confirms_a_death(how, status, errors, confirmed):
+    assert fails_as_stated(a_report(aspect=how), status, errors) == confirmed
+    assert outcome_of(a_report(aspect=how), ScriptRun(status, errors, 0, "")) == ("fails" if confirmed else "error")
+
+
+def test_when_time_is_up_a_finding_is_confirmed_as_it_is():
+    subject = case([tensor("x0", 6, offset=3)], *NOISE, "v3 = torch.ops.faulty.keeps_offset(x0)", variant="fake.static")
+    reduction = Reduction(subject, Executor()(subject).first[0], Executor(plugins=(FAULTY_OPS,)))
+    reduction.deadline = 0
+    report = finish(reduction, Limits(), use_catalogue=True)
+    assert (report.state, report.steps, report.detail.startswith("Time ran out")) == ("confirmed", 4, True)

@@ -1,0 +1,123 @@
+"""Exit status 0 means that what was asked for ran, was compared, and showed nothing new."""
+
+import configparser
+import os
+import shlex
+import subprocess
+from collections import Counter
+
+import psutil
+import pytest
+from making import ROOT, a_report, start, summary, wait_for
+from plugins import plugin
+
+from shapefuzz.campaign.settings import Settings
+from shapefuzz.process import scripts
+from shapefuzz.process.isolation import Limits
+from shapefuzz.store.baseline import extend_baseline, read_baseline
+from shapefuzz.store.database import open_store
+from shapefuzz.strategies.errors import UsageError
+from shapefuzz.strategies.generate.profiles import Scope
+
+NEG = "--seed 1 --ops neg --paths fake --oracles sources --workers 1".split()
+
+
+def test_a_hang_that_outlasts_the_run_fails_it_and_leaves_no_process(shapefuzz_cli, tmp_path):
+    ran = shapefuzz_cli("run", *plugin(tmp_path, "spawns"), "--time", "5s", "--case-time", "2s", "--workers", "1")
+    found = summary(tmp_path / "shapefuzz-out")
+    assert (ran.status, found["awaiting_triage"]) == (1, 0), ran.out
+    assert "hang in fake" in found["findings"][0]["title"]
+    pids = {int(path.name[4:]) for path in tmp_path.glob("pid-*")}
+    assert pids
+    wait_for(lambda: all(p.info["status"] == "zombie" for p in psutil.process_iter(["status"]) if p.pid in pids), 10)
+
+
+def test_a_class_that_was_never_built_is_no_pass(shapefuzz_cli, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import shapefuzz\ndef wrap(t):\n    raise ValueError\nshapefuzz.register_subclass('mine', wrap)\n"
+    )
+    ran = shapefuzz_cli("run", "--cases", "6", *NEG, "--subclasses", "mine", "--plugin", "mine.py")
+    assert (ran.status, "subclass mine was never compared" in ran.out) == (2, True), ran.out
+    assert shapefuzz_cli("report").status == 2
+    assert 'errors="1"' in (tmp_path / "shapefuzz-out/junit.xml").read_text()
+
+
+def test_every_path_op_and_backend_that_was_named_has_to_be_compared(tmp_path):
+    settings = Settings(tmp_path, 0, scope=Scope(("fake", "compile"), ("neg", "flip"), backend="eager"))
+    counts = Counter({("path", "fake", "ran"): 1, ("op by path", "neg", "fake"): 1})
+    counts.update([("path", "compile", "ran"), ("path", "compile", "inconclusive")])
+    missing = [text.partition(" was")[0] for text in settings.never_compared(counts)]
+    assert missing == ["path compile", "op flip", "backend eager"]
+    assert settings.never_compared(Counter()) == ["no case was compared with eager"]
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [("raise SystemExit(0)", "SystemExit"), ("import time; time.sleep(600)", "still being imported after 1s")],
+)
+def test_a_plugin_can_neither_end_nor_hold_up_the_run(code, message, shapefuzz_cli, tmp_path):
+    (tmp_path / "rude.py").write_text(code)
+    ran = shapefuzz_cli("run", "--time", "1s", "--plugin", "rude.py")
+    assert (ran.status, message in ran.err) == (2, True), ran.err
+
+
+def test_an_emptied_store_is_refused_and_its_reports_stay(shapefuzz_cli, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/campaign.sqlite").touch()
+    (tmp_path / "out/summary.json").write_text("red")
+    for command in ("report out", "merge out --out all", "run --out out"):
+        ran = shapefuzz_cli(*command.split())
+        assert (ran.status, "is empty" in ran.err) == (2, True)
+    assert (tmp_path / "out/summary.json").read_text() == "red"
+
+
+def test_a_full_temporary_folder_is_named(monkeypatch):
+    monkeypatch.setattr(scripts, "_MEGABYTES_OF_DISK", 1 << 40)
+    with pytest.raises(UsageError, match="the disk of"):
+        scripts.own_runner().run("", Limits())
+
+
+def test_a_reader_that_leaves_changes_nothing_and_no_process_sees_a_gpu(tmp_path):
+    (tmp_path / "gpus.py").write_text("import os\nassert os.environ['CUDA_VISIBLE_DEVICES'] == ''")
+    arguments = ["run", "--cases", "2", *NEG, "--subclasses", "none", "--plugin", "gpus.py"]
+    with start(tmp_path, *arguments, env={**os.environ, "CUDA_VISIBLE_DEVICES": "0"}) as run:
+        run.stdout.close()
+    assert (run.returncode, summary(tmp_path / "shapefuzz-out")["cases"]) == (0, 2)
+    assert scripts.own_runner().run((tmp_path / "gpus.py").read_text(), Limits()).status == 0
+
+
+def test_a_replay_command_keeps_the_plugin_that_a_later_run_lacks(shapefuzz_cli, tmp_path):
+    shapefuzz_cli("run", *plugin(tmp_path, "widens"), "--cases", "3", "--seed", "1")
+    out = shapefuzz_cli("run", "--cases", "1", *NEG, "--subclasses", "none").out
+    command = next(line for line in out.splitlines() if "replay: " in line)
+    assert shapefuzz_cli(*shlex.split(command)[2:]).out.startswith("FAILS")
+
+
+def test_a_baseline_that_is_a_link_stays_one(tmp_path):
+    (tmp_path / "shared.toml").touch()
+    (tmp_path / "link.toml").symlink_to("shared.toml")
+    extend_baseline(tmp_path / "link.toml", [a_report(id="a")])
+    assert ((tmp_path / "link.toml").is_symlink(), "a" in read_baseline(tmp_path / "shared.toml")) == (True, True)
+
+
+def test_upserts_name_their_columns_as_sqlite_before_3_35_demands(tmp_path):
+    statements = []
+    with open_store(tmp_path, write=True) as store:
+        store.sql.set_trace_callback(statements.append)
+        store.add_counts(Counter({("probes",): 2}))
+        store.absorb_counts(store)
+        assert store.counts()["probes",] == 2
+    assert {text.partition("ON CONFLICT ")[2][0] for text in statements if "ON CONFLICT" in text} == {"("}
+
+
+def test_the_nightly_run_publishes_no_stale_report_and_tox_waits_for_the_new(tmp_path):
+    before_fuzzing = (ROOT / ".github/workflows/nightly.yml").read_text().partition("name: Fuzz")[0]
+    (tmp_path / "shapefuzz-out").mkdir()
+    for name in ("summary.md", "summary.json", "junit.xml", "report.html", "campaign.sqlite"):
+        (tmp_path / "shapefuzz-out" / name).touch()
+    command = next(line for line in before_fuzzing.splitlines() if "run: rm " in line).partition("run: ")[2]
+    subprocess.run(["bash", "-c", command], cwd=tmp_path, check=True)
+    assert os.listdir(tmp_path / "shapefuzz-out") == ["campaign.sqlite"]
+    tox = configparser.ConfigParser()
+    tox.read(ROOT / "tox.ini")
+    assert tox.getfloat("testenv", "interrupt_timeout") >= 10
