@@ -16,7 +16,7 @@ from shapefuzz.oracles.observation import (
     Sample,
     Unknown,
 )
-from shapefuzz.oracles.properties import GRADIENTS, METADATA, SHAPE, TENSOR_PROPERTIES, Address, Query
+from shapefuzz.oracles.properties import GRADIENTS, METADATA, OUT, SHAPE, TENSOR_PROPERTIES, Address, Query
 from shapefuzz.strategies.case.syntax import ancestors, mutates
 
 # Which oracle an exception belongs to; any other is the `errors` oracle's.
@@ -57,11 +57,12 @@ def differences(expected: Outcome, actual: Outcome, property_names: Sequence[str
     """At each output, the first of `property_names` that differs in earnest, or else one that differs cosmetically."""
     if expected.failure or actual.failure:
         return
+    malformed = {} if expected.structure == actual.structure else dict(_structure_differences(expected, actual))
     if "size" in property_names:
-        yield from _missing_outputs(expected, actual)
+        yield from malformed.values()
     for address, wanted in expected.properties.items():
         got = actual.properties.get(address)
-        if got is None or got == wanted or not address.step:
+        if got is None or got == wanted or not address.step or address.step in malformed:
             continue
         compared = SHAPE if address.step == GRADIENTS else property_names
         found = [
@@ -73,14 +74,18 @@ def differences(expected: Outcome, actual: Outcome, property_names: Sequence[str
             yield min(found, key=lambda difference: difference.severity.rank)
 
 
-def _missing_outputs(expected: Outcome, actual: Outcome) -> Iterator[Difference]:
-    for address in sorted(expected.properties.keys() ^ actual.properties.keys(), key=str):
-        if address.step not in (None, GRADIENTS) and len(address.keys) == 2 and not address.inner:
-            parent = address._replace(keys=address.keys[:1])
-            counts = [sum(at == parent.item(at.keys[-1]) for at in side.properties) for side in (expected, actual)]
-            if all(counts):
-                yield Difference(address, "outputs", Query("len({})", (parent,)), counts[0], counts[1])
-                return
+def _structure_differences(expected: Outcome, actual: Outcome) -> Iterator[tuple[str, Difference]]:
+    for name in {**expected.structure, **actual.structure}:
+        address, wanted, got = OUT.item(name), expected.structure.get(name), actual.structure.get(name)
+        # Gradients that come or go do so because of a result's `requires_grad`, which is compared in its own right.
+        if wanted == got or (name == GRADIENTS and None in (wanted, got)):
+            continue
+        if wanted is None or got is None:
+            yield name, Difference(address, "outputs", Query("{} in out", (name,)), got is None, wanted is None)
+        elif isinstance(wanted, list) and isinstance(got, list) and len(wanted) != len(got):
+            yield name, Difference(address, "outputs", Query("len({})", (address,)), len(wanted), len(got))
+        else:
+            yield name, Difference(address, "structure", Query("structure({})", (address,)), wanted, got)
 
 
 def _difference(address: Address, property_name: str, wanted: dict[str, Any], got: dict[str, Any]) -> Difference | None:
@@ -88,7 +93,8 @@ def _difference(address: Address, property_name: str, wanted: dict[str, Any], go
     if a is Unknown or b is Unknown or a == b:
         return None
     if property_name == "value":
-        same = math.isclose(a, b, rel_tol=1e-9, abs_tol=1e-12) or (math.isnan(a) and math.isnan(b))
+        both_nan = a != a and b != b
+        same = isinstance(a, float) and (both_nan or math.isclose(a, b, rel_tol=1e-9, abs_tol=1e-12))
         return None if same else Difference(address, property_name, address, a, b)
     difference = Difference(address, property_name, TENSOR_PROPERTIES[property_name].of(address), a, b)
     sizes = wanted["size"]
@@ -152,13 +158,8 @@ def step_of(observation: Observation, address: Address) -> str | None:
 def from_difference(
     oracle: str, observation: Observation, sample: Sample, difference: Difference, expected: Side | None = None
 ) -> Finding:
-    symbolic = difference.property_name in (
-        "size",
-        "stride",
-        "storage_offset",
-        "value",
-        *TENSOR_PROPERTIES.keys() - METADATA,
-    )
+    of_plugins = TENSOR_PROPERTIES.keys() - METADATA
+    symbolic = difference.property_name in ("size", "stride", "storage_offset", "value", *of_plugins)
     comparison = Comparison(
         expected or eager_side(sample, difference.query), side_of(observation, sample, difference.query, symbolic)
     )
@@ -188,9 +189,10 @@ def owner_of(failure: Failure) -> str:
 
 
 def from_crash(oracle: str, observation: Observation, actual: Side, failure: Failure, expected: Side | str) -> Finding:
-    raises = f"raises {failure.raised}"
+    # Without `fullgraph`, a user would see a graph break as a slower program and no error.
+    severity, what = (Severity.SPECIALISES, "graph break") if failure.graph_break else (Severity.CRASH, "error")
     return Finding(
-        oracle, observation.variant.name, Severity.CRASH, "error", failure.step, "returns", raises,
+        oracle, observation.variant.name, severity, what, failure.step, "returns", f"raises {failure.raised}",
         Comparison(expected, actual, attempt=True),
         raise_site=failure.raise_site,
         message=failure.short_message,
@@ -219,7 +221,7 @@ def crashes(oracle: str, observation: Observation) -> Iterator[Finding]:
 
 def leniency(oracle: str, observation: Observation, sample: Sample) -> Iterator[Finding]:
     failure, case = sample.real.failure, observation.case
-    if not failure or sample.got.failure or failure.unforeseeable:
+    if not failure or sample.got.failure or failure.skip:
         return
     checks = [step.name for step in case.steps if "_check(" in step.code]
     # A compiler may drop a step whose result nothing uses, and with it the error.

@@ -4,38 +4,37 @@ import dis
 import re
 import traceback
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from types import TracebackType
 
 import torch
 
 from shapefuzz.oracles import skips
+from shapefuzz.oracles.contents import Contents
 from shapefuzz.oracles.skips import Skip
 from shapefuzz.strategies.case.source import PROGRAM_FILE, step_at
-from shapefuzz.strategies.model import Case
+from shapefuzz.strategies.model import Arguments, Case
 
-T = TypeVar("T")
-_TORCH = str(Path(torch.__file__).parent)
-_PATHS = (
-    str(Path(__file__).parent / "paths"),
-    str(Path(__file__).parent / "execute"),
-    str(Path(__file__).with_name("readers.py")),
-)
+_TORCH = f"{Path(torch.__file__).parent}/"
+_OURS = f"{Path(__file__).parent}/"
+# Programs, their classes, and the code that torch prints for guards and graphs.
+_TESTED_SOURCE = (PROGRAM_FILE, "<subclass", "<string", "<guards", "<expression", "<eval_with_key")
 
 # Frames that only pass an error on.
 _PLUMBING = re.compile(r"_*(check\w*|call__|fn|wrapper|inner|redispatch|\w*raise\w*|error\w*)|<\w+>")
 _SHARED = re.compile(r"/(_dynamo|_functorch|_export|export|fx|_sympy)/|/(meta_utils|_guards|_python_dispatch)\.py")
 _DTYPE = re.compile(r"(Complex)?(Half|Float|Double)|Bool|Byte|Char|Short|Int|Long")
 _FORMS = {r"^-?\d+$": "a constant", r"\*\*": "a power", r"//": "a quotient", r" [-+] ": "a sum", r"\*": "a product"}
-_OUR_MISTAKES = (NameError, ImportError, AttributeError, TypeError, KeyError)
 
 
 @dataclass(frozen=True)
 class Failure:
     """The caller sees the type `raised`. Its root cause has the type `kind`, and comes from `function`.
 
-    It is `general` if it comes from machinery that all ops share, and `on_data` if other data would avoid it.
+    It is `general` if it comes from machinery that all ops share. `skip` is the reason, if any, that
+    excuses it: for eager, why no other path could foresee it.
     """
 
     raised: str
@@ -47,7 +46,7 @@ class Failure:
     frames: frozenset[str] = frozenset()
     deliberate: bool = False
     general: bool = False
-    on_data: bool = False
+    graph_break: bool = False
 
     @property
     def raise_site(self) -> str:
@@ -60,7 +59,8 @@ class Failure:
             return f"{where} on a tensor"
         size = size.rpartition(" (")[0]
         function = re.search(r"[A-Za-z_]\w+(?=\()", size)
-        return f"{where} on {function[0] if function else _lookup(_FORMS, size) or 'a symbol'}"
+        form = next((name for pattern, name in _FORMS.items() if re.search(pattern, size)), "a symbol")
+        return f"{where} on {function[0] if function else form}"
 
     @property
     def short_message(self) -> str:
@@ -70,14 +70,6 @@ class Failure:
         )
         text = re.sub(r"\(.*\)|\[.*\]|\{.*\}|<.*>|torch\.\w+|aten\.\S+|\S*\d\S*", "", text)
         return " ".join([word for word in re.findall(r"[A-Za-z_']{2,}", text) if not _DTYPE.fullmatch(word)][:7])
-
-    @property
-    def unforeseeable(self) -> Skip | None:
-        return Skip.EAGER_DATA if self.on_data else _lookup(skips.BY_EAGER_MESSAGE, f"{self.kind}: {self.message}")
-
-
-def _lookup(table: dict[str, T], text: str) -> T | None:
-    return next((reason for pattern, reason in table.items() if re.search(pattern, text)), None)
 
 
 def _chain(error: BaseException) -> list[BaseException]:
@@ -93,27 +85,69 @@ def _chain(error: BaseException) -> list[BaseException]:
     return chain
 
 
-def _deliberate(error: BaseException) -> bool:
+def _links(error: BaseException) -> list[TracebackType]:
     links, link = [], error.__traceback__
     while link:
         links.append(link)
         link = link.tb_next
+    return links
+
+
+def _raises(link: TracebackType) -> bool:
+    return dis.opname[link.tb_frame.f_code.co_code[link.tb_lasti]] == "RAISE_VARARGS"
+
+
+def _deliberate(error: BaseException) -> bool:
+    links = _links(error)
     own = [position for position, link in enumerate(links) if not link.tb_frame.f_code.co_filename.startswith(_TORCH)]
     if not own:
         return False
     last, below = links[own[-1]], links[own[-1] + 1 :]
     if below:
         return below[0].tb_frame.f_code.co_name.startswith("_check")
-    return dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    return _raises(last)
 
 
-def describe(error: Exception, case: Case) -> Failure:
+def _is_ours(error: BaseException) -> bool:
+    """Whether the nearest code to the raise, other libraries aside, is shapefuzz's and not what it is testing."""
+    links = _links(error)
+    for link in reversed(links):
+        code = link.tb_frame.f_code
+        calls_what_is_tested = code.co_name == "run_real" and link is not links[-1]
+        if calls_what_is_tested or code.co_filename.startswith((_TORCH, *_TESTED_SOURCE)):
+            return False
+        if code.co_filename.startswith(_OURS):
+            # torch's C++ has no frame of its own.
+            return not (link is links[-1] and isinstance(error, RuntimeError) and not _raises(link))
+    return False
+
+
+def _raised_in(error: BaseException) -> str:
+    """As `file:function`."""
+    for code in (link.tb_frame.f_code for link in _links(error)[-1:]):
+        in_torch, generated = code.co_filename.startswith(_TORCH), code.co_filename.startswith("<")
+        file = code.co_filename.removeprefix(_TORCH) if in_torch or generated else f"<user {code.co_filename}>"
+        return f"{file}:{code.co_name}"
+    return ""
+
+
+def _excuse(rules: Sequence[skips.Rule], chain: Sequence[BaseException], contents: Contents) -> Skip | None:
+    for error in reversed(chain):
+        for rule in rules:
+            of_class = any(re.fullmatch(rule.exception, kind.__name__) for kind in type(error).__mro__)
+            fits = of_class and re.search(rule.message, str(error)) and re.search(rule.raised_in, _raised_in(error))
+            if fits and any(need in contents for need in rule.needs):
+                return rule.reason
+    return None
+
+
+def describe(error: Exception, case: Case, call: Arguments | None = None, in_eager: bool = False) -> Failure:
     """Raises the error again if it is the harness's own."""
     chain = _chain(error)
     root = chain[-1]
     stacks = [[(f.f_code, line) for f, line in traceback.walk_tb(link.__traceback__)] for link in chain]
     frames = [frame for stack in stacks for frame in stack]
-    if root is error and isinstance(error, _OUR_MISTAKES) and frames[-1][0].co_filename.startswith(_PATHS):
+    if _is_ours(root):
         raise error
     lines = [line for code, line in frames if code.co_filename.startswith(PROGRAM_FILE)]
     lines += map(int, re.findall(rf'{PROGRAM_FILE} \w+>", line (\d+)', str(error)))
@@ -129,10 +163,8 @@ def describe(error: Exception, case: Case) -> Failure:
         site = min((name for name, count in counts.items() if count * 2 > max(counts.values())), default="")
     # Dynamo words some failures of the fake call as "unsupported"; then the cause decides.
     judged = [link for link in chain if link is root or "when making fake tensor call" not in str(link)]
-    declared = [skips.BY_EXCEPTION.get(kind.__name__) for link in reversed(judged) for kind in type(link).__mro__]
-    skip = next(filter(None, declared), None) or _lookup(skips.BY_MESSAGE, str(root))
-    if site == "sym_ite" and isinstance(root, AssertionError):
-        skip = Skip.MIXED_BRANCHES
+    contents = Contents(case, case.inputs if call is None else call)
+    skip = _excuse(skips.EAGER_RULES if in_eager else skips.PATH_RULES, judged, contents)
     if "gen_alias_from_base" in in_torch:
         # The op that is refused here is AOTAutograd's own choice, and no part of the program.
         skip = None
@@ -142,5 +174,5 @@ def describe(error: Exception, case: Case) -> Failure:
     message = str(root).strip()[:600]
     return Failure(
         type(error).__name__, type(root).__name__, message, site, step, skip, frozenset(in_torch),
-        _deliberate(root), general,
+        _deliberate(root), general, graph_break=type(root).__name__ == "Unsupported",
     )  # fmt: skip

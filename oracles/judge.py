@@ -88,8 +88,8 @@ def _why_inconclusive(observation: Observation) -> str | None:
     real, got = observation.samples[0].real.failure, observation.samples[0].got.failure
     if not observation.variant.has_real_run:
         return Skip.FAKE_CUDA_FAILS if got else None
-    if real and not got and real.unforeseeable:
-        return real.unforeseeable
+    if real and not got and real.skip:
+        return real.skip
     return got.skip if got and not real else None
 
 

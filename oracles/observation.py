@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +10,8 @@ import torch
 
 from shapefuzz.oracles.failure import Failure
 from shapefuzz.oracles.properties import ARGS, OUT, TENSOR_PROPERTIES, Address, Query
-from shapefuzz.oracles.readers import inner_tensors
+from shapefuzz.oracles.readers import inner_tensors, structure
+from shapefuzz.oracles.tolerance.elements import Mismatch
 from shapefuzz.oracles.variant import Variant
 from shapefuzz.strategies.model import Arguments, Case
 
@@ -24,12 +25,14 @@ class Outcome:
     """One run. For each tensor and number among its arguments and results, the value of each property.
 
     The property `storage` is the first address with the same storage. `data` is kept for real tensors only.
+    `structure` says of each result whether it is a tensor, a number or a sequence of those.
     """
 
     failure: Failure | None = None
     properties: dict[Address, dict[str, Any]] = field(default_factory=dict)
     data: dict[Address, torch.Tensor] = field(default_factory=dict)
     mutated: list[bool] = field(default_factory=list)
+    structure: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass
@@ -37,9 +40,7 @@ class Sample:
     """Eager and a variant at one input.
 
     The stage is `trace` (what the trace says of this input), `replay` (its graph ran), or `call` (a compiled
-    function ran, after the `earlier` calls). Where values differ, `precise` is eager in float64,
-    `nondeterministic` holds the addresses at which eager does not even agree with itself, and `tolerance` says how far
-    rounding in an earlier op can move each element.
+    function ran, after the `earlier` calls). `mismatches` has the tensors whose values differ.
     """
 
     stage: str
@@ -48,9 +49,7 @@ class Sample:
     got: Outcome
     earlier: tuple[Arguments, ...] = ()
     backward: bool = False
-    precise: Outcome | None = None
-    nondeterministic: frozenset[Address] = frozenset()
-    tolerance: dict[Address, torch.Tensor] = field(default_factory=dict)
+    mismatches: dict[Address, Mismatch] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -83,6 +82,7 @@ class Observation:
     unanswered: list[Unanswered] = field(default_factory=list)
     inconclusive: str | None = None
     control: Observation | None = None
+    admits: Callable[[Case, Arguments], bool] = lambda case, call: True  # The inputs that the user allows.
     probes: int = 0
     symbolic_steps: frozenset[str] = frozenset()
     has_unbacked: bool = False
@@ -109,7 +109,7 @@ def addressed(address: Address, value: Any) -> Iterator[tuple[Address, Any]]:
 
 
 def outcome_of(args: list[Any], out: dict[str, Any], keep_data: bool) -> Outcome:
-    outcome = Outcome()
+    outcome = Outcome(structure={name: structure(value) for name, value in out.items()})
     storages: dict[int, Address] = {}
     for address, value in (*addressed(ARGS, args), *addressed(OUT, out)):
         if not isinstance(value, torch.Tensor):

@@ -278,3 +278,21 @@ def size_units(args: list[Any], dims: Dims) -> dict[int, int]:
     """For each dynamic size, the smallest dynamic size that divides it."""
     free = [arg.size(d) for arg, kinds in zip(args, dims, strict=True) for d, k in enumerate(kinds) if k != "static"]
     return {size: min(n for n in free if n > 1 and size % n == 0) for size in free if size > 1}
+
+
+def structure(value: Any) -> Any:
+    """The Python types in a result. A symbolic number counts as the number, and a tuple as a list."""
+    if isinstance(value, tuple | list):
+        return [structure(item) for item in value]
+    if isinstance(value, dict):
+        return {key: structure(item) for key, item in value.items()}
+    return "Tensor" if torch.is_tensor(value) else type(value).__name__.removeprefix("Sym").lower()
+
+
+def runtime_asserts(env: Any) -> list[Any]:
+    return [check for checks in env.deferred_runtime_asserts.values() for check in checks]
+
+
+def runtime_assert(trace: Trace, position: int) -> Any:
+    env = trace.mode.shape_env
+    return env.create_symboolnode(runtime_asserts(env)[position].expr)

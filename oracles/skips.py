@@ -1,9 +1,14 @@
 """Every reason to give no verdict, and the errors that stand for one."""
 
+from dataclasses import dataclass
 from enum import StrEnum
+
+from shapefuzz.oracles.contents import Has
 
 
 class Skip(StrEnum):
+    """Why a run has no verdict."""
+
     # torch says that it does not take the program.
     DATA_DEPENDENT_GUARD = "data-dependent guard"
     DATA_DEPENDENT_OUTPUT = "data-dependent output"
@@ -24,10 +29,13 @@ class Skip(StrEnum):
     BROKEN_ASSUMPTION = "the data breaks an assumption checked at run time"
     # Eager raises for a reason that no path without data, or without the CPU's kernels, could foresee.
     EAGER_DATA = "eager's error: depends on data"
+    EAGER_ARITHMETIC = "eager's error: arithmetic that the graph does at run time"
     EAGER_OVERLAP = "eager's error: depends on overlap"
     EAGER_NO_KERNEL = "eager's error: eager has no kernel"
     EAGER_MEMORY = "eager's error: out of memory"
     # Eager gives nothing to compare with.
+    UNKNOWN_SYMBOL = "the trace assumes something of a size that the program does not return"
+    UNSTABLE_SIZE = "a size depends on rounding or on random data"
     BAD_INPUTS = "the inputs cannot be built"
     OUTSIDE_CONSTRAINTS = "the input is outside the constraints"
     SPARSE = "sparse tensors are not compared"
@@ -44,6 +52,21 @@ class Skip(StrEnum):
     GUARDS_RAISE = "the guards raise"
 
 
+class Exempt(StrEnum):
+    """Why an element of a result has no single right value."""
+
+    TIE = "an index that breaks a tie"
+    UNSTABLE = "rounding decides it"
+    WRITTEN_TWICE = "several indices write to one element"
+    OUTSIDE_DOMAIN = "the op is not defined for this value"
+    BEYOND_TENSOR = "as_strided reads beyond its tensor"
+    OVERLAP = "a write to overlapping memory"
+    UNINITIALISED = "uninitialised"
+    RANDOM = "random"
+    COLLECTIVE = "the fake process group moves no data"
+    NOT_TRACKED = "eager does not run under a dispatch mode"
+
+
 class Skipped(Exception):
     """A run gives no verdict for this input."""
 
@@ -52,42 +75,99 @@ class Skipped(Exception):
         self.reason = reason
 
 
-# Exceptions with which a path says that it does not take a program.
-BY_EXCEPTION = {
-    "GuardOnDataDependentSymNode": Skip.DATA_DEPENDENT_GUARD,
-    "DataDependentOutputException": Skip.DATA_DEPENDENT_OUTPUT,
-    "DynamicOutputShapeException": Skip.DATA_DEPENDENT_OUTPUT,
-    "UnsupportedOperatorException": Skip.NO_FAKE_KERNEL,
-    "UnsupportedFakeTensorException": Skip.NOT_FAKEABLE,
-    "ConstraintViolationError": Skip.CONSTRAINS_DIM,
-    "FailOnRecompileLimitHit": Skip.RECOMPILE_LIMIT,
-    "RecompileLimitExceeded": Skip.RECOMPILE_LIMIT,
-    "UncapturedHigherOrderOpError": Skip.UNCAPTURED_REGION,
-    "Unsupported": Skip.GRAPH_BREAK,
-    "UserError": Skip.USER_ERROR,
-    "NotImplementedError": Skip.NOT_IMPLEMENTED,
-}
-BY_MESSAGE = {
-    r"Could not (guard on|extract specialized integer from) data-dependent": Skip.DATA_DEPENDENT_GUARD,
-    r"non-broadcasting semantics require": Skip.UNBACKED_BROADCAST,
-    r"trying to get value out of a tracing tensor": Skip.DATA_DEPENDENT_OUTPUT,
-    r"not implemented yet|(is|are) not (currently|yet) supported|currently does not support|NYI": (
-        Skip.NOT_IMPLEMENTED
+@dataclass(frozen=True)
+class Rule:
+    """Excuses an error of the class `exception` with this `message`, in a case that has one of `needs`.
+
+    The texts are regular expressions. `raised_in` is held against `file:function`, with the file's path inside torch.
+    """
+
+    reason: Skip
+    exception: str
+    message: str
+    raised_in: str
+    needs: tuple[Has, ...]
+
+
+_FAKE = r"_subclasses/|_library/|^_ops\.py|^library\.py"
+_SHAPES = r"fx/experimental/"
+_DYNAMO = r"_dynamo/"
+_AOT = r"_functorch/"
+# An error from C++ is raised in the Python frame that called it, which may be any.
+_KERNEL = ""
+_DATA = (Has.DATA, Has.TENSOR_ARGUMENT)
+_NOT_YET = r"not implemented yet|(is|are) not (currently|yet) supported|currently does not support|NYI"
+
+# Errors with which a path says that it does not take a program.
+PATH_RULES = (
+    Rule(Skip.DATA_DEPENDENT_GUARD, "GuardOnDataDependentSymNode", "", _SHAPES, _DATA),
+    Rule(
+        Skip.DATA_DEPENDENT_GUARD, "UserError|RuntimeError",
+        "Could not (guard on|extract .* from) data-dependent", _KERNEL, _DATA,
     ),
-    r"aot_autograd\(\) does not yet handle|Encountered aliased inputs that are mutated"
-    r"|is currently being used with tensor subclass": Skip.REFUSED_ALIASING,
-    r"refers? to a single memory location": Skip.OVERLAPPING_WRITE,
-    r"numpy\(\) is not supported|Cannot access data pointer|unhashable type: non-nested SymInt": Skip.NEEDS_DATA,
-    r"There was no fake impl registered": Skip.NO_FAKE_KERNEL,
-    r"guessed its\s+metadata incorrectly|__coerce_same_metadata_as_tangent__": Skip.OTHER_TANGENT,
-}
-# Errors of eager that no path without data, or without this device's kernels, could foresee.
-BY_EAGER_MESSAGE = {
-    r"(?<!Dimension )(?<!dimension )out of (bounds|range)|Class values must|non-negative|can not be negative"
-    r"|number of ones in mask|ZeroDivision|by zero|without overflow|Number of elements of source"
-    r"|LinAlgError|math domain|overlap add min|weights sum to zero": Skip.EAGER_DATA,
-    r"single memory location|unsupported operation: ": Skip.EAGER_OVERLAP,
+    Rule(Skip.DATA_DEPENDENT_GUARD, "Unsupported", "[Dd]ata.dependent|Dynamic slicing", _DYNAMO, _DATA),
+    Rule(Skip.DATA_DEPENDENT_OUTPUT, "DataDependentOutputException|DynamicOutputShapeException", "", _FAKE, _DATA),
+    Rule(Skip.DATA_DEPENDENT_OUTPUT, "RuntimeError", "trying to get value out of a tracing tensor", _SHAPES, _DATA),
+    Rule(Skip.NEEDS_DATA, "RuntimeError", r"numpy\(\) is not supported|Cannot access data pointer", _KERNEL, _DATA),
+    Rule(Skip.NEEDS_DATA, "TypeError", "unhashable type: non-nested SymInt", r"^__init__\.py", (Has.SUBCLASS,)),
+    Rule(Skip.UNBACKED_BROADCAST, "RuntimeError", "non-broadcasting semantics require", r"^__init__\.py", (Has.DATA,)),
+    Rule(
+        Skip.BROKEN_ASSUMPTION, "RuntimeError",
+        r"Runtime assertion failed.*\b(u|zuf)\d|Invalid value range", _KERNEL, (Has.DATA,),
+    ),
+    Rule(Skip.NO_FAKE_KERNEL, "UnsupportedOperatorException", "", _FAKE, (Has.ANY_OP,)),
+    Rule(Skip.NO_FAKE_KERNEL, "RuntimeError", "There was no fake impl registered", _FAKE, (Has.USER_CODE,)),
+    Rule(Skip.NOT_FAKEABLE, "UnsupportedFakeTensorException", "", _FAKE, (Has.SUBCLASS,)),
+    # `specialisation` then asks eager whether the program really needs the constraint.
+    Rule(Skip.CONSTRAINS_DIM, "ConstraintViolationError", "", f"{_SHAPES}|{_DYNAMO}|export/", (Has.SYMBOLIC_SIZE,)),
+    Rule(
+        Skip.RECOMPILE_LIMIT, "FailOnRecompileLimitHit|RecompileLimitExceeded|Unsupported",
+        "(?i)recompile.limit", _DYNAMO, (Has.ANY_OP,),
+    ),
+    Rule(Skip.UNCAPTURED_REGION, "UncapturedHigherOrderOpError", "", _DYNAMO, (Has.FUNCTION,)),
+    # In any other case a graph break is a finding.
+    Rule(Skip.GRAPH_BREAK, "Unsupported", "", _DYNAMO, (Has.USER_CODE, Has.SUBCLASS)),
+    Rule(Skip.USER_ERROR, "UserError", "", f"{_DYNAMO}|export/", (Has.USER_CODE, Has.FUNCTION)),
+    Rule(Skip.NOT_IMPLEMENTED, "NotImplementedError", "", r"^<subclass|^<user|distributed/|nested/", (Has.SUBCLASS,)),
+    Rule(Skip.NOT_IMPLEMENTED, "RuntimeError|AssertionError", _NOT_YET, _KERNEL, (Has.SUBCLASS,)),
+    Rule(
+        Skip.REFUSED_ALIASING, "RuntimeError|AssertionError",
+        r"aot_autograd\(\) does not yet handle|Encountered aliased inputs that are mutated"
+        r"|is currently being used with tensor subclass", _AOT, (Has.WRITE,),
+    ),
+    Rule(Skip.OVERLAPPING_WRITE, "RuntimeError", "refers? to a single memory location", _KERNEL, (Has.WRITE,)),
+    Rule(
+        Skip.OTHER_TANGENT, "RuntimeError",
+        r"guessed its\s+metadata incorrectly|__coerce_same_metadata_as_tangent__", _AOT, (Has.SUBCLASS,),
+    ),
+    Rule(Skip.MIXED_BRANCHES, "AssertionError", "", r"^__init__\.py:sym_ite", (Has.ARITHMETIC,)),
+    Rule(
+        Skip.NO_COLLECTIVES, "IndexError|RuntimeError",
+        "(?<!imension )out of (bounds|range)", _KERNEL, (Has.DTENSOR,),
+    ),
+)  # fmt: skip
+
+_BAD_VALUES = (
+    r"(?<!imension )out of (bounds|range)|Class values must|non-negative|can not be negative|ZeroDivision"
+    r"|number of ones in mask|Number of elements of source"
+)
+_NO_KERNEL = (
     r"not implemented for|not supported|does not support|doesn't support|nsupported|only supports?"
-    r"|not yet implemented|is not implemented|Could not run": Skip.EAGER_NO_KERNEL,
-    r"allocate memory|bad_alloc": Skip.EAGER_MEMORY,
-}
+    r"|not yet implemented|is not implemented|Could not run"
+)
+# Errors of eager that no path could foresee, since it has no data or not the CPU's kernels.
+EAGER_RULES = (
+    Rule(Skip.EAGER_DATA, "IndexError|RuntimeError", _BAD_VALUES, _KERNEL, (Has.FAILING_INDEX, Has.DATA)),
+    Rule(Skip.EAGER_DATA, "_LinAlgError", "", _KERNEL, (Has.ANY_OP,)),
+    Rule(
+        Skip.EAGER_DATA, "RuntimeError",
+        "without overflow|overlap add min|weights sum to zero", _KERNEL, (Has.ANY_OP,),
+    ),
+    Rule(
+        Skip.EAGER_ARITHMETIC, "ZeroDivisionError|ValueError",
+        "by zero|math domain|negative shift", "^<program", (Has.ARITHMETIC,),
+    ),
+    Rule(Skip.EAGER_OVERLAP, "RuntimeError", "single memory location|unsupported operation: ", _KERNEL, (Has.WRITE,)),
+    Rule(Skip.EAGER_NO_KERNEL, "RuntimeError|TypeError", _NO_KERNEL, _KERNEL, (Has.ANY_OP,)),
+    Rule(Skip.EAGER_MEMORY, "RuntimeError|MemoryError", "allocate memory|bad_alloc", _KERNEL, (Has.ANY_OP,)),
+)  # fmt: skip

@@ -56,6 +56,9 @@ def statistics_of(profile: str, verdict: Verdict) -> Counts:
         path = path_of(observation.variant.name)
         counts.update([("path", path, "ran"), ("variant", observation.variant.name)])
         counts["probes",] += observation.probes
+        for sample in observation.samples:
+            counts["outputs", "compared"] += len(sample.real.data.keys() & sample.got.data.keys())
+            counts.update(("exempt output", m.exempt) for m in sample.mismatches.values() if m.exempt and not m.wrong)
         if observation.inconclusive:
             counts.update([("path", path, "inconclusive"), ("reason", path, observation.inconclusive)])
         else:

@@ -1,8 +1,6 @@
 """Observing a compiled function: call it several times, beside eager."""
 
-import re
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -11,7 +9,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from shapefuzz.oracles.execute.eager import Eager
 from shapefuzz.oracles.execute.guard_origins import dynamo_guards, misplaced_guards
 from shapefuzz.oracles.execute.probing import behaviours
-from shapefuzz.oracles.observation import Answer, Observation, Outcome, Sample
+from shapefuzz.oracles.observation import Answer, Observation
 from shapefuzz.oracles.properties import Query
 from shapefuzz.oracles.readers import (
     compilations,
@@ -21,13 +19,11 @@ from shapefuzz.oracles.readers import (
     recording,
     roundabout_sizes,
 )
-from shapefuzz.oracles.skips import Skip, Skipped
+from shapefuzz.oracles.skips import Skipped
 from shapefuzz.oracles.variant import Variant
 from shapefuzz.strategies.case.source import build_program
 from shapefuzz.strategies.input_kinds.layout import with_size
 from shapefuzz.strategies.model import Arguments, Case, unwrapped
-
-_ASSUMPTION_BROKEN = re.compile(r"Runtime assertion failed|Invalid value range")
 
 
 def reset() -> None:
@@ -38,7 +34,7 @@ def reset() -> None:
 
 def observe_compile(case: Case, variant: Variant, eager: Eager, is_control: bool = False) -> Observation:
     reset()
-    observation = Observation(case, variant)
+    observation = Observation(case, variant, admits=eager.admits)
     graphs: list[Any] = []
     compiled = variant.prepare(case, build_program(case), case.inputs, recording(case.backend, graphs))()
     earlier: tuple[Arguments, ...] = ()
@@ -49,7 +45,7 @@ def observe_compile(case: Case, variant: Variant, eager: Eager, is_control: bool
             if not earlier:
                 raise
             continue
-        observation.samples.append(with_assumptions_declared(sample))
+        observation.samples.append(sample)
         observation.answers.append(Answer("compilations", Query("compilations()", ()), compilations()))
         if sample.got.failure:
             break
@@ -88,11 +84,3 @@ def _drifted_sizes(case: Case, eager: Eager, recorded: Any) -> Iterator[Answer]:
         sizes = numbers_in(here), numbers_in(there)
         if len(sizes[0]) == len(sizes[1]) and all(b == a + 1 for a, b in zip(*sizes, strict=True) if a == size):
             yield Answer("size expression", Query("roundabout_sizes(graphs[0])", ()), roundabout_sizes(recorded))
-
-
-def with_assumptions_declared(sample: Sample) -> Sample:
-    """Unbacked sizes are assumed not to broadcast, and the like; a run-time assert says so by design."""
-    failure = sample.got.failure
-    if failure and _ASSUMPTION_BROKEN.search(failure.message):
-        sample.got = Outcome(replace(failure, skip=Skip.BROKEN_ASSUMPTION))
-    return sample

@@ -1,19 +1,19 @@
 """The real path: eager, which is the truth."""
 
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from shapefuzz.oracles.failure import Failure, describe
-from shapefuzz.oracles.observation import Outcome, Sample, addressed, outcome_of
+from shapefuzz.oracles.observation import Outcome, Sample, Unknown, addressed, outcome_of
 from shapefuzz.oracles.properties import OUT, Address
-from shapefuzz.oracles.readers import Program, close, geometry, watch_mutation, with_gradients
+from shapefuzz.oracles.readers import Program, geometry, watch_mutation, with_gradients
 from shapefuzz.oracles.skips import Skip, Skipped
-from shapefuzz.oracles.tolerance import MarkingUninitialised, Perturbing, tolerance
+from shapefuzz.oracles.tolerance.elements import Tolerance, same_data
 from shapefuzz.strategies.case.source import REFUSALS, build_inputs, build_program, external
 from shapefuzz.strategies.case.syntax import is_arithmetic, op_name
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
@@ -37,13 +37,15 @@ def fresh_inputs(call: Arguments) -> list[Any]:
         raise Skipped(Skip.BAD_INPUTS) from error
 
 
-def run_real(function: Program, args: list[Any], case: Case, keep_data: bool = True) -> tuple[Outcome, dict[str, Any]]:
+def run_real(
+    function: Program, args: list[Any], case: Case, call: Arguments, keep_data: bool = True, in_eager: bool = False
+) -> tuple[Outcome, dict[str, Any]]:
     torch.default_generator.manual_seed(0)
     try:
         out = function(*args)
         plain = dict(_unwrapped(case, out)) if keep_data else {}
     except Exception as error:
-        return Outcome(describe(error, case)), {}
+        return Outcome(describe(error, case, call, in_eager)), {}
     if any(isinstance(leaf, torch.Tensor) and leaf.layout not in _LAYOUTS for leaf in tree_leaves(out)):
         raise Skipped(Skip.SPARSE)
     outcome = outcome_of(args, out, keep_data)
@@ -95,13 +97,15 @@ class Eager:
             mutated: list[bool] = []
             program = watch_mutation(self.program, mutated)
             self.announce("eager", call, ())
-            outcome, out = run_real(with_gradients(program) if key[1] else program, args, self.case)
+            outcome, out = run_real(
+                with_gradients(program) if key[1] else program, args, self.case, call, in_eager=True
+            )
             outcome.mutated = mutated
             if _fixed_metadata(args) != before:
                 raise Skipped(Skip.INPUT_METADATA)
             if outcome.failure and self._gets_further_on_other_data(call, outcome.failure):
-                outcome.failure = replace(outcome.failure, on_data=True)
-            inside = self._jagged_steps and run_real(self._jagged_steps, fresh_inputs(call), self.case, False)[1]
+                outcome.failure = replace(outcome.failure, skip=Skip.EAGER_DATA)
+            inside = self._jagged_steps and run_real(self._jagged_steps, fresh_inputs(call), self.case, call, False)[1]
             if any(_is_malformed_jagged(leaf) for leaf in tree_leaves([out, inside])):
                 raise Skipped(Skip.BAD_OFFSETS)
             self._runs[key] = outcome, out
@@ -109,14 +113,14 @@ class Eager:
 
     def _gets_further_on_other_data(self, call: Arguments, failure: Failure) -> bool:
         # A check of the program's own has to become a run-time assert, so it is no excuse.
-        if failure.unforeseeable or not failure.step or "_check" in failure.frames:
+        if failure.skip or not failure.step or "_check" in failure.frames:
             return False
         names = [step.name for step in self.case.steps]
         later = names[names.index(failure.step) + 1 :]
         for values in ((1,), (0,), (0.5, 0.25)):
             other = tuple(replace(spec, values=values) if isinstance(spec, Input) else spec for spec in call)
             self.announce("eager", other, ())
-            again = run_real(self.program, fresh_inputs(other), self.case, keep_data=False)[0].failure
+            again = run_real(self.program, fresh_inputs(other), self.case, other, False, True)[0].failure
             if not again or again.step in later:
                 return True
         return False
@@ -139,45 +143,56 @@ class Eager:
         backward = keep_data and self.has_backward(call)
         real = self.outcome(call, backward)
         self.announce(stage, call, earlier)
-        got, _ = run_real(with_gradients(function) if backward else function, fresh_inputs(call), self.case, keep_data)
+        got, _ = run_real(
+            with_gradients(function) if backward else function, fresh_inputs(call), self.case, call, keep_data
+        )
         sample = Sample(stage, call, real, got, earlier, backward)
-        if any(not same_data(real.data[at], got.data[at]) for at in real.data.keys() & got.data.keys()):
-            wider = (replace(s, dtype=_WIDER.get(s.dtype, s.dtype)) if isinstance(s, Input) else s for s in call)
-            sample.nondeterministic = self._nondeterministic(call, real, backward)
-            sample.tolerance = self._tolerance(call, real, backward)
-            try:
-                sample.precise = self.outcome(tuple(wider), backward)
-            except Skipped:
-                sample.precise = Outcome()
+        if keep_data and not real.failure and not got.failure:
+            self._compare_data(sample)
         if got.failure and not real.failure and needs_gradients(call) and not self.has_backward(call):
             got.failure = replace(got.failure, skip=Skip.NO_BACKWARD)
-        if got.failure and "dtensor" in self.case.families and got.failure.unforeseeable == Skip.EAGER_DATA:
-            got.failure = replace(got.failure, skip=Skip.NO_COLLECTIVES)
         return sample
 
-    def _data_under(self, mode: TorchDispatchMode, call: Arguments, backward: bool) -> dict[Address, torch.Tensor]:
+    def tolerance(self, call: Arguments, backward: bool) -> Tolerance[Address]:
         program = with_gradients(self.program) if backward else self.program
 
-        def perturbed(*args: Any) -> dict[str, Any]:
-            with mode:
-                return program(*args)
+        def rerun(mode: AbstractContextManager[Any], call: Arguments = call) -> dict[Address, torch.Tensor]:
+            with suppress(Skipped):
+                args = fresh_inputs(call)
+                with mode:
+                    outcome = run_real(program, args, self.case, call, in_eager=True)[0]
+                return _with_numbers(outcome)
+            return {}
 
-        return run_real(perturbed, fresh_inputs(call), self.case)[0].data
+        wider = tuple(replace(s, dtype=_WIDER.get(s.dtype, s.dtype)) if isinstance(s, Input) else s for s in call)
+        return Tolerance(_with_numbers(self.outcome(call, backward)), rerun, lambda: rerun(nullcontext(), wider))
 
-    def _nondeterministic(self, call: Arguments, real: Outcome, backward: bool) -> frozenset[Address]:
-        mode = MarkingUninitialised()
-        again = self._data_under(mode, call, backward)
-        return frozenset(
-            at for at in real.data if mode.arbitrary or (at in again and not same_data(real.data[at], again[at]))
-        )
+    def _compare_data(self, sample: Sample) -> None:
+        real, got = sample.real, sample.got
+        unequal = [at for at, data in real.data.items() if at in got.data and not same_data(data, got.data[at])]
+        numbers = [at for at, row in real.properties.items() if "value" in row and row != got.properties.get(at, row)]
+        if not unequal and not numbers:
+            return
+        tolerance = self.tolerance(sample.call, sample.backward)
+        for at in unequal:
+            if real.data[at].shape != got.data[at].shape:
+                if not tolerance.has_stable_size(at):
+                    raise Skipped(Skip.UNSTABLE_SIZE)
+            elif real.data[at].dtype == got.data[at].dtype:
+                sample.mismatches[at] = tolerance.judge(at, got.data[at])
+        actual = _with_numbers(got)
+        # A number that is read from a tensor has that tensor's tolerance.
+        for at in (at for at in numbers if at in tolerance.expected and "value" in got.properties[at] and at in actual):
+            if not tolerance.judge(at, actual[at], differs=torch.tensor(True)).wrong and tolerance.is_inexact(at):
+                got.properties[at] = {"value": Unknown}
 
-    def _tolerance(self, call: Arguments, real: Outcome, backward: bool) -> dict[Address, torch.Tensor]:
-        runs = [self._data_under(Perturbing(direction), call, backward) for direction in (1, -1)]
-        return {at: tolerance(data, [run[at] for run in runs if at in run]) for at, data in real.data.items()}
 
-
-def same_data(a: torch.Tensor, b: torch.Tensor) -> bool:
-    return a.dtype == b.dtype and a.shape == b.shape and (torch.equal(a, b) or close(a, b))
+def _with_numbers(outcome: Outcome) -> dict[Address, torch.Tensor]:
+    """Its tensors, and its Python numbers as tensors too."""
+    numbers = {at: row["value"] for at, row in outcome.properties.items() if isinstance(row.get("value"), int | float)}
+    return outcome.data | {
+        at: torch.tensor(float(n), dtype=torch.float64) for at, n in numbers.items() if abs(n) < 1e300
+    }
 
 
 def _making_jagged_tensors(case: Case) -> Program | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
-from shapefuzz.oracles.execute.calling import reset, with_assumptions_declared
+from shapefuzz.oracles.execute.calling import reset
 from shapefuzz.oracles.execute.eager import Eager
 from shapefuzz.oracles.execute.probing import distinct_probes
 from shapefuzz.oracles.failure import describe
@@ -42,11 +42,13 @@ def observe_export(case: Case, variant: Variant, eager: Eager) -> Observation:
         try:
             sample = eager.sample("call", call, module)
         except Skipped:
+            if call == case.inputs:
+                raise
             continue
         observation.probes += call != case.inputs
         rejected = sample.got.failure and _INPUT_REJECTED.search(sample.got.failure.message)
         if not rejected or call == case.inputs or (variant.declares_ranges and _one_graph_serves(case, real, sample)):
-            observation.samples.append(with_assumptions_declared(sample))
+            observation.samples.append(sample)
     return observation
 
 

@@ -20,17 +20,17 @@ from shapefuzz.oracles.observation import (
     addressed,
     outcome_of,
 )
-from shapefuzz.oracles.properties import ARGS, OUT, TRACE, Address, Inputs, Property, argument_value
+from shapefuzz.oracles.properties import ARGS, OUT, TRACE, Address, Inputs, Property, Query, argument_value
 from shapefuzz.oracles.readers import Trace
 from shapefuzz.oracles.skips import Skip, Skipped
 from shapefuzz.oracles.variant import Variant
-from shapefuzz.strategies.case.source import build_program
+from shapefuzz.strategies.case.source import PROGRAM_FILE, build_program, step_at
 from shapefuzz.strategies.model import Arguments, Case, tensors_of
 
 REPLAYS = 6
 ACCEPTS_EXAMPLE = Property("accepts example", readers.guards_accept)
 JOINED_GUARDS_ACCEPT = Property("guards expression", readers.joined_guards_accept)
-PAUSED_NODES = "paused nodes"
+PAUSED_NODES, FALSE_ASSERT = "paused nodes", "run-time assert"
 
 # What an oracle does to a trace while that is at hand: it calls `ask` for each property that it will judge.
 Asking = Callable[["LiveTrace"], None]
@@ -131,8 +131,9 @@ class LiveTrace:
                 elif joined and not self.aliased and self._accepts(joined, call):
                     joined = None
                     self.ask(JOINED_GUARDS_ACCEPT, TRACE, Inputs(call))
-            except Skipped:
-                continue
+            except Skipped as skipped:
+                if skipped.reason not in (Skip.BROKEN_ASSUMPTION, Skip.UNKNOWN_SYMBOL):
+                    continue
             observation.probes += 1
 
     def _accepts(self, guards: Any, call: Arguments) -> bool:
@@ -163,25 +164,47 @@ class LiveTrace:
                 # Only a run-time assert can reject an input on its data, and these paths insert none.
                 if call != self.case.inputs and real.failure:
                     return
-                if not real.failure and not self._assumptions_hold(symbols):
-                    if call == self.case.inputs:
-                        raise Skipped(Skip.BROKEN_ASSUMPTION)
-                    return
+                if not real.failure:
+                    self._check_assumptions(call, symbols)
         evaluated = {
             at: {k: _evaluate(v, symbols) for k, v in row.items()} for at, row in self.symbolic.properties.items()
         }
-        self.observation.samples.append(Sample("trace", call, real, Outcome(properties=evaluated)))
+        self.observation.samples.append(
+            Sample("trace", call, real, Outcome(properties=evaluated, structure=self.symbolic.structure))
+        )
         if self.replays and not real.failure:
             self.replays -= 1
             self.observation.samples.append(self.eager.sample("replay", call, self.trace.graph))
 
-    def _assumptions_hold(self, symbols: dict[str, Any]) -> bool:
-        assert self.env
-        checks = [check.expr for checks in self.env.deferred_runtime_asserts.values() for check in checks]
-        try:
-            return all(readers.as_python(check)(symbols) for check in checks)
-        except (NameError, ArithmeticError):
-            return False
+    def _check_assumptions(self, call: Arguments, symbols: dict[str, Any]) -> None:
+        """Raises Skipped if the data breaks what torch assumes. What a custom fake kernel asserts has to hold."""
+        for position, check in enumerate(readers.runtime_asserts(self.env)):
+            try:
+                holds = readers.as_python(check.expr)(symbols)
+            except ArithmeticError:
+                holds = False
+            except NameError:
+                # It matters only if the trace has put another size in the symbol's place.
+                if check.expr.free_symbols & self.env.replacements.keys():
+                    raise Skipped(Skip.UNKNOWN_SYMBOL) from None
+                continue
+            if holds:
+                continue
+            if not (step := _step_of_fake_kernel(self.case, check)):
+                raise Skipped(Skip.BROKEN_ASSUMPTION)
+            query = Query("runtime_assert(trace, {})", (position,))
+            self.observation.answers.append(Answer(FALSE_ASSERT, query, (call, str(check.expr)), OUT.item(step)))
+
+
+def _step_of_fake_kernel(case: Case, check: Any) -> str | None:
+    """The step whose fake kernel, from outside torch, made the run-time assert."""
+    frames = list(check.stack.summary())
+    in_kernel = any(frame.filename.endswith(("_library/fake_impl.py", "torch/library.py")) for frame in frames)
+    in_program = [frame for frame in frames if frame.filename.startswith(PROGRAM_FILE)]
+    caller = next((frame for frame in reversed(frames) if not frame.filename.startswith(torch.__path__[0])), None)
+    if not in_kernel or not in_program or caller in in_program:
+        return None
+    return step_at(case, in_program[0].lineno)
 
 
 def _evaluate(value: Any, symbols: dict[str, Any]) -> Any:

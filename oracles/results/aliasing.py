@@ -1,27 +1,47 @@
-"""aliasing: the same tensors share storage as in eager, and the same inputs are mutated."""
+"""aliasing: the same tensors share storage as in eager, and a run does to its inputs what eager does."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from shapefuzz.oracles.compare import Difference, Oracle, alias_differences, from_difference, real_samples
 from shapefuzz.oracles.finding import Finding, Severity
-from shapefuzz.oracles.observation import Observation
-from shapefuzz.oracles.properties import ARGS, Address
+from shapefuzz.oracles.observation import Observation, Sample
+from shapefuzz.oracles.properties import ARGS, SHAPE, TENSOR_PROPERTIES, Address
+
+_OF_INPUTS = (*SHAPE, "stride", "storage_offset", "requires_grad")
+
+
+def _shared_storage(sample: Sample) -> Iterator[Difference]:
+    for difference in alias_differences(sample.real, sample.got):
+        # As with its strides, no value can depend on whose storage an empty tensor has.
+        empty = 0 in sample.real.properties[difference.address]["size"]
+        yield replace(difference, severity=Severity.COSMETIC) if empty else difference
+
+
+def _writes(sample: Sample) -> Iterator[Difference]:
+    for position, (wanted, got) in enumerate(zip(sample.real.mutated, sample.got.mutated, strict=False)):
+        if wanted != got:
+            yield Difference(ARGS.item(position), "mutated", Address("mutated").item(position), wanted, got)
+
+
+def _input_metadata(sample: Sample) -> Iterator[Difference]:
+    for address, wanted in sample.real.properties.items():
+        got = sample.got.properties.get(address, wanted) if not address.step else wanted
+        for name in [name for name in _OF_INPUTS if wanted.get(name) != got.get(name)][:1]:
+            yield Difference(address, f"input {name}", TENSOR_PROPERTIES[name].of(address), wanted[name], got[name])
 
 
 def check(observation: Observation) -> Iterator[Finding]:
     if not observation.variant.real_results:
         return
-    for sample in real_samples(observation, "trace", "call")[:1]:
-        for difference in alias_differences(sample.real, sample.got):
-            # As with its strides, no value can depend on whose storage an empty tensor has.
-            empty = 0 in sample.real.properties[difference.address]["size"]
-            judged = replace(difference, severity=Severity.COSMETIC) if empty else difference
-            yield from_difference("aliasing", observation, sample, judged)
-        for position, (wanted, got) in enumerate(zip(sample.real.mutated, sample.got.mutated, strict=False)):
-            if wanted != got:
-                difference = Difference(ARGS.item(position), "mutated", Address("mutated").item(position), wanted, got)
-                yield from_difference("aliasing", observation, sample, difference)
+    traced, called = real_samples(observation, "trace")[:1], real_samples(observation, "call")
+    for samples, compare in (
+        (traced + called, _shared_storage),
+        (traced, _writes),
+        (called + real_samples(observation, "replay"), _input_metadata),
+    ):
+        for sample in samples:
+            yield from (from_difference("aliasing", observation, sample, difference) for difference in compare(sample))
 
 
 ORACLE = Oracle("aliasing", check)

@@ -1,17 +1,19 @@
 """specialisation: no dynamic dim becomes a constant, and nothing recompiles, where a control shows no need."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from shapefuzz.oracles.compare import Oracle, from_answer, from_crash, side_of
+from shapefuzz.oracles.compare import Oracle, eager_side, from_answer, from_crash, side_of
+from shapefuzz.oracles.execute.calling import observe_compile
 from shapefuzz.oracles.execute.eager import Eager
 from shapefuzz.oracles.execute.tracing import LiveTrace
 from shapefuzz.oracles.failure import describe
 from shapefuzz.oracles.finding import Comparison, Finding, Severity
-from shapefuzz.oracles.observation import Observation
+from shapefuzz.oracles.observation import Observation, Sample
 from shapefuzz.oracles.properties import ARGS, OUT, Property
 from shapefuzz.oracles.readers import Trace, has_symbols
-from shapefuzz.oracles.skips import Skipped
+from shapefuzz.oracles.skips import Skip, Skipped
 from shapefuzz.oracles.variant import Variant
 from shapefuzz.strategies.case.source import build_program
 from shapefuzz.strategies.case.syntax import is_arithmetic
@@ -20,6 +22,7 @@ from shapefuzz.strategies.input_kinds.layout import with_size
 from shapefuzz.strategies.model import Arguments, Case, Input, Method, method_of
 
 Place = tuple[int, int]  # The position of an argument, and one of its dims.
+_NEEDLESS = "A dynamic dim has become a constant, though eager takes other sizes."
 SPECIALISED = Property(
     "pinned",
     lambda tensor, dim: "a symbol" if has_symbols(tensor.size(dim)) else "a constant",
@@ -37,27 +40,55 @@ def _specialised(call: Arguments, trace: Trace) -> dict[Place, int]:
     }
 
 
-def ask(live: LiveTrace) -> None:
-    """Finds a dim that became a constant though eager takes three other sizes, and that does so at those too."""
-    case, trace, eager, variant = live.case, live.trace, live.eager, live.observation.variant
-    if not variant.keeps_sizes_symbolic or eager.outcome(case.inputs).failure:
-        return
+def _much_larger(eager: Eager, size: int) -> Arguments | None:
+    """The example with this size five times as large, if the program takes other sizes alike and never computes one."""
+    case = eager.case
     if any(is_arithmetic(step.code) or "torch.cond" in step.code for step in case.steps):
-        return
+        return None
     every_value = Eager(replace(case, outputs=tuple(step.name for step in case.steps)), admits=eager.admits)
-    places = {size: place for place, size in reversed(_specialised(case.inputs, trace).items())}
+    others = [with_size(case.inputs, size, factor * size) for factor in (2, 3, 5)]
+    try:
+        outcomes = [every_value.outcome(call) for call in (case.inputs, *others)]
+    except Skipped:
+        return None
+    alike = all(
+        not outcome.failure and outcome.properties.keys() == outcomes[0].properties.keys() for outcome in outcomes
+    )
+    return others[-1] if alike and others[-1] != case.inputs else None
+
+
+def ask(live: LiveTrace) -> None:
+    """Finds a dim that became a constant though eager takes other sizes, and that does so at a larger one too."""
+    case, variant = live.case, live.observation.variant
+    if not variant.keeps_sizes_symbolic or live.eager.outcome(case.inputs).failure:
+        return
+    places = {size: place for place, size in reversed(_specialised(case.inputs, live.trace).items())}
     for size, (position, dim) in places.items():
-        others = [with_size(case.inputs, size, factor * size) for factor in (2, 3, 5)]
-        try:
-            outcomes = [every_value.outcome(call) for call in (case.inputs, *others)]
-        except Skipped:
-            continue
-        alike = all(
-            not outcome.failure and outcome.properties.keys() == outcomes[0].properties.keys() for outcome in outcomes
-        )
-        if alike and (step := _step_that_specialises(variant, case, others[-1], (position, dim))):
+        larger = _much_larger(live.eager, size)
+        if larger and (step := _step_that_specialises(variant, case, larger, (position, dim))):
             live.ask(SPECIALISED, ARGS.item(position), dim, subject=OUT.item(step))
             return
+
+
+def _constant_in(sample: Sample) -> int | None:
+    """The size at which Dynamo says that a dim marked as dynamic has been specialised."""
+    failure = sample.got.failure
+    found = failure and failure.skip == Skip.CONSTRAINS_DIM and re.search(r"a constant \((\d+)\)", failure.message)
+    return int(found[1]) if found else None
+
+
+def _refused_marks(observation: Observation) -> Iterator[Finding]:
+    """The same test for `mark_dynamic`, where Dynamo raises rather than specialise."""
+    case, sample = observation.case, observation.samples[0]
+    size = None if sample.real.failure or case.families else _constant_in(sample)
+    if size and (larger := _much_larger(Eager(case, admits=observation.admits), size)):
+        grown_case = case.with_calls([larger])
+        if _constant_in(observe_compile(grown_case, observation.variant, Eager(grown_case)).samples[0]) == 5 * size:
+            comparison = Comparison(eager_side(sample), side_of(observation, sample), attempt=True)
+            yield Finding(
+                "specialisation", observation.variant.name, Severity.SPECIALISES, SPECIALISED.name, None, "returns",
+                "raises ConstraintViolationError", comparison, detail=_NEEDLESS,
+            )  # fmt: skip
 
 
 def _step_that_specialises(variant: Variant, case: Case, call: Arguments, place: Place) -> str | None:
@@ -82,9 +113,12 @@ def _same_regime(earlier: Arguments, later: Arguments) -> bool:
 def check(observation: Observation) -> Iterator[Finding]:
     for answer in observation.read(SPECIALISED.name):
         finding = from_answer("specialisation", observation, answer, "a symbol", Severity.SPECIALISES)
-        yield replace(finding, detail="A dynamic dim has become a constant, though eager takes other sizes.")
+        yield replace(finding, detail=_NEEDLESS)
     control = observation.control
-    if not control or method_of(observation.variant.name) != Method.COMPILE:
+    if method_of(observation.variant.name) != Method.COMPILE:
+        return
+    yield from _refused_marks(observation)
+    if not control:
         return
     counts = zip(observation.read("compilations"), control.read("compilations"), strict=False)
     before = plain_before = 0

@@ -1,12 +1,13 @@
 """unbacked: real sizes lie in the declared ranges, symbols are bound, and run-time asserts fire."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import torch
 
 from shapefuzz.oracles import readers
-from shapefuzz.oracles.compare import Oracle, crashes, eager_side, leniency, real_samples, side_of
-from shapefuzz.oracles.execute.tracing import LiveTrace
+from shapefuzz.oracles.compare import Oracle, crashes, eager_side, from_answer, leniency, real_samples, side_of
+from shapefuzz.oracles.execute.tracing import FALSE_ASSERT, LiveTrace
 from shapefuzz.oracles.finding import Comparison, Finding, Severity
 from shapefuzz.oracles.observation import Observation, Sample
 from shapefuzz.oracles.properties import TENSOR_PROPERTIES, Property
@@ -37,6 +38,16 @@ def check(observation: Observation) -> Iterator[Finding]:
         if failed_a_check(observation, sample):
             yield from leniency("unbacked", observation, sample)
     for sample in real_samples(observation, "trace"):
+        for answer in observation.read(FALSE_ASSERT):
+            call, condition = answer.value
+            if call == sample.call:
+                comparison = Comparison("True", side_of(observation, sample, answer.query, evaluate=True))
+                finding = from_answer("unbacked", observation, replace(answer, value=False), True, Severity.WRONG)
+                yield replace(
+                    finding,
+                    comparison=comparison,
+                    detail=f"The fake kernel asserts {condition}, which the real result breaks.",
+                )
         for answer in observation.read(SIZE_RANGES.name):
             assert answer.subject
             sizes = sample.real.properties.get(answer.subject, {}).get("size", ())

@@ -13,13 +13,12 @@ from shapefuzz.oracles.execute.eager import Eager
 from shapefuzz.oracles.execute.probing import probes_for
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.judge import judge
-from shapefuzz.oracles.observation import Observation, outcome_of
+from shapefuzz.oracles.observation import outcome_of
 from shapefuzz.oracles.paths import fake
 from shapefuzz.oracles.paths.compile import compile_marked, whole_graph
 from shapefuzz.oracles.paths.registry import BY_NAME
 from shapefuzz.oracles.properties import OUT
 from shapefuzz.oracles.readers import as_python, substituted
-from shapefuzz.oracles.results import values
 from shapefuzz.oracles.skips import Skip
 from shapefuzz.strategies import build_inputs, build_program
 from shapefuzz.strategies.model import ALL_VARIANTS
@@ -244,17 +243,6 @@ def test_correct_behaviour_is_no_finding(subject, request):
     verdict = judge(subject)
     assert [finding for finding in verdict.findings if finding.severity != Severity.COSMETIC] == []
     assert verdict.observations[-1].inconclusive == WITHOUT_VERDICT.get(request.node.callspec.id)
-
-
-@pytest.mark.parametrize(("first", "error"), [("x0.div(3)", 0.01), ("x0.mul(0.5)", 1)])
-def test_rounding_excuses_only_the_elements_that_it_decides(first, error):
-    """Thirds are rounded, and some lie at a pole. Halves are exact, so even at a step there is one right value."""
-    last = "digamma" if "div" in first else "floor"
-    subject = case([tensor("x0", 3, values=[-6, 2, 4])], f"v0 = {first}", f"v1 = v0.{last}()", outputs=["v1"])
-    program = build_program(subject)
-    sample = Eager(subject).sample("replay", subject.inputs, lambda x: {"v1": program(x)["v1"] - error})
-    observation = Observation(subject, BY_NAME["proxy.symbolic"], [sample])
-    assert [finding.property_name for finding in values.check(observation)] == ["values"]
 
 
 def test_a_fake_tensor_among_real_results_is_told_apart():

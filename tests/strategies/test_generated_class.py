@@ -7,11 +7,10 @@ from hypothesis import strategies as st
 from torch.utils._pytree import tree_leaves
 
 from shapefuzz.oracles.readers import queries_reaching_python, round_trips, with_gradients
+from shapefuzz.oracles.tolerance.undefined import Undefined
 from shapefuzz.strategies import Input, build_inputs, build_program
-from shapefuzz.strategies.case.syntax import op_name
 from shapefuzz.strategies.draw import example
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
-from shapefuzz.strategies.generate.ops.table import ARBITRARY_VALUES
 from shapefuzz.strategies.generate.profiles import Scope
 from shapefuzz.strategies.generate.programs import cases_of
 from shapefuzz.strategies.input_kinds import wrapper_class
@@ -44,7 +43,9 @@ def wrapped(traits, requires_grad=False):
 def test_programs_give_what_plain_tensors_give(seed):
     load_opinfo()
     case = example(cases_of("subclass", Scope(families=("generated",))), seed)
-    if any(op_name(step.code) in ARBITRARY_VALUES for step in case.steps):
+    with Undefined() as undefined:
+        results = build_program(case)(*build_inputs(unwrapped(case.inputs)))
+    if undefined.any_among(results):
         return
     program, args, plain_args = build_program(case), build_inputs(case.inputs), build_inputs(unwrapped(case.inputs))
     got, expected = (torch.manual_seed(0) and tree_leaves([program(*given), given]) for given in (args, plain_args))

@@ -10,6 +10,8 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import torch
+
 from shapefuzz.cli import main as cli
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.oracles.judge import judge
@@ -104,3 +106,14 @@ def a_report(**fields):
         Comparison(*sides, attempt=True), message="expected and to have the same dtype",
     )  # fmt: skip
     return replace(report_of(failing, finding), **{"state": "confirmed", "script": "import torch\n", **fields})
+
+
+@contextlib.contextmanager
+def dynamo_backend(function):
+    """Registers the function for a while, and gives its name."""
+    registry = torch._dynamo.backends.registry
+    torch._dynamo.register_backend(function, name="planted")
+    try:
+        yield "planted"
+    finally:
+        del registry._BACKENDS["planted"], registry._COMPILER_FNS["planted"]

@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
 
-from shapefuzz.oracles.execute.eager import Eager, fresh_inputs, same_data
+from shapefuzz.oracles.execute.eager import Eager, fresh_inputs
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.oracles.observation import addressed
 from shapefuzz.oracles.properties import OUT, Address
+from shapefuzz.oracles.tolerance.elements import same_data
+from shapefuzz.oracles.tolerance.undefined import Undefined
 from shapefuzz.strategies.case.source import build_program
-from shapefuzz.strategies.case.syntax import op_name
-from shapefuzz.strategies.generate.ops.table import ARBITRARY_VALUES
 from shapefuzz.strategies.model import Case, Step
 
 Values = dict[Address, torch.Tensor]
@@ -35,11 +35,12 @@ class PlainReference:
 
     def values(self, case: Case, as_plain: bool = False) -> Values | None:
         """What eager gives, as plain tensors; None if it raises."""
-        if any(op_name(step.code) in ARBITRARY_VALUES - {"max", "argmin"} for step in case.steps):
-            return {}
         try:
             args = fresh_inputs(case.inputs)
-            out = build_program(case)(*(map(self.plain, args) if as_plain else args))
+            with Undefined() as undefined:
+                out = build_program(case)(*(map(self.plain, args) if as_plain else args))
+            if undefined.any_among(out):
+                return {}
             found = [(at, value) for at, value in addressed(OUT, out) if not at.inner and torch.is_tensor(value)]
             plain = {at: self.plain(value).detach() for at, value in found}
             # A result of yet another class cannot be read; a fake one is kept, since it is a leak.

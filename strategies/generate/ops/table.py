@@ -341,15 +341,6 @@ TABLE = {
 
 GROUP_REGIONS = {"vmap_index": "index_mode"}
 
-# Ops whose results have no single right value: uninitialised, random, or an index that breaks a tie.
-ARBITRARY_VALUES = frozenset({
-    "new_empty", "empty_like", "empty_strided", "resize_", "rand_like", "max", "argmin", "median", "kthvalue",
-    "topk", "cummax", "index_copy", "index_put", "searchsorted", "bucketize", "as_strided",
-    "empty", "empty_permuted", "new_empty_strided", "resize_as_", "min", "argmax", "argsort", "mode", "nanmedian",
-    "cummin", "masked.argmax", "masked.argmin", "put", "as_strided_copy", "max_unpool1d", "max_unpool2d",
-    "max_unpool3d", "embedding_bag",
-})  # fmt: skip
-OVERLAPPING_VIEWS = frozenset({"expand", "expand_as", "broadcast_to", "broadcast_tensors", "unfold"})
 
 # A fault that these show too is not the fault of the op that they replace.
 PLAINEST_OPS = {"clone": "{}.clone()", "neg": "{}.neg()", "unsqueeze": "{}.unsqueeze(0)", "add_": "{}.add_(10)"}

@@ -1,0 +1,86 @@
+"""One ATen call, as the dispatch modes of this package see it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+
+def plain_tensors(tree: Any) -> list[torch.Tensor]:
+    """The dense tensors in the tree that hold data of their own."""
+    tensors = [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
+    plain = [t for t in tensors if type(t).__torch_dispatch__ is torch.Tensor.__torch_dispatch__]
+    return [t for t in plain if t.layout == torch.strided and t.is_cpu and not t.is_nested]
+
+
+def storage_key(tensor: torch.Tensor) -> int:
+    return int(tensor.untyped_storage()._cdata)
+
+
+@dataclass
+class OpCall:
+    func: Any
+    args: Any
+    kwargs: dict[str, Any]
+
+    @cached_property
+    def name(self) -> str:
+        """Without the overload, and without the underscore of an in-place op."""
+        return str(self.func.__name__).partition(".")[0].removesuffix("_")
+
+    @cached_property
+    def _declared(self) -> list[Any]:
+        return list(self.func._schema.arguments) if isinstance(self.func, torch._ops.OpOverload) else []
+
+    @cached_property
+    def arguments(self) -> dict[str, Any]:
+        """By name, with the defaults filled in."""
+        defaults = {argument.name: argument.default_value for argument in self._declared}
+        return defaults | dict(zip(defaults, self.args, strict=False)) | self.kwargs
+
+    @cached_property
+    def written(self) -> list[torch.Tensor]:
+        return plain_tensors([self.arguments[a.name] for a in self._declared if a.alias_info and a.alias_info.is_write])
+
+    @cached_property
+    def operands(self) -> list[torch.Tensor]:
+        """The tensors whose data it reads."""
+        if self.name.endswith("_like") or self.name.startswith(("new_", "sym_")) or self.name == "zero":
+            return []
+        outs = {argument.name for argument in self._declared if argument.is_out}
+        args = self.args[1:] if self.name in ("copy", "fill") else self.args
+        return plain_tensors([args, [value for key, value in self.kwargs.items() if key not in outs]])
+
+    def tagged(self, tag: torch.Tag) -> bool:
+        return tag in getattr(self.func, "tags", ())
+
+    @property
+    def is_view(self) -> bool:
+        return bool(getattr(self.func, "is_view", False)) or self.tagged(torch.Tag.inplace_view)
+
+    @property
+    def is_pointwise(self) -> bool:
+        return self.tagged(torch.Tag.pointwise) or self.name in ("copy", "_to_copy", "clone", "fill")
+
+    def run(self) -> Any:
+        return self.func(*self.args, **self.kwargs)
+
+
+class OnPlainTensors(TorchDispatchMode):
+    """Hands `handle` each call on plain tensors. A subclass goes first, and makes its inner calls under this mode."""
+
+    supports_higher_order_operators = True
+
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if any(kind is not torch.Tensor for kind in types):
+            return NotImplemented
+        return self.handle(OpCall(func, args, kwargs or {}))
+
+    def handle(self, call: OpCall) -> Any:
+        raise NotImplementedError

@@ -1,0 +1,175 @@
+"""Tracks, element by element, which results have no single right value, and why."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+from shapefuzz.oracles.readers import inner_tensors
+from shapefuzz.oracles.skips import Exempt
+from shapefuzz.oracles.tolerance.dispatch import OnPlainTensors, OpCall, plain_tensors, storage_key
+from shapefuzz.oracles.tolerance.ties import Selection, selection_of
+
+# A mark is 0 for an element that has one right value, and else the position of its reason here.
+REASONS: list[Exempt | None] = [None, *Exempt]
+_ALLOCATING = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
+# An op that is tagged as random is not, where one of these arguments is off.
+_SWITCHES = ("train", "training", "dropout_p")
+
+Mask = torch.Tensor | bool
+
+
+def _bytes_of(tensor: torch.Tensor, flags: torch.Tensor) -> torch.Tensor:
+    """The part of `flags`, which has one entry for each byte of storage, that lies under each element."""
+    width = tensor.element_size()
+    strides = [stride * width for stride in tensor.stride()]
+    return flags.as_strided((*tensor.shape, width), (*strides, 1), int(tensor.storage_offset()) * width)
+
+
+def _positions(tensor: torch.Tensor) -> torch.Tensor:
+    return _bytes_of(tensor, torch.arange(tensor.untyped_storage().nbytes()))
+
+
+def _overlaps_itself(tensor: torch.Tensor) -> bool:
+    return not tensor.is_contiguous() and len(_positions(tensor)[..., 0].unique()) < tensor.numel()
+
+
+def _clobbers(call: OpCall, written: torch.Tensor, operand: torch.Tensor) -> bool:
+    """Whether the op may overwrite an element of the operand before it has read it."""
+    if storage_key(written) != storage_key(operand):
+        return False
+    is_own_destination = operand is call.args[0] is written and "out" not in call.kwargs
+    if is_own_destination and sum(other is written for other in call.operands) == 1:
+        return False
+    targets, sources = _positions(written), _positions(operand)
+    return not (call.is_pointwise and targets.equal(sources)) and bool(torch.isin(targets, sources).any())
+
+
+def _written_twice(call: OpCall, out: torch.Tensor) -> Mask:
+    """The elements to which several indices write, in an order that is not defined."""
+    given = call.arguments
+    if call.name in ("index_put", "_index_put_impl", "put") and not given["accumulate"]:
+        counts = torch.zeros(out.shape)
+        if call.name == "put":
+            return counts.put(given["index"], torch.ones(given["index"].shape), accumulate=True) > 1
+        torch.ops.aten.index_put_(counts, given["indices"], torch.ones(()), True)
+        return counts > 1 if given["values"].numel() > 1 else False
+    if call.name == "index_copy":
+        return torch.zeros(out.shape).index_add(given["dim"], given["index"], torch.ones(given["source"].shape)) > 1
+    if call.name == "scatter" and "src" in given and "reduce" not in given:
+        return (
+            torch.zeros(out.shape).scatter_add(given["dim"], given["index"].long(), torch.ones(given["index"].shape))
+            > 1
+        )
+    if call.name in ("max_unpool2d", "max_unpool3d"):
+        indices, planes = (tensor.flatten(-len(given["output_size"])) for tensor in (given["indices"], out))
+        return torch.zeros(planes.shape).scatter_add(-1, indices, torch.ones(indices.shape)).view(out.shape) > 1
+    return False
+
+
+def _outside_domain(call: OpCall, out: torch.Tensor) -> Mask:
+    """What torch, or C++, leaves undefined."""
+    given = call.arguments
+    if call.name in ("searchsorted", "bucketize"):
+        rows = given["boundaries" if call.name == "bucketize" else "sorted_sequence"]
+        rows = rows if given.get("sorter") is None else rows.gather(-1, given["sorter"])
+        return not bool((rows[..., 1:] >= rows[..., :-1]).all())
+    if call.name in ("_to_copy", "copy") and not (
+        out.is_floating_point() or out.is_complex() or out.dtype == torch.bool
+    ):
+        source, limits = call.operands[0].real if call.operands else out, torch.iinfo(out.dtype)
+        return source.is_floating_point() and ~(
+            (source.double() > limits.min - 1.0) & (source.double() < limits.max + 1.0)
+        )
+    if call.name in ("copysign", "signbit"):  # A NaN may have either sign.
+        return bool(call.operands) and call.operands[-1].isnan()
+    return False
+
+
+class Undefined(OnPlainTensors):
+    """Marks are kept by storage, so views share them. Only pointwise ops keep the elements of their operands apart."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._marks: dict[int, tuple[torch.UntypedStorage, torch.Tensor]] = {}
+        self.selections: list[Selection] = []
+        # Once such a value has become a Python number or a size, anything may depend on it.
+        self.escaped = 0
+
+    def _flags(self, tensor: torch.Tensor) -> torch.Tensor:
+        storage = tensor.untyped_storage()
+        flags = self._marks.get(storage_key(tensor), (storage, torch.zeros(0, dtype=torch.uint8)))[1]
+        flags = (
+            torch.cat([flags, flags.new_zeros(storage.nbytes() - len(flags))])
+            if len(flags) < storage.nbytes()
+            else flags
+        )
+        self._marks[storage_key(tensor)] = storage, flags
+        return flags
+
+    def marks(self, tensor: torch.Tensor) -> torch.Tensor:
+        if storage_key(tensor) not in self._marks or not tensor.numel():
+            return torch.zeros(tensor.shape, dtype=torch.uint8)
+        return _bytes_of(tensor, self._flags(tensor)).amax(-1)
+
+    def any_among(self, results: Any) -> bool:
+        """Whether any element of the results, or of a subclass's inner tensors, has no single right value."""
+        inner = [list(inner_tensors(leaf).values()) for leaf in tree_leaves(results)]
+        return any(self.marks(tensor).any() for tensor in plain_tensors([results, inner]))
+
+    def _set(self, tensor: torch.Tensor, marks: torch.Tensor) -> None:
+        if tensor.numel() and (storage_key(tensor) in self._marks or marks.any()):
+            self._flags(tensor)[_positions(tensor)] = marks.expand(tensor.shape)[..., None]
+
+    def _mark(self, tensor: torch.Tensor, where: Mask, reason: Exempt) -> None:
+        if (mask := torch.as_tensor(where)).any():
+            self._set(tensor, self.marks(tensor).masked_fill(mask, REASONS.index(reason)))
+
+    def handle(self, call: OpCall) -> Any:
+        inherited = [self.marks(operand) for operand in call.operands if storage_key(operand) in self._marks]
+        worst = max([self.escaped, *(int(marks.max()) for marks in inherited if marks.numel())])
+        # The op's own result is all that a resize keeps.
+        kept = _positions(call.args[0]) if call.name in ("resize", "resize_as") else None
+        out = call.run()
+        results = plain_tensors(out) or call.written
+        if kept is not None:
+            self._mark(out, ~torch.isin(_positions(out), kept).all(-1), Exempt.UNINITIALISED)
+        elif call.name in ("as_strided", "as_strided_copy") and results and call.operands:
+            viewed = call.args[0].as_strided(*(call.arguments[key] for key in ("size", "stride", "storage_offset")))
+            self._mark(out, ~torch.isin(_positions(viewed), _positions(call.args[0])).all(-1), Exempt.BEYOND_TENSOR)
+        if call.is_view:
+            return out
+        if call.tagged(torch.Tag.data_dependent_output) or call.tagged(torch.Tag.dynamic_output_shape):
+            is_gather = call.name == "index" and not any(t.dtype == torch.bool for t in call.operands[1:])
+            self.escaped = self.escaped if is_gather else worst
+        for result in results:
+            marks = torch.tensor(self.escaped if call.is_pointwise else worst, dtype=torch.uint8)
+            for more in inherited if call.is_pointwise else ():
+                marks = torch.maximum(marks, more)
+            if call.name != "as_strided_copy" or worst:
+                self._set(result, marks)
+        for result, where, reason in self._sources(call, out, results) if results else ():
+            self._mark(result, where, reason)
+        return out
+
+    def _sources(
+        self, call: OpCall, out: Any, results: list[torch.Tensor]
+    ) -> Iterator[tuple[torch.Tensor, Mask, Exempt]]:
+        """The elements that the op itself leaves open."""
+        switched_off = any(call.arguments.get(switch, True) in (False, 0) for switch in _SWITCHES)
+        is_collective = "c10d" in str(getattr(call.func, "namespace", "")) and "wait" not in call.name
+        for result in results:
+            yield result, call.name in _ALLOCATING, Exempt.UNINITIALISED
+            yield result, call.tagged(torch.Tag.nondeterministic_seeded) and not switched_off, Exempt.RANDOM
+            yield result, is_collective or call.name == "shard_dim_alltoall", Exempt.COLLECTIVE
+            yield result, call.name == "topk" and not call.arguments["sorted"], Exempt.TIE
+        for written in call.written:
+            clobbers = any(_clobbers(call, written, operand) for operand in call.operands)
+            yield written, clobbers or _overlaps_itself(written), Exempt.OVERLAP
+        yield results[0], _written_twice(call, results[0]), Exempt.WRITTEN_TWICE
+        yield results[0], _outside_domain(call, results[0]), Exempt.OUTSIDE_DOMAIN
+        if selection := selection_of(call, out):
+            if not self.marks(selection.indices).any() and call.arguments.get("sorted", True):
+                self.selections.append(selection)
+            yield selection.indices, selection.tied(), Exempt.TIE

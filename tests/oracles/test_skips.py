@@ -1,0 +1,136 @@
+"""Each excuse on either side of its edge."""
+
+import pytest
+import torch
+from making import case, dynamo_backend, tensor
+
+from shapefuzz import check_op
+from shapefuzz.oracles.execute.eager import Eager
+from shapefuzz.oracles.judge import judge
+from shapefuzz.oracles.skips import Skip
+from shapefuzz.oracles.symbols import identity
+
+X = [tensor("x0", 3)]
+WRAPPED = [tensor("x0", 3, wrappers=[{"family": "two_tensor"}])]
+
+
+def with_failing_backend(error, inputs, *steps):
+    def backend(graph, example_inputs):
+        def run(*args):
+            raise error
+
+        return run
+
+    with dynamo_backend(backend) as name:
+        verdict = judge(case(inputs, *steps, variant="compile.static", backend=name))
+    return [finding.severity for finding in verdict.findings], verdict.observations[0].inconclusive
+
+
+@pytest.mark.parametrize(
+    ("error", "inputs", "step", "reason"),
+    [
+        (RuntimeError("Runtime assertion failed for expression u0 >= 1"), X, "x0.nonzero()", Skip.BROKEN_ASSUMPTION),
+        (NotImplementedError("no"), WRAPPED, "x0.neg()", Skip.NOT_IMPLEMENTED),
+        (RuntimeError("this is not yet supported"), WRAPPED, "x0.neg()", Skip.NOT_IMPLEMENTED),
+        (RuntimeError("Cannot access data pointer"), X, "x0.sum().item()", Skip.NEEDS_DATA),
+        (RuntimeError("elements refer to a single memory location"), X, "x0.add_(1)", Skip.OVERLAPPING_WRITE),
+        (
+            IndexError("index out of range"),
+            [tensor("x0", 4, wrappers=[{"family": "dtensor"}])],
+            "x0.neg()",
+            Skip.NO_COLLECTIVES,
+        ),
+    ],
+)
+def test_an_error_is_excused_only_in_a_case_that_can_have_caused_it(error, inputs, step, reason):
+    assert with_failing_backend(error, inputs, f"v0 = {step}") == ([], reason)
+    assert with_failing_backend(error, X, "v0 = x0.neg()") == (["crash"], None)
+
+
+def test_an_error_is_excused_only_where_torch_raises_it():
+    error = torch._subclasses.fake_tensor.UnsupportedOperatorException(torch.ops.aten.neg.default)
+    assert with_failing_backend(error, X, "v0 = x0.neg()") == (["crash"], None)
+
+
+def test_a_graph_break_in_a_plain_op_is_a_finding(monkeypatch):
+    call_method = torch._dynamo.variables.TensorVariable.call_method
+
+    def breaking(self, tx, name, args, kwargs):
+        if name == "neg":
+            exc = torch._dynamo.exc
+            getattr(exc, "unimplemented_v2", exc.unimplemented)(gb_type="planted", context="", explanation="", hints=[])
+        return call_method(self, tx, name, args, kwargs)
+
+    monkeypatch.setattr(torch._dynamo.variables.TensorVariable, "call_method", breaking)
+    verdict = judge(case(X, "v0 = x0.neg()", variant="compile.static"))
+    assert [(finding.property_name, finding.severity) for finding in verdict.findings] == [
+        ("graph break", "specialises")
+    ]
+
+
+def test_a_marked_dim_may_be_refused_only_if_the_program_needs_that():
+    def specialising(graph, example_inputs):
+        for size in (
+            next(n for n in graph.graph.nodes if torch.is_tensor(n.meta.get("example_value")))
+            .meta["example_value"]
+            .shape
+        ):
+            int(size)
+        return graph
+
+    with dynamo_backend(specialising) as name:
+        needless, needed = (
+            judge(case([tensor("x0", 4)], step, variant="compile.marked", backend=name))
+            for step in ("v0 = x0.neg()", "v0 = x0.view([2, 2])")
+        )
+    assert [finding.severity for finding in needless.findings] == ["specialises"]
+    assert (needed.findings, needed.observations[0].inconclusive) == ([], Skip.CONSTRAINS_DIM)
+
+
+@pytest.mark.parametrize("name", ["at_most_three", "even"])
+def test_a_false_check_in_a_fake_kernel_is_a_finding(name):
+    @torch.library.custom_op(f"skips::{name}", mutates_args=())
+    def positives(x: torch.Tensor) -> torch.Tensor:
+        return x[x > 0]
+
+    @positives.register_fake
+    def _(x):
+        count = torch.library.get_ctx().new_dynamic_size()
+        torch._check(count % 2 == 0 if name == "even" else count <= 3)
+        return x.new_empty(count)
+
+    result = check_op(positives, (torch.tensor([1.0, -1, 2, -2, -3]),), raise_exception=False, seed=0, max_examples=2)
+    assert {"size range", "run-time assert"} & {finding.aspect for finding in result.failures}
+
+
+def test_an_assert_on_a_size_that_is_not_returned_does_not_cost_the_verdict():
+    steps = "v0 = x0.nonzero()", "v1 = torch._check(v0.size(0) % 2 == 1)", "v2 = x0.neg()"
+    assert judge(case(X, *steps, outputs=["v2"]), probing=False).observations[0].inconclusive is None
+
+
+@pytest.mark.parametrize(
+    ("step", "reason"),
+    [
+        *(
+            (step, None)
+            for step in ("x0.select(0, 7)", "x0[7]", "x0.topk(9)", "x0.narrow(0, 0, -1)", "x0.as_strided([9], [1], 0)")
+        ),
+        ("x0.take(torch.full([1], 99))", Skip.EAGER_DATA),
+        ("x0.select(0, torch.full([1], 99).item())", Skip.EAGER_DATA),
+        ("torch.linalg.inv(x0.new_zeros([2, 2]))", Skip.EAGER_DATA),
+        ("1 // (x0.size(0) - 3)", Skip.EAGER_ARITHMETIC),
+    ],
+)
+def test_an_error_of_eager_depends_on_data_only_if_data_decides_it(step, reason):
+    subject = case(X, f"v0 = {step}")
+    assert Eager(subject).outcome(subject.inputs).failure.skip == reason
+
+
+@pytest.mark.parametrize("kind", [IndexError, ValueError, RuntimeError, AssertionError])
+def test_any_exception_in_our_own_code_is_a_harness_error(monkeypatch, kind):
+    def broken(trace):
+        raise kind
+
+    monkeypatch.setattr(identity, "FOREIGN_NODES", identity.Property("foreign nodes", broken))
+    with pytest.raises(kind):
+        judge(case(X, "v0 = x0.neg()"))

@@ -1,0 +1,153 @@
+"""A stand-in for the compiled function returns something wrong, or something else that is right."""
+
+import math
+
+import pytest
+import torch
+from corrupting import CORRUPTIONS, try_corruption
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+from making import case, tensor
+
+from shapefuzz import strategies
+from shapefuzz.oracles.execute.eager import Eager
+from shapefuzz.oracles.judge import ORACLES
+from shapefuzz.oracles.observation import Observation
+from shapefuzz.oracles.paths.registry import BY_NAME
+from shapefuzz.oracles.skips import Exempt, Skipped
+from shapefuzz.strategies import build_program
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+X = [tensor("x0", 3)]  # It holds 1, -2 and 3.
+
+
+def of(*values, dtype="float32"):
+    return [tensor("x0", len(values), values=list(values), dtype=dtype)]
+
+
+def judged(inputs, code, change, later_call=False):
+    """The findings and the exemptions, where the last result is replaced by `change(result, *args)`."""
+    subject = case(inputs, *(f"v{n} = {step}" for n, step in enumerate(code.split("; "))), variant="compile.static")
+    program, last, eager = build_program(subject), subject.steps[-1].name, Eager(subject)
+
+    def changed(*args):
+        out = program(*args)
+        out[last] = change(out[last], *args)
+        return {name: value for name, value in out.items() if value is not ...}
+
+    samples = [eager.sample("call", subject.inputs, program)] * later_call
+    samples.append(eager.sample("call", subject.inputs, changed, earlier=(subject.inputs,) * later_call))
+    observation = Observation(subject, BY_NAME["compile.static"], samples)
+    found = {finding.property_name for oracle in ORACLES.values() for finding in oracle.check(observation)}
+    return found, {mismatch.exempt for mismatch in samples[-1].mismatches.values()}
+
+
+def plus_nine(result, *args):
+    return (result[0] + 9, result[1]) if isinstance(result, tuple) else result + 9
+
+
+def setting(position, value):
+    def change(result, *args):
+        result = result.clone()
+        result.view(-1)[position] = value
+        return result
+
+    return change
+
+
+WRONG = {
+    "missing": (X, "x0.neg()", lambda *_: ..., "outputs"),
+    "none": (X, "x0.neg()", lambda *_: None, "structure"),
+    "no parts": (X, "x0.unbind(0)", lambda *_: (), "outputs"),
+    "float for a tensor": (X, "x0.sum()", lambda *_: 2.0, "structure"),
+    "tensor for an int": (X, "x0.size(0) + 1", lambda *_: torch.tensor(4), "structure"),
+    "float for an int": (X, "x0.size(0) + 1", lambda *_: 4.0, "structure"),
+    "number for NaN": (X, "x0.sqrt()", setting(1, 0), "values"),
+    "NaN for a number": (X, "x0.sqrt()", setting(0, math.nan), "values"),
+    "number for inf": (of(0, 2), "x0.reciprocal()", setting(0, -5), "values"),
+    "sign of inf": (of(0, 2), "x0.reciprocal()", setting(0, -math.inf), "values"),
+    "small beside large": (of(1e8, 1), "x0.neg()", setting(1, 9), "values"),
+    "small beside large, rounded": (of(1e8, 1), "x0.div(3)", setting(1, 0.4), "values"),
+    "max": (X, "x0.max()", plus_nine, "values"),
+    "max with indices": (of(3, 3, 1), "x0.max(0)", plus_nine, "values"),
+    "topk": (X, "x0.topk(2)", plus_nine, "values"),
+    "argmax without a tie": (X, "x0.argmax()", setting(0, 0), "values"),
+    "tied index at another value": (of(3, 3, 1), "x0.argmax()", setting(0, 2), "values"),
+    "tied index out of range": (of(3, 3, 1), "x0.argmax()", setting(0, -1), "values"),
+    "as_strided within bounds": (X, "x0.as_strided([2], [1], 1); v0.neg()", plus_nine, "values"),
+    "after Python's max": (X, "max(x0.size(0), 2); x0.mul(v0)", plus_nine, "values"),
+    "large int": (X, "x0.size(0) << 32", lambda n, x: n + 1, "value"),
+    "large int64": (of(2**60, dtype="int64"), "x0.add(1)", lambda t, x: t + 1, "values"),
+    "item": (X, "x0.div(3).sum().item()", plus_nine, "value"),
+    "beside an expand": ([*X, tensor("x1", 1)], "x0.add_(1); x1.expand([3]); x0.neg()", plus_nine, "values"),
+    "beside a random op": (X, "torch.rand_like(x0); x0.neg()", plus_nine, "values"),
+    "filled part": (X, "x0.new_empty([4]); v0[:3].copy_(x0); v0.neg()", setting(0, 5), "values"),
+    "written once": (X, "x0.index_copy(0, torch.tensor([0, 0, 1]), x0)", setting(1, 9), "values"),
+    "beside a pole": (of(-6, 2, 4), "x0.div(3); v0.digamma()", lambda t, x: t - 0.01, "values"),
+    "exact at a step": (of(-6, 2, 4), "x0.mul(0.5); v0.floor()", lambda t, x: t - 1, "values"),
+    "input reshaped": (X, "x0.neg()", lambda t, x: (x.unsqueeze_(0), t)[1], "input size"),
+    "input written": (X, "x0.neg()", lambda t, x: (x.zero_(), t)[1], "values"),
+}
+RIGHT = {
+    "other tied index": (of(3, 3, 1), "x0.argmax()", setting(0, 1), None),
+    "after a tie": (of(3, 3, 1), "x0.argmax(); v0.neg()", setting(0, -1), Exempt.TIE),
+    "tie in a pool": (
+        [tensor("x0", 1, 2, 2, values=[1])],
+        "F.adaptive_max_pool2d(x0, 1, True)[1]",
+        setting(0, 3),
+        None,
+    ),
+    "after a random op": (X, "torch.rand_like(x0); v0.gt(0.5).sum()", plus_nine, Exempt.RANDOM),
+    "unfilled part": (X, "x0.new_empty([4]); v0[:3].copy_(x0); v0.sign()", setting(3, 5), Exempt.UNINITIALISED),
+    "grown": (X, "x0.clone().resize_([4]).sign()", setting(3, 5), Exempt.UNINITIALISED),
+    "written twice": (X, "x0.index_copy(0, torch.tensor([0, 0, 1]), x0)", setting(0, 1), Exempt.WRITTEN_TWICE),
+    "beyond the tensor": (X, "x0[:1].as_strided([2], [1]).neg()", setting(1, 9), Exempt.BEYOND_TENSOR),
+    "overlap": (X, "x0.clone().unfold(0, 2, 1).add_(1).sum()", plus_nine, Exempt.OVERLAP),
+    "unsorted": (X, "torch.searchsorted(x0, x0)", plus_nine, Exempt.OUTSIDE_DOMAIN),
+    "NaN to int": (X, "x0.sqrt().int()", setting(1, 0), Exempt.OUTSIDE_DOMAIN),
+    "at a pole": (of(-6, 2), "x0.div(3); v0.digamma()", setting(0, 1e6), Exempt.UNSTABLE),
+    "at a step": (of(9, 2), "x0.div(3); v0.floor()", setting(0, 2), Exempt.UNSTABLE),
+    "a sum that cancels": (of(3000.1, 0.7, -3000), "x0.sum()", lambda t, x: t + 2e-4, None),
+    "half kept in float32": (of(2048, 1, dtype="float16"), "x0.add(1).sub(x0)", setting(0, 1), Exempt.UNSTABLE),
+}
+
+
+@pytest.mark.parametrize("name", WRONG)
+def test_a_wrong_result_is_a_finding(name):
+    *given, property_name = WRONG[name]
+    assert property_name in judged(*given)[0]
+    assert judged(*given[:2], lambda result, *args: result) == (set(), set())
+
+
+@pytest.mark.parametrize("name", RIGHT)
+def test_another_right_result_is_none_and_is_counted(name):
+    *given, reason = RIGHT[name]
+    assert judged(*given) == (set(), {reason})
+
+
+def test_aliasing_is_checked_on_later_calls_too():
+    assert judged(X, "x0.clone()", lambda result, x: x, later_call=True)[0] == {"storage"}
+
+
+def test_a_rounded_or_random_number_may_differ():
+    assert judged(X, "x0.div(3).sum().item()", lambda n, x: n + 6e-8)[0] == set()
+    assert judged(X, "torch.rand_like(x0).sum().item()", plus_nine)[0] == set()
+
+
+def test_a_size_that_depends_on_random_data_gives_no_verdict():
+    with pytest.raises(Skipped, match="random data"):
+        judged(X, "torch.rand_like(x0).gt(0.5).nonzero()", lambda t, x: t.new_zeros(9, 1))
+
+
+def test_a_corrupted_element_is_found_whenever_it_has_one_right_answer():
+    trials = []
+
+    @settings(max_examples=60, phases=[Phase.generate])
+    @given(strategies.cases(kind="layout"), st.integers(0, 9), st.integers(0, 999), st.sampled_from(list(CORRUPTIONS)))
+    def corrupt(subject, output, element, corruption):
+        if trial := try_corruption(subject, output, element, corruption):
+            trials.append(trial)
+            assert trial.found or not trial.has_one_answer
+
+    corrupt()
+    assert sum(trial.has_one_answer for trial in trials) >= 25
