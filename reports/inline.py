@@ -36,7 +36,7 @@ def _library() -> dict[str, ast.stmt]:
     for module in (*_oracle_modules(), runtime, *PATH_MODULES, readers):
         for node in _WithoutAnnotations().visit(ast.parse(inspect.getsource(module))).body:
             match node:
-                case ast.FunctionDef(name=name) | ast.Assign(targets=[ast.Name(id=name)]):
+                case ast.FunctionDef(name=name) | ast.ClassDef(name=name) | ast.Assign(targets=[ast.Name(id=name)]):
                     library[name] = node
                 case ast.Import(names=aliases):
                     library.update({alias.asname or alias.name: ast.Import([alias]) for alias in aliases})

@@ -22,7 +22,7 @@ _STRING = re.compile(r"[\w ,.>-]{0,40}")
 _CONSTANTS = {
     f"torch.{name}" for name in (*DTYPES, "contiguous_format", "channels_last", "channels_last_3d", "preserve_format")
 }
-ATTRIBUTES = ("T", "H", "mT", "mH", "real", "imag", "shape", "device_mesh")
+ATTRIBUTES = ("T", "H", "mT", "mH", "real", "imag", "shape", "device_mesh", "gain")
 _HELPERS = (*SCALAR_FUNCTIONS, "Shard", "Replicate", "Partial")
 _CONTAINERS = (ast.List, ast.Tuple, ast.Subscript, ast.Slice, ast.IfExp, ast.BinOp, ast.UnaryOp, ast.Compare)
 

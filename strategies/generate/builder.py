@@ -12,22 +12,25 @@ from hypothesis import strategies as st
 
 from shapefuzz.strategies.case.source import REFUSALS, REGIONS, build_inputs, namespace
 from shapefuzz.strategies.case.syntax import ancestors, parse
-from shapefuzz.strategies.draw import chance, pick, pick_distinct, weighted
+from shapefuzz.strategies.draw import chance, integers, pick, pick_distinct, weighted
+from shapefuzz.strategies.generate import extremes
 from shapefuzz.strategies.generate.probes import free_sizes
 from shapefuzz.strategies.input_kinds.layout import contiguous, laid_out, layouts
 from shapefuzz.strategies.model import DTYPES, RAMP, Argument, Case, Input, Scalar, Step
 
 MAX_ELEMENTS = 6000
+_MAX_ELEMENTS_OF_LONG = 20_000
 MAX_SCALAR = 1 << 40
 
 DTYPE_WEIGHTS = {
     "float32": 50, "int64": 12, "float64": 7, "bool": 6, "complex64": 6, "int32": 5, "float16": 4,
     "bfloat16": 3, "uint8": 3, "int8": 1, "complex128": 1,
 }  # fmt: skip
-FLOAT_WEIGHTS = {name: weight for name, weight in DTYPE_WEIGHTS.items() if "float" in name}
 RANK_WEIGHTS = {1: 18, 2: 34, 3: 24, 4: 15, 5: 4, 0: 5}
 SIZE_WEIGHTS = {2: 20, 3: 20, 4: 16, 5: 11, 6: 9, 1: 11, 7: 4, 8: 4, 9: 2, 12: 2, 17: 1}
 _SIZE_WEIGHTS_WITH_0 = {**SIZE_WEIGHTS, 0: 43}
+_SIZE_WEIGHTS_WITH_LONG = dict.fromkeys(extremes.LONG_SIZES, 3) | SIZE_WEIGHTS
+_FACTOR_WEIGHTS = {1: 4, 2: 2, 3: 2, 4: 1}
 
 
 class Rejected(Exception):
@@ -53,6 +56,7 @@ class Style:
     """What the inputs of one case have in common.
 
     At most `symbolic_sizes` distinct sizes are symbolic. A trace costs about twice as much for each further one.
+    With a `unit`, sizes are multiples of it. With `extremes`, sizes, types and numbers are those of that module.
     """
 
     dim_kinds: tuple[str, ...] = ("dynamic",)
@@ -61,13 +65,27 @@ class Style:
     plain_layouts: bool = False
     max_rank: int = 5
     symbolic_sizes: int | None = None
+    unit: int | None = None
+    extremes: bool = False
     wrap: Callable[[st.DrawFn, Input], Input] = lambda draw, spec: spec
 
+    @property
+    def max_elements(self) -> int:
+        return _MAX_ELEMENTS_OF_LONG if self.extremes else MAX_ELEMENTS
+
     def sizes(self) -> st.SearchStrategy[int]:
+        if self.unit:
+            return weighted({self.unit * factor: weight for factor, weight in _FACTOR_WEIGHTS.items()})
+        if self.extremes:
+            return weighted(_SIZE_WEIGHTS_WITH_LONG)
         return weighted(_SIZE_WEIGHTS_WITH_0 if self.empty else SIZE_WEIGHTS)
 
     def shapes(self, rank: int | None = None) -> st.SearchStrategy[list[int]]:
-        return _shapes(self.sizes(), rank, self.max_rank)
+        return _long_shapes(rank, self.max_rank) if self.extremes else _shapes(self.sizes(), rank, self.max_rank)
+
+    def dtypes(self, floats: bool = False) -> st.SearchStrategy[str]:
+        weights = extremes.DTYPE_WEIGHTS if self.extremes else DTYPE_WEIGHTS
+        return weighted({name: weight for name, weight in weights.items() if "float" in name} if floats else weights)
 
 
 @cache
@@ -76,6 +94,17 @@ def _shapes(draw: st.DrawFn, sizes: st.SearchStrategy[int], rank: int | None, ma
     rank = min(draw(weighted(RANK_WEIGHTS)), max_rank) if rank is None else rank
     shape = [draw(sizes) for _ in range(rank)]
     return [min(size, 5) for size in shape] if rank > 3 else shape
+
+
+@cache
+@st.composite
+def _long_shapes(draw: st.DrawFn, rank: int | None, max_rank: int) -> list[int]:
+    """One dim is long, and a second one at times: tiling takes two."""
+    shape = draw(_shapes(weighted(SIZE_WEIGHTS), rank, max_rank))
+    for dim in pick_distinct(draw, range(len(shape))[::-1], min(len(shape), draw(integers(1, 2)))):
+        room = _MAX_ELEMENTS_OF_LONG * shape[dim] // math.prod(shape)
+        shape[dim] = pick(draw, [size for size in extremes.LONG_SIZES if size <= room] or [shape[dim]])
+    return shape
 
 
 def dtype_name(tensor: torch.Tensor) -> str:
@@ -96,6 +125,7 @@ class CaseBuilder:
     steps: list[Step] = field(default_factory=list)
     values: list[Value] = field(default_factory=list)
     region: str | None = None
+    free_inputs: set[str] = field(default_factory=set)  # Those whose values may be anything, unlike indices.
     scope: dict[str, Any] = field(default_factory=namespace)
 
     @property
@@ -112,12 +142,17 @@ class CaseBuilder:
         return eval(code, self.scope)
 
     def add_input(self, sizes: list[int], dtype: str, values: tuple[float, ...] = RAMP) -> Value:
-        if math.prod(sizes) > MAX_ELEMENTS:
+        if math.prod(sizes) > self.style.max_elements:
             raise Rejected
         draw, style = self.draw, self.style
+        name = f"x{len(self.inputs)}"
+        if values == RAMP or "float" in dtype:
+            self.free_inputs.add(name)
+        if style.extremes and values == RAMP:
+            values = draw(extremes.contents(dtype))
         dims = tuple(pick(draw, style.dim_kinds) if style.dim_kinds[1:] else style.dim_kinds[0] for _ in sizes)
         gradients = style.gradients and "float" in dtype
-        spec = Input(f"x{len(self.inputs)}", tuple(sizes), contiguous(sizes), dims, 0, dtype, values, gradients)
+        spec = Input(name, tuple(sizes), contiguous(sizes), dims, 0, dtype, values, gradients)
         if not style.plain_layouts:
             spec = replace(laid_out(spec, draw(layouts(len(sizes)))), view="strided" if draw(chance(8)) else None)
         spec = style.wrap(draw, spec)
@@ -159,7 +194,7 @@ class CaseBuilder:
             raise EagerRefused(step) from error
         result = Value(step.name, self.scope[step.name], paused=step.region == "paused")
         parts = list(_parts(result))
-        if len(parts) > 12 or not all(_is_modest(part.real) for part in parts):
+        if len(parts) > 12 or not all(_is_modest(part.real, self.style.max_elements) for part in parts):
             raise Rejected
         self.steps.append(step)
         self.values.extend(parts)
@@ -174,6 +209,7 @@ class CaseBuilder:
             if keep_invalid and isinstance(rejected, EagerRefused):
                 self.steps.append(rejected.step)
                 return True
+            self.free_inputs -= {spec.name for spec in self.inputs[marks[0] :]}
             del self.inputs[marks[0] :], self.steps[marks[1] :], self.values[marks[2] :]
             return False
         return True
@@ -194,8 +230,8 @@ def _parts(value: Value) -> Iterator[Value]:
         yield value
 
 
-def _is_modest(real: Any) -> bool:
+def _is_modest(real: Any, max_elements: int) -> bool:
     if isinstance(real, torch.Tensor):
         dense = real.layout in (torch.strided, torch.jagged) and dtype_name(real) in DTYPES
-        return dense and real.dim() <= 6 and real.numel() <= MAX_ELEMENTS
+        return dense and real.dim() <= 6 and real.numel() <= max_elements
     return real is None or (isinstance(real, int | float) and abs(real) < MAX_SCALAR)

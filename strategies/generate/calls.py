@@ -2,6 +2,7 @@
 
 import ast
 import math
+from collections.abc import Set
 from dataclasses import replace
 from itertools import islice
 
@@ -9,8 +10,8 @@ from hypothesis import strategies as st
 
 from shapefuzz.strategies.case.syntax import rewrite
 from shapefuzz.strategies.draw import chance, integers, pick, pick_distinct, weighted
-from shapefuzz.strategies.generate import probes
-from shapefuzz.strategies.input_kinds.layout import LAYOUTS, laid_out, layouts
+from shapefuzz.strategies.generate import extremes, probes
+from shapefuzz.strategies.input_kinds.layout import LAYOUTS, laid_out, layouts, with_size
 from shapefuzz.strategies.model import Arguments, Case, Input, substitute, tensors_of
 
 # The storage size is in the cache key too, so only a dtype of the same width puts the dtype to the test.
@@ -69,11 +70,28 @@ def _over(spec: Input, base: Input, offset: int) -> Input:
     return replace(spec, alias_of=base.name, offset=offset, view=None, values=base.values)
 
 
+def _with_other_contents(draw: st.DrawFn, call: Arguments, free: Set[str]) -> Arguments:
+    def changed(spec: Input) -> Input:
+        return replace(spec, values=draw(extremes.contents(spec.dtype)))
+
+    return tuple(changed(spec) if isinstance(spec, Input) and spec.name in free else spec for spec in call)
+
+
+def _at_other_sizes(draw: st.DrawFn, call: Arguments) -> Arguments:
+    """Equal sizes change together, so that the operands still suit each other."""
+    sizes = [size for size in probes.free_sizes(call) if size > 1]
+    return with_size(call, pick(draw, sizes[::-1]), pick(draw, (2, 3, 5, *extremes.LONG_SIZES))) if sizes else call
+
+
 @st.composite
-def with_later_calls(draw: st.DrawFn, case: Case, weights: dict[str, int]) -> Case:
-    """Add calls for one to three changes of sizes, layouts, data or aliasing."""
+def with_later_calls(
+    draw: st.DrawFn, case: Case, weights: dict[str, int], changes: tuple[int, int], free: Set[str]
+) -> Case:
+    """Add calls for a number of `changes` of sizes, layouts, data or aliasing. `free` inputs may hold any data."""
     calls = [case.inputs]
-    for _ in range(draw(integers(1, 3))):
+    # A static compile starts over at other sizes, and that costs as much as another case.
+    resizes = not case.variants[0].endswith(".static")
+    for _ in range(draw(integers(*changes))):
         match draw(weighted(weights)):
             case "grow":
                 calls.append(probes.grown(case.inputs, 12 * len(calls)))
@@ -85,4 +103,8 @@ def with_later_calls(draw: st.DrawFn, case: Case, weights: dict[str, int]) -> Ca
                 calls += pick_distinct(draw, others, min(len(others), _DATA_CALLS))
             case "share":
                 calls.insert(0 if draw(chance(30)) else len(calls), draw(sharing(case.inputs)))
+            case "resize" if resizes:
+                calls.append(_with_other_contents(draw, _at_other_sizes(draw, case.inputs), free))
+            case "contents" | "resize":
+                calls.append(_with_other_contents(draw, case.inputs, free))
     return case.with_calls([call for call in dict.fromkeys(calls) if probes.is_modest(call, case.inputs)])

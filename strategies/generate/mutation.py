@@ -7,8 +7,8 @@ from functools import partial
 from hypothesis import strategies as st
 
 from shapefuzz.strategies.case.syntax import names_in, renamed, rewrite
-from shapefuzz.strategies.draw import chance, integers, pick, weighted
-from shapefuzz.strategies.generate.builder import DTYPE_WEIGHTS, CaseBuilder, Value
+from shapefuzz.strategies.draw import chance, integers, pick
+from shapefuzz.strategies.generate.builder import CaseBuilder, Value
 from shapefuzz.strategies.model import RAMP, Argument, Case, Scalar, Step
 
 
@@ -26,7 +26,7 @@ def _stand_in(builder: CaseBuilder, spec: Argument, sizes: dict[int, int], splic
         return alike[-1]
     for size in spec.sizes:
         sizes.setdefault(size, draw(builder.style.sizes()) if draw(chance(15)) else size)
-    dtype = draw(weighted(DTYPE_WEIGHTS)) if spec.values == RAMP and draw(chance(12)) else spec.dtype
+    dtype = draw(builder.style.dtypes()) if spec.values == RAMP and draw(chance(12)) else spec.dtype
     return builder.add_input([sizes[size] for size in spec.sizes], dtype, spec.values)
 
 

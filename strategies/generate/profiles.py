@@ -1,26 +1,47 @@
-"""Profiles, which weigh the steps and variants of a case, and the scope that a campaign is limited to."""
+"""Profiles, which weigh the inputs, steps and variants of a case, and the scope that a campaign is limited to."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from shapefuzz.strategies.generate.ops.registry import Op, select_ops
+from shapefuzz.strategies.generate.ops.registry import Op, ops_by_group
 from shapefuzz.strategies.generate.steps import Weights
+from shapefuzz.strategies.generate.styles import InputOdds
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
 from shapefuzz.strategies.model import PATHS, VARIANTS, compiles, path_of
 
-# Groups of the op table, and the steps that are no single op: arithmetic, paused, autocast and again.
+# The keys are groups of the op table, and the steps of `StepBuilder` that are no single op.
 CORE = {
     "reshape": 6, "view": 11, "copy": 7, "index": 10, "join": 9, "pointwise": 9, "reduce": 8, "matmul": 5,
     "window": 5, "norm": 4, "scatter": 8, "factory": 5, "mutate": 6, "arithmetic": 7, "paused": 4, "plugin": 20,
     "opinfo": 8, "again": 3,
 }  # fmt: skip
-SINGLE_OPS = {**CORE, "arithmetic": 0, "paused": 0, "opinfo": 35, "view": 16, "again": 20}
+SINGLE_OPS = {**CORE, "arithmetic": 0, "paused": 0, "opinfo": 35, "view": 16, "reshape": 10, "again": 30}
 # The groups in which one operand has to suit another.
 REFUSING = {"index": 2, "join": 2, "pointwise": 3, "matmul": 5, "window": 2, "norm": 1, "scatter": 5, "mutate": 2}
-COMPILED = {**CORE, "paused": 0, "autocast": 3, "higher_order": 6, "vmap_index": 6}
-WRAPPED = {
+COMPILED = {**CORE, "paused": 0, "autocast": 3, "higher_order": 2, "vmap": 2, "index_mode": 3, "graph_break": 5}
+COMMON = {
     "reshape": 4, "view": 6, "index": 10, "join": 8, "pointwise": 14, "reduce": 6, "matmul": 5, "copy": 3, "norm": 3,
 }  # fmt: skip
-FAMILY_STEPS = {"dtensor": {"dtensor": 40}, "jagged": {"jagged": 40}, "parameter": {"mutate": 8}}
+WRAPPED = {**COMMON, "mutate": 2, "plugin": 10, "opinfo": 4}
+FUSABLE = {
+    "pointwise": 14, "math": 22, "reduce": 12, "fold": 5, "view": 7, "reshape": 3, "index": 7, "copy": 5, "join": 4,
+    "mutate": 11, "scatter": 4, "norm": 3, "factory": 2, "window": 2, "matmul": 1, "opinfo": 16, "plugin": 10,
+}  # fmt: skip
+STRUCTURED = {
+    "control_flow": 20, "region": 14, "vmap": 4, "index_mode": 4, "custom_op": 8, "graph_break": 12,
+    "pointwise": 8, "view": 6, "index": 5, "reduce": 3, "mutate": 8,
+}  # fmt: skip
+# By the name of a family of subclasses, or of a trait that a class has in other than its plainest form.
+FAMILY_STEPS = {
+    "dtensor": {"dtensor": 40}, "jagged": {"jagged": 40}, "parameter": {"mutate": 8},
+    "override": {"overridden": 50}, "members": {"members": 45, "member_writes": 10},
+}  # fmt: skip
+# The paths that can take a group of steps, where not all can.
+ONLY_ON: dict[str, tuple[str, ...]] = {
+    "graph_break": (),
+    "member_writes": ("compile",),
+    "members": ("fake", "cached", "proxy", "compile"),
+}
 
 CORE_VARIANTS = (
     {"cached.warm": 9, "cached.static": 4, "cached.twin": 3, "cached.cold": 2, "cached.cuda": 1},
@@ -30,17 +51,24 @@ COMPILE_VARIANTS = {"compile.dynamic": 8, "compile.marked": 8, "compile.automati
 OTHER_COMPILE_VARIANTS = {"compile.globals": 1, "compile.closure": 1, "compile.attribute": 1, "compile.in_fake_mode": 1}
 EXPORT_VARIANTS = {"export.nonstrict": 5, "export.strict": 2, "export.ranged": 4, "export.decomposed": 2}
 ANY_COMPILED = {**COMPILE_VARIANTS, **OTHER_COMPILE_VARIANTS, **EXPORT_VARIANTS}
-DIM_STYLES = {("dynamic",): 55, ("duck",): 18, ("dynamic", "dynamic", "duck", "static"): 23, ("static",): 4}
-SYMBOLIC_SIZES = {1: 25, 2: 55, None: 20}
+CODEGEN_VARIANTS = {"compile.static": 1, "compile.dynamic": 1}
+
+STATIC: Mapping[tuple[str, ...], int] = {("static",): 1}
+DYNAMIC: Mapping[tuple[str, ...], int] = {("dynamic",): 1}
+# Among subclasses, a static dim beside a dynamic one would specialise it and hide the class's own doing.
+UNMIXED: Mapping[tuple[str, ...], int] = {("dynamic",): 55, ("duck",): 18, ("static",): 4}
+FAMILY_WEIGHTS = {"generated": 6, "dtensor": 11, "two_tensor": 3, "jagged": 4, "function": 3, "parameter": 1}
+TRACED_FAMILY_WEIGHTS = {"generated": 18, "two_tensor": 2, "parameter": 1}
+_REGISTERED_FAMILY_WEIGHT = 9
 
 
 @dataclass(frozen=True)
 class Profile:
     """A recipe for cases. `share` is its part of a campaign's time, and `batch` the cases in one job.
 
-    One variant is drawn from each table of `variants`. `calls` weighs the changes between compiled calls.
-    `mutants` is the percentage of cases that a guided campaign mutates from its corpus. It is 0 where a case is so
-    cheap that steering costs more than it gains.
+    One variant is drawn from each table of `variants`. `calls` weighs the changes between compiled calls, and `changes`
+    bounds their number. `mutants` is the percentage of cases that a guided campaign mutates from its corpus. It
+    is 0 where a case is so cheap that steering costs more than it gains. With `families`, inputs are subclasses.
     """
 
     share: int
@@ -48,8 +76,11 @@ class Profile:
     steps: Weights
     lengths: tuple[int, ...]
     variants: tuple[Weights, ...]
+    inputs: InputOdds = field(default_factory=InputOdds)
     calls: Weights = field(default_factory=dict)
+    changes: tuple[int, int] = (1, 3)
     mutants: int = 25
+    families: Weights = field(default_factory=dict)
 
     @property
     def compiles(self) -> bool:
@@ -57,49 +88,71 @@ class Profile:
 
 
 PROFILES = {
-    "tensor": Profile(13, 24, CORE, (1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 7, 8, 12, 20), CORE_VARIANTS),
+    "tensor": Profile(
+        13, 24, CORE, (1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 7, 8, 12, 20), CORE_VARIANTS,
+        InputOdds(gradients=8, empty=11, few_symbols=True),
+    ),
     # Each op of OpInfo in turn, between cheap steps.
     "opinfo": Profile(
         16, 30, {"reshape": 1, "view": 3, "index": 2, "copy": 1, "opinfo": 1}, (1, 1, 1, 2, 3),
-        ({"cached.warm": 4, "cached.cold": 2, "proxy.symbolic": 3, "proxy.pre_dispatch": 1},), mutants=0,
+        ({"cached.warm": 4, "cached.cold": 2, "proxy.symbolic": 3, "proxy.pre_dispatch": 1},),
+        InputOdds(few_symbols=True), mutants=0,
     ),
     # Static and short, so cheap: most faults of strides and offsets need no more.
     "layout": Profile(
-        7, 100, SINGLE_OPS, (1, 2, 2), ({"cached.static": 2, "cached.cold": 2, "cached.twin": 1},), mutants=0
+        8, 100, SINGLE_OPS, (1, 2, 2), ({"cached.static": 2, "cached.cold": 2, "cached.twin": 1},),
+        InputOdds(STATIC, empty=15, awkward_layouts=True, scalar=0), mutants=0,
     ),
-    # One view spelled in two ways, which meet in the cache. Sizes 0 and 1 take code of their own there.
-    "respelled": Profile(
-        1, 80, {"reshape": 3, "view": 1, "again": 12}, (2, 2, 3), ({"cached.static": 1, "cached.cold": 2},), mutants=0
-    ),
-    "invalid": Profile(2, 150, REFUSING, (1,), ({"fake.static": 1},), mutants=0),
+    "invalid": Profile(2, 150, REFUSING, (1,), ({"fake.static": 1},), InputOdds(STATIC, plain_layouts=100), mutants=0),
     "arithmetic": Profile(
-        4, 80, {"arithmetic": 1}, (1, 2, 3, 4), ({"fake.symbolic": 9, "proxy.symbolic": 1},), mutants=0
+        4, 80, {"arithmetic": 1}, (1, 2, 3, 4), ({"fake.symbolic": 9, "proxy.symbolic": 1},),
+        InputOdds(plain_layouts=100), mutants=0,
     ),
     "paused": Profile(2, 20, {"paused": 1}, (2,), ({"proxy.symbolic": 1, "proxy.warm": 1},), mutants=0),
     "unbacked": Profile(
-        12, 12, {**WRAPPED, "unbacked": 60, "arithmetic": 6}, (1, 2, 3, 4),
+        11, 12, {**COMMON, "unbacked": 45, "from_data": 20, "arithmetic": 6}, (1, 2, 3, 4),
         ({"proxy.symbolic": 4, "cached.warm": 2, "compile.marked": 3, "compile.dynamic": 2,
           "export.nonstrict": 1, "export.decomposed": 1, "fake.with_data": 2},),
-        {"data": 3, "grow": 1},
+        InputOdds(unbacked=25), {"data": 3, "grow": 1},
     ),
-    "compiled": Profile(13, 8, COMPILED, (1, 2, 3, 4, 5), (ANY_COMPILED,), {"grow": 3, "neighbour": 5, "share": 1}),
-    # Sizes that are multiples of one another, exported for their whole declared range.
+    "compiled": Profile(
+        11, 8, COMPILED, (1, 2, 3, 4, 5), (ANY_COMPILED,), InputOdds(gradients=35, empty=11, views=15),
+        {"grow": 3, "neighbour": 5, "share": 1},
+    ),
+    # Exported for a whole declared range of sizes, in which one size may be a multiple of another.
     "ranged": Profile(
-        3, 8, {"reshape": 5, "view": 2, "index": 2, "join": 1, "pointwise": 1}, (1, 2), ({"export.ranged": 1},),
-        {"grow": 1}, mutants=0,
+        3, 8, {**COMMON, "reshape": 12, "factory": 3, "window": 3}, (1, 2, 3), ({"export.ranged": 1},),
+        InputOdds(DYNAMIC, plain_layouts=100, multiples=60, max_rank=3, scalar=0), {"grow": 1}, mutants=0,
     ),
     "aliasing": Profile(
-        6, 8, {"reshape": 1, "view": 2, "index": 2, "pointwise": 4, "mutate": 1}, (2, 3),
-        ({"compile.static": 3, "compile.dynamic": 2, "compile.automatic": 1},), {"share": 1}, mutants=0,
+        5, 8, {"reshape": 1, "view": 2, "index": 2, "pointwise": 4, "mutate": 1, "custom_op": 1}, (2, 3),
+        ({"compile.static": 3, "compile.dynamic": 2, "compile.automatic": 1},), InputOdds(plain_layouts=80),
+        {"share": 1}, mutants=0,
     ),
     "subclass": Profile(
-        25, 8, {**WRAPPED, "mutate": 2, "plugin": 10, "opinfo": 4}, (1, 1, 2, 2, 3),
-        ({**COMPILE_VARIANTS, "cached.warm": 4, "export.nonstrict": 1},), {"grow": 6, "neighbour": 1, "share": 1},
+        17, 8, {**WRAPPED, "graph_break": 3}, (1, 1, 2, 2, 3), ({**COMPILE_VARIANTS, "export.nonstrict": 1},),
+        InputOdds(UNMIXED, unbacked=5, gradients=70, plain_layouts=70, max_rank=3),
+        {"grow": 6, "neighbour": 1, "share": 1}, families=FAMILY_WEIGHTS,
+    ),
+    # Subclasses on the core paths, where they cost a fraction of a compile.
+    "traced_subclass": Profile(
+        14, 24, WRAPPED, (1, 1, 2, 2, 3), ({"cached.warm": 4, "cached.static": 2, **CORE_VARIANTS[1]},),
+        InputOdds(UNMIXED, gradients=10, plain_layouts=70, max_rank=3, few_symbols=True), mutants=0,
+        families=TRACED_FAMILY_WEIGHTS,
+    ),
+    # What a code generator gets wrong. A further call costs a thousandth of a compile, so there are many.
+    "codegen": Profile(
+        20, 5, FUSABLE, (1, 2, 3, 3, 4, 5, 6, 8), (CODEGEN_VARIANTS,),
+        InputOdds(UNMIXED, gradients=30, plain_layouts=55, max_rank=4, extremes=True),
+        {"contents": 3, "resize": 2}, changes=(10, 15),
+    ),
+    "structure": Profile(
+        6, 6, STRUCTURED, (1, 2, 2, 3, 4), ({**COMPILE_VARIANTS, "compile.static": 8, "export.nonstrict": 2},),
+        InputOdds(gradients=40, plain_layouts=70, max_rank=3), {"data": 2, "grow": 2, "neighbour": 1},
     ),
 }  # fmt: skip
 _NAMED_PATHS = {path_of(variant) for profile in PROFILES.values() for table in profile.variants for variant in table}
 _UNNAMED_PATHS = [path for path in VARIANTS if path not in _NAMED_PATHS]
-FAMILY_WEIGHTS = {"generated": 6, "dtensor": 11, "two_tensor": 3, "jagged": 4, "function": 1, "parameter": 1}
 
 
 @dataclass(frozen=True)
@@ -112,14 +165,18 @@ class Scope:
     backend: str | None = None
     opinfo: bool = True
 
-    def selected_ops(self) -> list[Op]:
-        return [op for op in select_ops(self.ops) if self.opinfo or not op.samples]
+    def groups(self) -> Mapping[str, list[Op]]:
+        return ops_by_group(self.ops, self.opinfo)
 
-    @property
-    def family_weights(self) -> Weights:
-        names = FAMILIES if self.families is None else self.families
-        compiled = "compile" in self.paths
-        return {name: FAMILY_WEIGHTS.get(name, 9) for name in names if compiled or not FAMILIES[name].only_compiled}
+    def selected_ops(self) -> list[Op]:
+        return [op for ops in self.groups().values() for op in ops]
+
+    def family_weights(self, profile: Profile) -> Weights:
+        """Empty if the profile's inputs are plain, or if it can take none of the chosen families."""
+        names = (FAMILIES if self.families is None else self.families) if profile.families else ()
+        compiled = profile.compiles and "compile" in self.paths
+        usable = (name for name in names if compiled or not FAMILIES[name].only_compiled)
+        return {name: profile.families.get(name, _REGISTERED_FAMILY_WEIGHT) for name in usable}
 
     def variant_tables(self, profile: Profile) -> list[Weights]:
         """The profile's variants on the chosen paths. Where only `fake` is chosen, it stands in for `cached`."""
@@ -133,12 +190,12 @@ class Scope:
         return [table for table in tables if table]
 
     def profiles(self) -> list[str]:
-        groups = {op.group for op in self.selected_ops()}
+        groups = self.groups()
         return [
             name
             for name, profile in PROFILES.items()
             if self.variant_tables(profile)
             and (not self.ops or any(profile.steps.get(group) for group in groups))
-            and (name != "subclass" or self.family_weights)
+            and (not profile.families or self.family_weights(profile))
             and (name != "opinfo" or "opinfo" in groups)
         ]

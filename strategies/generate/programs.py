@@ -3,29 +3,32 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from hypothesis import strategies as st
 
 from shapefuzz.strategies.draw import chance, integers, pick, pick_distinct, weighted
-from shapefuzz.strategies.generate.builder import DTYPE_WEIGHTS, CaseBuilder, Style
+from shapefuzz.strategies.generate.builder import CaseBuilder, Style
 from shapefuzz.strategies.generate.calls import near_twins, with_later_calls
 from shapefuzz.strategies.generate.mutation import graft
 from shapefuzz.strategies.generate.ops.operands import Operands
-from shapefuzz.strategies.generate.ops.table import GROUP_REGIONS
 from shapefuzz.strategies.generate.profiles import (
     COMPILE_VARIANTS,
-    DIM_STYLES,
     FAMILY_STEPS,
+    ONLY_ON,
     PROFILES,
-    SYMBOLIC_SIZES,
     Profile,
     Scope,
 )
-from shapefuzz.strategies.generate.steps import StepBuilder
-from shapefuzz.strategies.input_kinds.layout import LAYOUTS, laid_out, layouts
+from shapefuzz.strategies.generate.steps import StepBuilder, Weights
+from shapefuzz.strategies.generate.styles import draw_style
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES, wrappers
-from shapefuzz.strategies.model import VIEWS, Case, Input, Step, compiles
+from shapefuzz.strategies.model import Case, Step, Wrapper, compiles, path_of
+
+_MARKS_OF_GROUPS = {
+    "torch.nested.": "jagged", "lambda": "vmap", "graph_break": "graph_break", "with_gain": "member_writes",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -42,83 +45,27 @@ class Hints:
     family: str | None = None
 
 
-def _wrapping(draw: st.DrawFn, family: str) -> Callable[[st.DrawFn, Input], Input]:
-    outer = draw(wrappers(family))
-    nested = draw(wrappers(family)) if family == "generated" and draw(chance(15)) else outer
-    inner = () if nested == outer else (nested,)
-    views = draw(chance(18)) and family in ("generated", "two_tensor", "dtensor")
-
-    def wrap(draw: st.DrawFn, spec: Input) -> Input:
-        if family == "jagged" and (spec.name != "x0" or len(spec.sizes) < 2):
-            return spec
-        if family == "dtensor":
-            # All operands share the mesh; placements vary.
-            own = draw(wrappers(family))
-            placed = replace(own, traits=outer.traits[:2] + own.traits[2:]) if draw(chance(40)) else outer
-            spec = replace(spec, wrappers=(placed,))
-        else:
-            spec = replace(spec, wrappers=(*inner, outer))
-        if any(("inner_shape", "transposed") in wrapper.traits for wrapper in spec.wrappers):
-            # AOTAutograd makes the inner tensors of a tangent contiguous, which this class cannot represent.
-            spec = replace(spec, requires_grad=False)
-        return replace(spec, view=pick(draw, VIEWS[1:]) if views else None)
-
-    return wrap
-
-
-def _awkward(draw: st.DrawFn, spec: Input) -> Input:
-    spec = laid_out(spec, draw(layouts(len(spec.sizes), tuple(LAYOUTS))))
-    spec = replace(spec, offset=draw(integers(1, 9))) if draw(chance(40)) else spec
-    return replace(spec, view="strided") if draw(chance(8)) else spec
-
-
-def _draw_style(draw: st.DrawFn, profile: str, family: str | None) -> Style:
-    if profile in ("layout", "respelled"):
-        return Style(("static",), draw(chance(10 if profile == "layout" else 50)), plain_layouts=True, wrap=_awkward)
-    if profile in ("invalid", "ranged"):
-        return Style(("static" if profile == "invalid" else "dynamic",), plain_layouts=True)
-    # Among subclasses, a static dim beside a dynamic one would specialise it and hide the class's own doing.
-    dims = draw(weighted({dims: w for dims, w in DIM_STYLES.items() if profile != "subclass" or len(dims) == 1}))
-    if profile == "arithmetic":
-        return Style(dims, plain_layouts=True)
-    if draw(chance({"unbacked": 25, "subclass": 5}.get(profile, 0))):
-        dims = ("dynamic", "dynamic", "unbacked")
-    gradients = draw(chance({"tensor": 8, "compiled": 35, "subclass": 70}.get(profile, 0)))
-    style = Style(dims, empty=profile in ("tensor", "compiled") and draw(chance(11)), gradients=gradients)
-    if profile in ("tensor", "opinfo"):
-        style = replace(style, symbolic_sizes=draw(weighted(SYMBOLIC_SIZES)))
-    if profile == "compiled" and draw(chance(15)):
-        return replace(style, plain_layouts=True, wrap=lambda draw, spec: replace(spec, view=pick(draw, VIEWS[1:])))
-    if family:
-        plain = family in ("dtensor", "jagged") or draw(chance(70))
-        style = replace(style, plain_layouts=plain, max_rank=3)
-        # Half of the jagged cases build the jagged tensor inside the program.
-        return style if family == "jagged" and draw(chance(50)) else replace(style, wrap=_wrapping(draw, family))
-    return replace(style, plain_layouts=profile == "aliasing" and draw(chance(80)))
-
-
-def _add_first_inputs(step_builder: StepBuilder, profile: str, family: str | None) -> None:
-    builder, draw = step_builder.builder, step_builder.draw
-    if profile == "arithmetic":
+def _add_first_inputs(step_builder: StepBuilder, profile_name: str, family: str | None) -> None:
+    builder, draw, style = step_builder.builder, step_builder.draw, step_builder.builder.style
+    if profile_name == "arithmetic":
         builder.add_input([draw(integers(2, 24)) for _ in range(draw(integers(1, 2)))], "float32")
-    elif profile == "ranged":
-        unit = draw(integers(2, 5))
-        builder.add_input(pick_distinct(draw, [unit, unit * draw(integers(2, 4))], 2), "float32")
-    else:
-        sizes = draw(builder.style.shapes(pick(draw, (2, 2, 3)) if family in ("dtensor", "jagged") else None))
-        dtype = "float32" if profile == "aliasing" or builder.style.gradients else draw(weighted(DTYPE_WEIGHTS))
-        first = builder.add_input(sizes, dtype)
-    if profile == "aliasing":
-        second = builder.add_input(sizes if draw(chance(75)) else draw(builder.style.shapes()), dtype)
+        if draw(chance(50)):
+            builder.add_scalar(draw(integers(-9, 12)))
+        return
+    sizes = draw(style.shapes(pick(draw, (2, 2, 3)) if family in ("dtensor", "jagged") else None))
+    only_float32 = profile_name == "aliasing" or (style.gradients and not style.extremes)
+    dtype = "float32" if only_float32 else draw(style.dtypes(floats=style.gradients))
+    first = builder.add_input(sizes, dtype)
+    if profile_name == "aliasing":
+        second = builder.add_input(sizes if draw(chance(75)) else draw(style.shapes()), dtype)
         if "mutate" in step_builder.groups:
-            builder.values[:] = pick_distinct(draw, [first, second], 2)
-            written, read = builder.values
+            written, read = pick_distinct(draw, [first, second])
             builder.add_step(f"{written.code}.add_(10)")
             builder.values[:] = [written, read]
     elif family == "jagged" and not first.real.is_nested and "jagged" in step_builder.groups:
         builder.add_step(Operands(builder, step_builder.groups["jagged"][0].template).fill())
-    elif profile not in ("layout", "respelled", "ranged") and draw(chance(50 if profile == "arithmetic" else 15)):
-        builder.add_scalar(draw(integers(-9, 12)) if profile == "arithmetic" else draw(integers(-2, 6)))
+    elif draw(chance(PROFILES[profile_name].inputs.scalar)):
+        builder.add_scalar(draw(integers(-2, 6)))
 
 
 def _add_in_turn(step_builder: StepBuilder, length: int, turn: int | None) -> None:
@@ -129,17 +76,14 @@ def _add_in_turn(step_builder: StepBuilder, length: int, turn: int | None) -> No
     builder.attempt(lambda: step_builder.write(op))
 
 
-def _can_hold(profile: Profile, family: str | None, step: Step) -> bool:
-    """Regions, and steps that make a subclass, work on the paths of some profiles only."""
-    groups = [group for group, weight in {**profile.steps, **FAMILY_STEPS.get(family or "", {})}.items() if weight]
-    regions = (None, *(GROUP_REGIONS.get(group, group) for group in groups))
-    return step.region in regions and ("nested" not in step.code or "jagged" in groups)
+def _can_hold(weights: Weights, step: Step) -> bool:
+    """Regions, functions and steps that make a subclass work on the paths of some profiles only."""
+    needs = {step.region} | {group for mark, group in _MARKS_OF_GROUPS.items() if mark in step.code}
+    return all(weights.get(group) for group in needs if group)
 
 
 def _start(step_builder: StepBuilder, profile_name: str, family: str | None, hints: Hints, length: int) -> None:
     builder = step_builder.builder
-    for parent in hints.parents:
-        graft(builder, parent, lambda step: _can_hold(PROFILES[profile_name], family, step))
     if profile_name == "invalid":
         step_builder.add_refused()
     if profile_name == "opinfo" and not builder.steps:
@@ -147,6 +91,25 @@ def _start(step_builder: StepBuilder, profile_name: str, family: str | None, hin
     if not builder.inputs and not step_builder.insist(lambda: _add_first_inputs(step_builder, profile_name, family)):
         builder.style = Style()
         builder.add_input([2, 3], "float32")
+
+
+def _draw_family(draw: st.DrawFn, profile_name: str, scope: Scope) -> str | None:
+    if weights := scope.family_weights(PROFILES[profile_name]):
+        return draw(weighted(weights))
+    parameters = scope.families is None or "parameter" in scope.families
+    return "parameter" if profile_name == "aliasing" and parameters and draw(chance(15)) else None
+
+
+def _step_weights(profile: Profile, wrapper: Wrapper | None, variants: Sequence[str]) -> Weights:
+    weights = dict(profile.steps)
+    if wrapper:
+        choices = FAMILIES[wrapper.family].traits
+        for name in (wrapper.family, *(trait for trait, value in wrapper.traits if value != choices[trait][0])):
+            weights |= FAMILY_STEPS.get(name, {})
+    for group, paths in ONLY_ON.items():
+        if any(path_of(variant) not in paths for variant in variants):
+            weights.pop(group, None)
+    return weights
 
 
 @st.composite
@@ -161,16 +124,19 @@ def cases_of(
     """`lengths` are the numbers of steps to aim for, if not the profile's own."""
     scope, profile, hints = scope or Scope(), PROFILES[profile_name], hints or Hints()
     lengths = lengths or profile.lengths
-    family = (hints.family or draw(weighted(scope.family_weights))) if profile_name == "subclass" else None
-    if profile_name == "aliasing" and "parameter" in scope.family_weights and draw(chance(15)):
-        family = "parameter"
-    builder = CaseBuilder(draw, _draw_style(draw, profile_name, family), announce)
-    weights = {**profile.steps, **FAMILY_STEPS.get(family or "", {})}
-    step_builder = StepBuilder(builder, scope.selected_ops(), weights, only_ops=bool(scope.ops))
+    family = hints.family or _draw_family(draw, profile_name, scope)
+    wrapper = draw(wrappers(family)) if family else None
+    tables = [COMPILE_VARIANTS] if family and FAMILIES[family].only_compiled else scope.variant_tables(profile)
+    variants = tuple(draw(weighted(table)) for table in tables)
+    builder = CaseBuilder(draw, draw_style(draw, profile.inputs, wrapper), announce)
+    weights = _step_weights(profile, wrapper, variants)
+    step_builder = StepBuilder(builder, scope.groups(), weights, only_ops=bool(scope.ops))
     step_builder.leave_out(hints.without)
     shortest, length = min(lengths), pick(draw, lengths)
     with warnings.catch_warnings(action="ignore"), torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
+        for parent in hints.parents:
+            graft(builder, parent, partial(_can_hold, weights))
         _start(step_builder, profile_name, family, hints, length)
         if hints.parents:
             shortest, length = 1, len(builder.steps) + draw(integers(0, 2)) or 1
@@ -179,19 +145,17 @@ def cases_of(
         if ends_invalid:
             step_builder.insist(lambda: step_builder.add(invalid=True), keep_invalid=True)
     del builder.steps[20 if hints.parents else max(length, 20) :]
-    return _surround(draw, builder.finish(), profile, scope, family)
+    return _surround(builder, replace(builder.finish(), variants=variants), profile, scope)
 
 
-def _surround(draw: st.DrawFn, case: Case, profile: Profile, scope: Scope, family: str | None) -> Case:
-    tables = scope.variant_tables(profile)
-    if family and FAMILIES[family].only_compiled:
-        tables = [COMPILE_VARIANTS]
-    case = replace(case, variants=tuple(draw(weighted(table)) for table in tables))
+def _surround(builder: CaseBuilder, case: Case, profile: Profile, scope: Scope) -> Case:
+    draw = builder.draw
     if "cached.twin" in case.variants:
         case = replace(case, twin=draw(near_twins(case)))
-    if compiles(case.variants[0]):
-        backend = scope.backend or draw(weighted({"aot_eager": 6, "eager": 1}))
-        # Intermediates that are not returned take another way through AOTAutograd.
-        case = replace(case, outputs=case.outputs[-1:]) if draw(chance(40)) else case
-        case = draw(with_later_calls(replace(case, backend=backend), profile.calls))
+    if compiles(case.variants[0]) and profile.calls:
+        case = replace(case, backend=scope.backend or draw(weighted({"aot_eager": 6, "eager": 1})))
+        # Intermediates that are not returned take another way through AOTAutograd, and only they can be fused away.
+        if draw(chance(70 if builder.style.extremes else 40)):
+            case = replace(case, outputs=case.outputs[-1:])
+        case = draw(with_later_calls(case, profile.calls, profile.changes, builder.free_inputs))
     return case

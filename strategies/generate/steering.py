@@ -38,7 +38,8 @@ def _guided_cases(
     announce: Callable[[Case], None],
 ) -> Case:
     # The families keep their weights, and half of the cases those of the ops: bugs cluster in the common ones.
-    family = draw(weighted(scope.family_weights)) if profile == "subclass" else None
+    families = scope.family_weights(PROFILES[profile])
+    family = draw(weighted(families)) if families else None
 
     def candidate() -> Case:
         mutant = bool(corpus) and draw(chance(PROFILES[profile].mutants))

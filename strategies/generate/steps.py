@@ -1,64 +1,84 @@
 """Adds steps to a builder: ops from the table, arithmetic, and regions."""
 
 import ast
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 
 import torch
 from hypothesis import strategies as st
 
-from shapefuzz.strategies.case.syntax import parse, rewrite
+from shapefuzz.strategies.case.syntax import op_name, parse, rewrite
 from shapefuzz.strategies.draw import chance, pick, weighted
 from shapefuzz.strategies.generate.builder import CaseBuilder, Rejected
 from shapefuzz.strategies.generate.ops.arithmetic import add_arithmetic, size_atom
 from shapefuzz.strategies.generate.ops.operands import Operands
-from shapefuzz.strategies.generate.ops.registry import Op
+from shapefuzz.strategies.generate.ops.registry import Op, ops_by_group
 from shapefuzz.strategies.generate.ops.samples import add_sample
 
 Weights = dict[str, int]
 _TRIES = 12
+_COMPOSITE = ("arithmetic", "paused", "autocast", "again", "from_data", "index_mode")
+# Pure and deterministic, as the body of a higher-order op has to be.
+_BODY_WEIGHTS = {"pointwise": 6, "math": 3, "reduce": 3, "view": 2, "index": 2, "copy": 1, "matmul": 1, "norm": 1}
+_INT_GROUPS = ("reshape", "view", "copy", "index", "join", "pointwise", "reduce", "scatter", "factory", "mutate")
+_TAKES_AN_INT = re.compile(r"\{(count|length|position|number|shape|expansion|subscript|parts|repeats|padding)\}")
 
 
 class StepBuilder:
-    """`weights` is by group of ops. With `only_ops`, there is no arithmetic and no region."""
+    """`groups` holds the ops to draw from, and `weights` is by group. With `only_ops`, each step is one of those."""
 
-    def __init__(self, builder: CaseBuilder, ops: list[Op], weights: Weights, only_ops: bool) -> None:
-        self.builder, self.draw = builder, builder.draw
-        self.groups: dict[str, list[Op]] = {}
-        for op in ops:
-            self.groups.setdefault(op.group, []).append(op)
+    def __init__(self, builder: CaseBuilder, groups: Mapping[str, list[Op]], weights: Weights, only_ops: bool) -> None:
+        self.builder, self.draw, self.groups = builder, builder.draw, groups
         self.tries_left = _TRIES
         self.deep = set(weights) == {"arithmetic"}
-        composite = () if only_ops else ("arithmetic", "paused", "autocast", "again")
-        self.weights = {name: w for name, w in weights.items() if w and (name in self.groups or name in composite)}
+        composite = () if only_ops else _COMPOSITE
+        self.weights = {name: w for name, w in weights.items() if w and (name in groups or name in composite)}
 
     def leave_out(self, groups: frozenset[str]) -> None:
         self.weights = {name: weight for name, weight in self.weights.items() if name not in groups} or self.weights
 
-    def add_op(self, *groups: str, invalid: bool = False) -> None:
-        choices = [op for group in groups for op in self.groups.get(group, [])]
+    def _op_of(self, groups: Iterable[str], fits: Callable[[str], object] | None = None) -> Op:
+        choices = [op for group in groups for op in self.groups.get(group, []) if not fits or fits(op.template)]
         if not choices:
             raise Rejected
-        self.write(pick(self.draw, choices), invalid)
+        return pick(self.draw, choices)
 
-    def write(self, op: Op, invalid: bool = False) -> None:
+    def add_op(self, *groups: str, invalid: bool = False) -> None:
+        self.write(self._op_of(groups), invalid)
+
+    def write(self, op: Op, invalid: bool = False, from_data: bool = False) -> None:
         if not op.samples:
-            self.builder.add_step(Operands(self.builder, op.template, invalid).fill(), op.region)
+            self.builder.add_step(Operands(self.builder, op.template, invalid, from_data, self._add_inner_op).fill())
         elif not add_sample(self.builder, op.samples):
             raise Rejected
 
-    def add(self, invalid: bool = False) -> None:
-        group = self.draw(weighted(self.weights))
-        if group == "arithmetic":
-            add_arithmetic(self.builder, max_depth=3 if self.deep else 2)
-        elif group == "paused":
-            self._add_paused()
-        elif group == "again":
-            self._add_again()
-        elif group == "autocast":
-            self._inside("autocast", lambda: self.add_op("matmul", "window", "norm"))
+    def _add_inner_op(self, position: str | None) -> None:
+        """An op of a function's body. A position has to be used as an index before anything else can follow."""
+        builder, groups = self.builder, ops_by_group((), opinfo=False)
+        if position and builder.steps[-1].name == position:
+            op = pick(self.draw, [op for op in groups["index"] if "{index:" in op.template])
+            builder.add_step(Operands(builder, op.template, position=position).fill())
         else:
-            self.add_op(group, invalid=invalid)
+            op = pick(self.draw, groups[self.draw(weighted(_BODY_WEIGHTS))])
+            builder.add_step(Operands(builder, op.template).fill())
+
+    def add(self, invalid: bool = False) -> None:
+        match self.draw(weighted(self.weights)):
+            case "arithmetic":
+                add_arithmetic(self.builder, max_depth=3 if self.deep else 2)
+            case "paused":
+                self._add_paused()
+            case "again":
+                self._add_again()
+            case "from_data":
+                self.write(self._op_of(_INT_GROUPS, _TAKES_AN_INT.search), from_data=True)
+            case "autocast":
+                self._inside("autocast", lambda: self.add_op("matmul", "window", "norm"))
+            case "index_mode":
+                self._inside("index_mode", lambda: self.add_op("vmap"))
+            case group:
+                self.add_op(group, invalid=invalid)
 
     def _inside(self, region: str, add: Callable[[], None]) -> None:
         self.builder.region = region
@@ -68,18 +88,22 @@ class StepBuilder:
             self.builder.region = None
 
     def _add_again(self) -> None:
-        """The last step once more, with a size left to be inferred: the cache then hits in part, or in full."""
-        if not self.builder.steps or self.builder.steps[-1].region == "paused":
+        """An earlier step once more, perhaps spelled otherwise: the cache then hits in part, or in full."""
+        earlier = [step for step in reversed(self.builder.steps) if step.region != "paused"]
+        if not earlier:
             raise Rejected
-        last = self.builder.steps[-1]
+        step = pick(self.draw, earlier)
 
-        def inferred(node: ast.expr) -> ast.expr | None:
-            if not isinstance(node, ast.List) or not node.elts or self.draw(chance(25)):
-                return None
-            chosen = pick(self.draw, node.elts)
-            return ast.List([parse("-1") if item is chosen else item for item in node.elts], ast.Load())
+        def respelled(node: ast.expr) -> ast.expr | None:
+            if isinstance(node, ast.List) and node.elts and self.draw(chance(60)):
+                inferred = pick(self.draw, node.elts)
+                return ast.List([parse("-1") if item is inferred else item for item in node.elts], ast.Load())
+            if isinstance(node, ast.Call) and op_name(code := ast.unparse(node)) == "size" and self.draw(chance(30)):
+                size = None if "lambda" in step.code else self.builder.evaluate(code)
+                return ast.Constant(size) if type(size) is int else None
+            return None
 
-        self.builder.add_step(rewrite(last.code, inferred), last.region)
+        self.builder.add_step(rewrite(step.code, respelled), step.region)
 
     def add_refused(self) -> None:
         """Add a step that eager refuses, if the op drawn has one within reach."""

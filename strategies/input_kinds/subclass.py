@@ -7,7 +7,7 @@ from functools import cache
 from hypothesis import strategies as st
 
 from shapefuzz.strategies.draw import weighted
-from shapefuzz.strategies.input_kinds import wrapper_class
+from shapefuzz.strategies.input_kinds import behaviour, wrapper_class
 from shapefuzz.strategies.model import Wrapper
 
 Traits = Mapping[str, str]
@@ -46,21 +46,29 @@ def _distribute(source: str, traits: Traits, rank: int) -> str:
     return f"distributed({source}, {mesh_source(traits)}, [{', '.join(usable)}])"
 
 
-_FUNCTION_ONLY = """\
-class FunctionOnly(torch.Tensor):
+_PASS_THROUGH = """
     @classmethod
     def __torch_function__(cls, func, types, args=(), kwargs=None):
-        return super().__torch_function__(func, types, args, kwargs or {})"""
+        return super().__torch_function__(func, types, args, kwargs or {})
+"""
+
+
+def _function_only(traits: Traits) -> str:
+    passing = _PASS_THROUGH if traits.get("override", "none") == "none" else ""
+    body = passing + behaviour.source(traits, "dense")
+    return f"class FunctionOnly{behaviour.suffix(traits)}(torch.Tensor):{body}".rstrip()
+
 
 FAMILIES.update(
     generated=Family(
         lambda source, traits, rank: f"{wrapper_class.name(traits)}.pack({source})",
         wrapper_class.source,
-        wrapper_class.TRAITS,
+        wrapper_class.TRAITS | behaviour.TRAITS,
     ),
     function=Family(
-        lambda source, traits, rank: f"torch.Tensor._make_subclass(FunctionOnly, {source})",
-        lambda traits: _FUNCTION_ONLY,
+        lambda source, traits, rank: f"torch.Tensor._make_subclass(FunctionOnly{behaviour.suffix(traits)}, {source})",
+        _function_only,
+        behaviour.TRAITS,
         only_compiled=True,
     ),
     two_tensor=Family(lambda source, traits, rank: f"TwoTensor({source}, {source})"),

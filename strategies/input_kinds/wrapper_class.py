@@ -7,6 +7,8 @@ and offset, so views alias and mutation works whatever the inner shape is.
 from collections.abc import Mapping
 from textwrap import indent
 
+from shapefuzz.strategies.input_kinds import behaviour
+
 TRAITS = {
     "inner_shape": ("equal", "padded", "packed", "transposed"),
     "extra_inners": ("none", "per_row", "scalar", "per_row_and_scalar"),
@@ -67,11 +69,10 @@ def remembered_sizes_of(cls, func, args, kwargs):
         cls.memo[func, repr(key)] = cls.sizes_of(func, args, kwargs)
     return cls.memo[func, repr(key)]"""
 
+_NO_OVERRIDE = "    __torch_function__ = torch._C._disabled_torch_function_impl\n\n"
 _CLASS = """\
 class {name}(torch.Tensor):
-    __torch_function__ = torch._C._disabled_torch_function_impl
-
-    @staticmethod
+{no_override}    @staticmethod
     def __new__(cls, inner, {extras}sizes, strides):
         self = torch.Tensor._make_wrapper_subclass(
             cls, sizes, strides, inner.storage_offset(), dtype=inner.dtype, device=inner.device{options}
@@ -129,7 +130,8 @@ _COMPUTE_SIZES = """
 
 
 def name(traits: Mapping[str, str]) -> str:
-    return "Wrapper" + "".join(str(choices.index(traits[trait])) for trait, choices in TRAITS.items())
+    digits = "".join(str(choices.index(traits[trait])) for trait, choices in TRAITS.items())
+    return f"Wrapper{digits}{behaviour.suffix(traits)}"
 
 
 def queries_in_python(traits: Mapping[str, str]) -> tuple[str, ...]:
@@ -147,6 +149,7 @@ def source(traits: Mapping[str, str]) -> str:
     method = {"paused": "sizes_of", "memo": "remembered_sizes_of"}.get(traits["outer_sizes"])
     text = _CLASS.format(
         name=name(traits),
+        no_override=_NO_OVERRIDE if traits.get("override", "none") == "none" else "",
         options=options,
         extras="".join(f"{extra}, " for extra in extras),
         attributes="".join(f"self.{extra}, " for extra in extras),
@@ -160,4 +163,5 @@ def source(traits: Mapping[str, str]) -> str:
         sizes=", sizes" if method else "",
     )
     helpers = {"result": [], "paused": [_PAUSED_SIZES], "memo": [_PAUSED_SIZES, _MEMO_SIZES]}
-    return "\n".join([text, *(indent(helper, "    ") for helper in helpers[traits["outer_sizes"]])])
+    methods = [indent(helper, "    ") for helper in helpers[traits["outer_sizes"]]]
+    return "\n".join([text, *methods, behaviour.source(traits, "wrapper")]).rstrip()

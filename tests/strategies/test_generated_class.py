@@ -1,4 +1,4 @@
-"""Generated subclasses behave in eager as plain tensors do, so a finding is never their fault."""
+"""Generated subclasses do in eager what plain tensors do, or what their override says."""
 
 import pytest
 import torch
@@ -13,8 +13,9 @@ from shapefuzz.strategies.draw import example
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
 from shapefuzz.strategies.generate.profiles import Scope
 from shapefuzz.strategies.generate.programs import cases_of
-from shapefuzz.strategies.input_kinds import wrapper_class
-from shapefuzz.strategies.model import Wrapper, unwrapped
+from shapefuzz.strategies.input_kinds import behaviour, wrapper_class
+from shapefuzz.strategies.input_kinds.subclass import FAMILIES
+from shapefuzz.strategies.model import Wrapper, tensors_of, unwrapped
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 TRAITS = st.fixed_dictionaries({name: st.sampled_from(choices) for name, choices in wrapper_class.TRAITS.items()})
@@ -42,7 +43,9 @@ def wrapped(traits, requires_grad=False):
 @given(st.integers(0, 10**6))
 def test_programs_give_what_plain_tensors_give(seed):
     load_opinfo()
-    case = example(cases_of("subclass", Scope(families=("generated",))), seed)
+    case = example(cases_of("traced_subclass", Scope(families=("generated",))), seed)
+    if any(behaviour.suffix(dict(w.traits)) for spec in tensors_of(case.inputs) for w in spec.wrappers):
+        return
     with Undefined() as undefined:
         results = build_program(case)(*build_inputs(unwrapped(case.inputs)))
     if undefined.any_among(results):
@@ -75,3 +78,28 @@ def test_flattening_round_trips_and_queries_follow_the_policy(traits):
     ours, _ = wrapped(traits)
     assert round_trips(ours)
     assert queries_reaching_python(ours) == wrapper_class.queries_in_python(traits)
+
+
+def behaving(family, **chosen):
+    traits = tuple((name, chosen.get(name, choices[0])) for name, choices in FAMILIES[family].traits.items())
+    return build_inputs((Input("x0", (2,), (1,), ("dynamic",), wrappers=(Wrapper(family, traits),)),))[0]
+
+
+@pytest.mark.parametrize("family", ["generated", "function"])
+@pytest.mark.parametrize(
+    ("override", "negated"),
+    [("none", [-1, 2]), ("passes", [-1, 2]), ("scales", [-2, 4]), ("swaps", [1, 2]), ("reads_attribute", [-3, 6])],
+)
+def test_an_override_changes_a_result_once(family, override, negated):
+    tensor = behaving(family, override=override)
+    assert type(tensor.neg()) is type(tensor)
+    assert plain(tensor.neg()).tolist() == negated
+
+
+@pytest.mark.parametrize("family", ["generated", "function"])
+def test_programs_can_use_and_change_members_and_make_instances(family):
+    tensor = behaving(family, members="yes")
+    assert plain(tensor.gained()).tolist() == [3, -6]
+    assert plain(tensor.with_gain(5).gained()).tolist() == [5, -10]
+    assert type(tensor.unwrapped()) is torch.Tensor
+    assert type(tensor.rewrapped(torch.ones(4))) is type(tensor)

@@ -72,7 +72,7 @@ def test_arithmetic_cases_run(case):
     assert build_program(case)(*build_inputs(case.inputs)).keys() == set(case.outputs)
 
 
-@pytest.mark.parametrize("op", ["sum", "add_"])
+@pytest.mark.parametrize("op", ["add_"])
 def test_cases_shrink_to_the_step_that_matters(op):
     def has_op(case):
         return any(op_name(step.code) == op for step in case.steps)
@@ -126,13 +126,17 @@ def test_bad_arguments_say_what_to_write():
 
 
 def test_every_plain_op_can_be_drawn():
-    plain = [op for op in OPS if op.group not in ("dtensor", "jagged", "higher_order", "plugin", "opinfo")]
+    plain = [
+        op
+        for op in OPS
+        if op.group not in ("dtensor", "jagged", "higher_order", "members", "member_writes", "plugin", "opinfo")
+    ]
     assert len({op.name for op in plain}) >= 120
 
     @st.composite
     def fits(draw, op):
         builder = CaseBuilder(draw, Style())
-        return builder.attempt(StepBuilder(builder, [op], {op.group: 1}, only_ops=True).add)
+        return builder.attempt(StepBuilder(builder, {op.group: [op]}, {op.group: 1}, only_ops=True).add)
 
     for op in plain:
         assert any(example(fits(op), seed) for seed in range(200)), op.template

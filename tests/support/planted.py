@@ -32,6 +32,12 @@ CASES = {
     "floordiv_truncates": case(X, "v0 = x0.size(0) // -2"),
     "graph_subtracts": case(X, "v0 = x0.add(2)", variant="proxy.symbolic"),
     "unbacked_range_too_narrow": case(X, "v0 = x0.nonzero()"),
+    "undo_single_override": case(
+        [tensor("x0", 3, wrappers=[{"family": "function", "override": "scales"}])],
+        "v0 = x0.neg()",
+        variant="compile.static",
+        backend="eager",
+    ),
     "cat_pins_size": case(X, "v0 = x0.clone()"),
     "policy_ignored": case([tensor("x0", 3, wrappers=[{"family": "generated", "policy": "sizes"}])], "v0 = x0.neg()"),
 }

@@ -21,10 +21,10 @@ _GROUPS = (
 )  # fmt: skip
 # Quantised classes are mostly weights, which the op table has in second place.
 _AS_WEIGHT = (
-    Op("linear", "F.linear({tensor:m,k}, {x:n,k})", "matmul", None),
-    Op("mm", "{tensor:m,k}.mm({x:k,n})", "matmul", None),
-    Op("matmul", "{tensor:m,k}.matmul({x:k,n})", "matmul", None),
-    Op("addmm", "torch.addmm({tensor:n}, {tensor:m,k}, {x:k,n})", "matmul", None),
+    Op("linear", "F.linear({tensor:m,k}, {x:n,k})", "matmul"),
+    Op("mm", "{tensor:m,k}.mm({x:k,n})", "matmul"),
+    Op("matmul", "{tensor:m,k}.matmul({x:k,n})", "matmul"),
+    Op("addmm", "torch.addmm({tensor:n}, {tensor:m,k}, {x:k,n})", "matmul"),
 )
 
 

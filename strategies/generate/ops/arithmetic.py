@@ -26,24 +26,23 @@ FLOAT_FORMS = {
 }  # fmt: skip
 CONDITION_FORMS = {f"{{a}} {sign} {{{side}}}": 1 for sign in ("==", "!=", "<", "<=", ">", ">=") for side in "bc"}
 COMPOUND_CONDITION_FORMS = {"{p} & {q}": 2, "{p} | {q}": 2, "torch.sym_not({p})": 1, "{f} < {a}": 2, "{p} == {q}": 1}
+_ATOMS = {"size": 24, "int": 22, "numel": 3, "stride": 1}
 LITERALS = (2, 3, -2, -3, 1, -1, 4, 5, 8, -4, 6, 7, -8, 0)
 
 
 def size_atom(builder: CaseBuilder) -> str:
     """The source of one int at hand: a size, an element count, an int argument or an earlier result."""
-    draw = builder.draw
-    if draw(chance(45)) and builder.ints:
-        return pick(draw, builder.ints[::-1]).code
+    kind = builder.draw(weighted(_ATOMS))
+    if kind == "int" and (ints := builder.ints):
+        return pick(builder.draw, ints[::-1]).code
     tensors = [v for v in builder.values if isinstance(v.real, torch.Tensor) and not v.real.is_nested]
     if not tensors:
         raise Rejected
-    tensor = pick(draw, tensors)
     # The strides of an input are given; those of a result may differ harmlessly from eager's.
-    if tensor.code.startswith("x") and type(tensor.real) is torch.Tensor and tensor.real.dim() and draw(chance(4)):
-        return f"{tensor.code}.stride({pick(draw, range(tensor.real.dim()))})"
-    if not tensor.real.dim() or draw(chance(10)):
-        return f"{tensor.code}.numel()"
-    return f"{tensor.code}.size({pick(draw, range(tensor.real.dim()))})"
+    given = [v for v in tensors if v.code.startswith("x") and type(v.real) is torch.Tensor]
+    query, owners = ("stride", given) if kind == "stride" else ("size", [] if kind == "numel" else tensors)
+    by_dim = [f"{value.code}.{query}({dim})" for value in owners for dim in range(value.real.dim())]
+    return pick(builder.draw, by_dim or [f"{value.code}.numel()" for value in tensors])
 
 
 def expression(builder: CaseBuilder, forms: dict[str, int], depth: int) -> str:

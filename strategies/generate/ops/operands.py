@@ -11,13 +11,14 @@ from typing import NamedTuple
 from shapefuzz.strategies.draw import chance, integers, pick, pick_distinct, weighted
 from shapefuzz.strategies.generate.builder import (
     DTYPE_WEIGHTS,
-    FLOAT_WEIGHTS,
     CaseBuilder,
     Rejected,
     Value,
     dtype_name,
 )
+from shapefuzz.strategies.generate.extremes import special_numbers
 from shapefuzz.strategies.generate.ops import arithmetic
+from shapefuzz.strategies.generate.ops.bodies import draw_lambda
 from shapefuzz.strategies.input_kinds.subclass import PLACEMENTS
 from shapefuzz.strategies.model import RAMP
 
@@ -40,13 +41,26 @@ def listed(items: list[str] | list[int]) -> str:
 
 
 class Operands:
-    """The draws for one step. `x` is the tensor that the op is about; the rest are made to suit it."""
+    """The draws for one step. `x` is the tensor that the op is about; the rest are made to suit it.
 
-    def __init__(self, builder: CaseBuilder, template: str, invalid: bool = False) -> None:
+    With `invalid`, operands may not suit. With `from_data`, most ints are read from tensors. `add_inner_op` adds one
+    op of a function's body. `position` is an index that stands in for any other.
+    """
+
+    def __init__(
+        self,
+        builder: CaseBuilder,
+        template: str,
+        invalid: bool = False,
+        from_data: bool = False,
+        add_inner_op: Callable[[str | None], None] | None = None,
+        position: str | None = None,
+    ) -> None:
+        self.from_data, self.add_inner_op, self.position = from_data, add_inner_op, position
         self.builder, self.draw, self.template, self.invalid = builder, builder.draw, template, invalid
         self.letters: dict[str, Size] = {}
         self.batch: list[Size] = []
-        subjects = [found for found in PLACEHOLDER.findall(template) if found[0] in ("x", "float")]
+        subjects = [found for found in PLACEHOLDER.findall(template) if found[0] in ("x", "float", "own")]
         kind, pattern = subjects[0] if subjects else ("x", "")
         tokens = pattern.split(",") if pattern else ["..."]
         self.x = self._choose_subject(tokens, floats=kind == "float")
@@ -82,7 +96,7 @@ class Operands:
             drawn = zip(_spread(tokens, rank) or [], self.draw(self.builder.style.shapes(rank)), strict=True)
             letters: dict[str, int] = {}
             sizes = [int(t) if t.isdigit() else n if t == "..." else letters.setdefault(t, n) for t, n in drawn]
-        return self.builder.add_input(sizes, self.draw(weighted(FLOAT_WEIGHTS if floats else DTYPE_WEIGHTS)))
+        return self.builder.add_input(sizes, self.draw(self.builder.style.dtypes(floats)))
 
     def _bind(self, tokens: list[str]) -> None:
         for token, size in zip(_spread(tokens, self.rank) or [], self.sizes, strict=False):
@@ -146,7 +160,7 @@ class Operands:
         sizes = [size.value for size in shape]
         if dtype is None:
             mixed = self.draw(chance(40 if self.invalid else 10))
-            dtype = self.draw(weighted(DTYPE_WEIGHTS)) if mixed else dtype_name(self.x.real)
+            dtype = self.draw(self.builder.style.dtypes()) if mixed else dtype_name(self.x.real)
         if values == RAMP:
             alike = [v for v in self.builder.tensors if list(v.real.shape) == sizes and dtype_name(v.real) == dtype]
             if self.draw(chance(35)) and alike:
@@ -158,11 +172,27 @@ class Operands:
         return self.builder.add_step(f"{self.x.code}.{maker}({listed([s.code for s in shape])}{option})").code
 
     def index(self, pattern: str) -> str:
+        if self.position:
+            return self.position
         # Low indices stay in range at the smaller sizes that probes try.
         smallest = min((size.value for size in self.sizes), default=1)
         return self.tensor(pattern, "int64", (0, 1, 1, 0, 1) if smallest > 1 else (0,))
 
     def int_between(self, low: int, high: int) -> str:
+        return self.given(self._size_between(low, high))
+
+    def given(self, code: str) -> str:
+        """An int as the op gets it: as it is, or read from data by the program or by the op itself."""
+        if not self.from_data or len(self.builder.inputs) >= MAX_INPUTS or not self.draw(chance(75)):
+            return code
+        form, value = self.draw(weighted({"item": 3, "tensor": 1, "element": 1})), self.builder.evaluate(code)
+        if form == "item":
+            return self.item_equal_to(code)
+        if form == "tensor":
+            return self.builder.add_input([], "int64", (value,)).code
+        return f"{self.builder.add_input([2], 'int64', (value,)).code}[{self.draw(integers(0, 1))}]"
+
+    def _size_between(self, low: int, high: int) -> str:
         """A size expression whose value is in the range, or else a literal."""
         for _ in range(4 if self.draw(chance(75)) else 0):
             form = pick(self.draw, ("{}", "{}", "{}", "{} - 1", "{} + 1", "{} // 2", "2 * {}", "-{}", "1 - {}"))
@@ -220,6 +250,11 @@ class Operands:
         return f"[{first}, {self.along.code} - ({first})]"
 
     def number(self) -> str:
+        if self.builder.style.extremes and self.draw(chance(40)):
+            special = pick(self.draw, special_numbers(dtype_name(self.x.real)))
+            if isinstance(special, int) and len(self.builder.inputs) < MAX_INPUTS and self.draw(chance(30)):
+                return self.builder.add_scalar(special).code
+            return str(special) if math.isfinite(special) else f"float('{special}')"
         return self.count() if self.draw(chance(40)) else pick(self.draw, ("2", "1.5", "-1", "True", "0"))
 
     def item(self) -> str:
@@ -227,10 +262,15 @@ class Operands:
         items = [step.name for step in self.builder.steps if step.code.endswith(".item()") and step.name in ints]
         if self.draw(chance(60)) and items:
             return pick(self.draw, items)
-        name = self.new_item("int64", self.draw(integers(1, 6)))
-        for check in pick_distinct(
-            self.draw, [f"{name} >= 0", f"{name} <= {self.along.code}"], self.draw(integers(0, 2))
-        ):
+        return self.item_equal_to(self._size_between(1, 6))
+
+    def item_equal_to(self, code: str) -> str:
+        """An int that is read from data, after up to two checks that hold for it."""
+        name = self.new_item("int64", self.builder.evaluate(code))
+        bounds = (f"{name} >= 0", f"{name} <= {self.along.code}", f"{name} > 0", f"{name} != {self.along.code}")
+        relations = (f"{name} == {code}", f"{code} == {name}", f"{name} <= {code}", f"{name} >= {code}")
+        true = [check for check in (*bounds, *relations) if self.builder.evaluate(check)]
+        for check in pick_distinct(self.draw, true, self.draw(integers(0, 2))):
             self.builder.add_step(f"torch._check({check})")
         return name
 
@@ -253,6 +293,23 @@ class Operands:
         if not hasattr(self.x.real, "device_mesh"):
             raise Rejected
         return listed([pick(self.draw, PLACEMENTS[:3]) for _ in range(self.x.real.device_mesh.ndim)])
+
+    def function(self, parameters: str, alike: bool) -> str:
+        """A lambda. Each parameter is like `x`, like a `row` of it, or a `position` along its first dim."""
+        x, add_inner_op = self.x.code, self.add_inner_op
+        if not add_inner_op:
+            raise Rejected
+        examples = {"x": x, "row": f"{x}[0]", "position": f"torch.arange({x}.size(0))[0]"}
+        # The example for a single parameter is the next step.
+        position = f"v{len(self.builder.steps)}" if parameters == "position" else None
+        chosen = [examples[parameter] for parameter in parameters.split(",")]
+        return draw_lambda(self.builder, chosen, lambda: add_inner_op(position), alike)
+
+    def own(self) -> str:
+        """`x`, if it has the members of a drawn class."""
+        if not hasattr(self.x.real, "rewrapped"):
+            raise Rejected
+        return self.x.code
 
     def step(self, call: str) -> str:
         return self.builder.add_step(self.x.code + call).code
@@ -281,6 +338,9 @@ FILLERS: dict[str, Callable[[Operands, str], object]] = {
     "float": lambda o, _: o.x.code,
     "clone": lambda o, _: o.step(".clone()"),
     "out": lambda o, _: o.step(".new_zeros([0])"),
+    "own": lambda o, _: o.own(),
+    "function": lambda o, parameters: o.function(parameters, alike=False),
+    "update": lambda o, parameters: o.function(parameters, alike=True),
     "local": lambda o, _: o.step(".to_local()"),
     "tensor": lambda o, shape: o.tensor(shape),
     "optional": lambda o, shape: o.tensor(shape) if o.draw(chance(50)) else None,
@@ -317,6 +377,6 @@ FILLERS: dict[str, Callable[[Operands, str], object]] = {
     "dtype": lambda o, _: "torch." + pick(o.draw, list(DTYPE_WEIGHTS)),
     "format": lambda o, _: _memory_format(o),
     "bool": lambda o, _: o.draw(chance(50)),
-    "int": lambda o, bounds: o.draw(integers(*map(int, bounds.split(",")))),
+    "int": lambda o, bounds: o.given(str(o.draw(integers(*map(int, bounds.split(",")))))),
     "one": lambda o, choices: pick(o.draw, choices.split("|")),
 }

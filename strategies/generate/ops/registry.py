@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from shapefuzz.strategies.case.allowed import REGISTERED
 from shapefuzz.strategies.case.source import EXTERNALS
@@ -11,7 +12,7 @@ from shapefuzz.strategies.case.syntax import op_name
 from shapefuzz.strategies.errors import require_known, unknown
 from shapefuzz.strategies.generate.ops.operands import FILLERS, PLACEHOLDER
 from shapefuzz.strategies.generate.ops.samples import Sample
-from shapefuzz.strategies.generate.ops.table import GROUP_REGIONS, TABLE
+from shapefuzz.strategies.generate.ops.table import TABLE
 
 _CALLEE = re.compile(r"(\.?[A-Za-z_][\w.]*)\(")
 
@@ -23,7 +24,6 @@ class Op:
     name: str
     template: str
     group: str
-    region: str | None = None
     samples: tuple[Sample, ...] = ()
 
 
@@ -38,7 +38,7 @@ def register_op(template: str, *, names: Mapping[str, object] | None = None, gro
     for placeholder, _ in PLACEHOLDER.findall(template):
         require_known("placeholder", placeholder, FILLERS)
     skeleton = PLACEHOLDER.sub("x0", template)
-    OPS.append(Op(op_name(skeleton), template, group, GROUP_REGIONS.get(group)))
+    OPS.append(Op(op_name(skeleton), template, group))
     REGISTERED.update(re.sub(r"^(\w\d+)?\.", "torch.", callee) for callee in _CALLEE.findall(skeleton))
     EXTERNALS.update(names or {})
 
@@ -56,6 +56,20 @@ def select_ops(globs: Iterable[str] = ()) -> list[Op]:
             raise unknown("op", glob, (spelling for _, spelling in spellings))
         chosen |= matching
     return [op for op in OPS if op.name in chosen]
+
+
+def ops_by_group(globs: tuple[str, ...], opinfo: bool) -> Mapping[str, list[Op]]:
+    """Every case needs these, so they are kept until an op is added or taken away."""
+    return _ops_by_group(globs, opinfo, (len(OPS), id(OPS[-1])))
+
+
+@lru_cache(8)
+def _ops_by_group(globs: tuple[str, ...], opinfo: bool, registry_state: object) -> Mapping[str, list[Op]]:
+    groups: dict[str, list[Op]] = {}
+    for op in select_ops(globs):
+        if opinfo or not op.samples:
+            groups.setdefault(op.group, []).append(op)
+    return groups
 
 
 for _group, _templates in TABLE.items():

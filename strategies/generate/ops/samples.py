@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from shapefuzz.strategies.case.syntax import parse, rewrite
-from shapefuzz.strategies.draw import chance, pick, weighted
-from shapefuzz.strategies.generate.builder import DTYPE_WEIGHTS, CaseBuilder, Value, dtype_name
+from shapefuzz.strategies.draw import chance, pick
+from shapefuzz.strategies.generate.builder import CaseBuilder, Value, dtype_name
 from shapefuzz.strategies.model import RAMP
 
 # Flipping these would make an op write to an input.
@@ -68,7 +68,7 @@ class _Variation:
         sizes = [self._size(size) for size in operand.sizes]
         dtype = self.dtypes.get(operand.dtype, operand.dtype)
         if self.level == 2 and self.draw(chance(8 if position else 35)):
-            dtype = self.draw(weighted(DTYPE_WEIGHTS))
+            dtype = self.draw(self.builder.style.dtypes())
         values = tuple(operand.values)
         if self.level and operand.dtype == "int64" and position:
             values = tuple(int(value) % 2 for value in values[:5])

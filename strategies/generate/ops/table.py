@@ -298,24 +298,116 @@ TABLE = {
         {x}.narrow({dim}, 0, {item})
         {x}.select({dim}, {item})
         {x}.add({item})
-        torch.arange({counts:})
-        torch.arange({counts:}, {counts:})
-        torch.arange({counts:2}[0], {counts:2}[1])
-        torch.full([{count}], {counts:})
-        torch._check({equality})
-        {x}.add({checked_item})
-        {x}.new_zeros([{checked_item}])
         torch.sym_constrain_range({item}, min={int:0,1}, max={int:6,9})
         torch._check({item} <= {count})
         torch._check({item} != {count})
     """,
+    "math": """
+        {x}.exp()
+        {x}.expm1()
+        {x}.log()
+        {x}.log1p()
+        {x}.sqrt()
+        {x}.rsqrt()
+        {x}.reciprocal()
+        {x}.tanh()
+        {x}.cos()
+        {x}.erf()
+        {x}.sign()
+        {x}.signbit()
+        {x}.ceil()
+        {x}.round()
+        {x}.trunc()
+        {float}.frac()
+        {x}.square()
+        {x}.isinf()
+        {x}.isfinite()
+        {x}.nan_to_num()
+        {x}.logical_not()
+        {x}.bitwise_not()
+        {x}.to({dtype})
+        {x}.to({dtype})
+        {x}.sub({number})
+        {x}.pow({number})
+        {x}.pow({tensor:~})
+        {x}.div({number}, rounding_mode={one:None|'floor'|'trunc'})
+        {x}.fmod({tensor:~})
+        {x}.remainder({tensor:~})
+        {x}.minimum({tensor:~})
+        {x}.fmax({tensor:~})
+        {x}.clamp_min({number})
+        {x}.clamp({tensor:~}, {tensor:~})
+        {x}.lt({tensor:~})
+        {x}.ge({number})
+        {x}.ne({number})
+        {x}.bitwise_and({tensor:~})
+        {x}.bitwise_xor({tensor:~})
+        {x}.bitwise_left_shift({int:0,7})
+        {x}.bitwise_right_shift({int:0,7})
+        torch.where({x}.gt({number}), {x}, {tensor:~})
+        F.silu({float})
+        F.softplus({float})
+        F.leaky_relu({float})
+        F.hardtanh({float})
+    """,
+    "fold": """
+        {x}.amin({dims}, keepdim={bool})
+        {x}.min({dim}, keepdim={bool})
+        {x}.max()
+        {x}.argmax({optional_dim}, keepdim={bool})
+        {x}.prod()
+        {x}.cumprod({dim})
+        {x}.cummin({dim})
+        {float}.logcumsumexp({dim})
+        {float}.std({dims}, keepdim={bool})
+        torch.var_mean({float}, {dims}, keepdim={bool})
+    """,
+    "vmap": """
+        torch.vmap({function:row})({x:m,...})
+        torch.vmap({function:row,row})({x:m,...}, {tensor:*})
+        torch.vmap({function:position})(torch.arange({x:m,...}.size(0)))
+    """,
     "higher_order": """
         torch.vmap(lambda r0: r0.{one:sum(0)|unsqueeze(0)|flatten()|mul(2)}, in_dims={dim})({x})
-        torch.vmap(lambda r0, r1: r0.mul(r1))({x}, {tensor:*})
         torch.cond({condition}, lambda r0: r0.add(1), lambda r0: r0.mul(2), [{x}])
     """,
-    "vmap_index": """
-        torch.vmap(lambda r0: {x:m,...}[r0])(torch.arange({size:m}))
+    "control_flow": """
+        traced_cond({mask:}, {update:x}, {update:x}, {float})
+        traced_while_loop({counts:}, {update:x}, {float})
+        traced_scan({update:row,row}, {float:m,...})
+        traced_map({function:row}, {x:m,...})
+    """,
+    "region": """
+        checkpointed({function:x}, {float})
+        in_nested_region({function:x}, {x})
+        with_backward({function:x}, {update:x,x}, {float})
+    """,
+    "custom_op": """
+        add_into_({x}, {tensor:~})
+        add_into_({x:m,...}[{one:0|-1|1:|::2}], {tensor:})
+        shift_all_([{x}, {tensor:i}], {int:1,3})
+    """,
+    "graph_break": """
+        torch._dynamo.graph_break()
+    """,
+    "overridden": """
+        {x}.add({tensor:~})
+        {x}.add({number})
+        {x}.mul({tensor:~})
+        {x}.neg()
+        {x}.sin()
+        {x}.sum({dims})
+    """,
+    "members": """
+        {own}.gained()
+        {own}.sub({own}.gain)
+        {own}.clone().with_gain({int:4,6})
+        {own}.unwrapped()
+        {own}.rewrapped({own}.unwrapped().{one:neg()|unsqueeze(0)|repeat_interleave(2)})
+        {own}.rewrapped(torch.ones({shape}))
+    """,
+    "member_writes": """
+        {own}.with_gain({int:4,6})
     """,
     "dtensor": """
         {x}.redistribute(placements={placements})
@@ -338,8 +430,6 @@ TABLE = {
         {float}.softmax(1)
     """,
 }
-
-GROUP_REGIONS = {"vmap_index": "index_mode"}
 
 
 # A fault that these show too is not the fault of the op that they replace.

@@ -1,0 +1,93 @@
+"""Each profile draws what it is there for."""
+
+import pytest
+import torch
+from hypothesis import given, settings
+
+from shapefuzz import strategies
+from shapefuzz.reports.inline import support_for
+from shapefuzz.strategies.case import runtime
+from shapefuzz.strategies.case.source import inputs_source
+from shapefuzz.strategies.case.syntax import op_name
+from shapefuzz.strategies.draw import example
+from shapefuzz.strategies.generate.profiles import PROFILES, Scope
+from shapefuzz.strategies.generate.programs import cases_of
+from shapefuzz.strategies.model import path_of, tensors_of
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+RELEASED_KINDS = "tensor layout respelled invalid arithmetic paused unbacked compiled ranged aliasing subclass"
+
+
+def some(strategy, count):
+    return [example(strategy, seed) for seed in range(count)]
+
+
+@pytest.mark.parametrize("kind", RELEASED_KINDS.split())
+def test_released_kinds_are_still_drawn(kind):
+    assert example(strategies.cases(kind=kind), 0).steps
+
+
+def test_the_core_paths_keep_two_fifths_of_a_default_run():
+    shares = [(profile.share, profile.compiles) for profile in PROFILES.values()]
+    assert sum(share for share, compiles in shares if not compiles) >= 0.4 * sum(share for share, _ in shares)
+
+
+def test_a_third_of_subclass_cases_go_through_proxy():
+    paths = [path_of(case.variants[0]) for case in some(strategies.subclass_cases(), 150)]
+    assert paths.count("proxy") >= 50
+    assert "compile" in paths
+
+
+def test_subclasses_are_drawn_for_proxy_alone():
+    scope = Scope(("real", "proxy"))
+    assert {"subclass", "traced_subclass"} & set(scope.profiles()) == {"traced_subclass"}
+    assert all(case.families and "proxy." in case.variants[0] for case in some(cases_of("traced_subclass", scope), 10))
+
+
+def test_codegen_cases_have_long_dims_small_types_special_values_and_many_calls():
+    cases = some(cases_of("codegen"), 60)
+    specs = [spec for case in cases for call in case.calls for spec in tensors_of(call)]
+    assert {15, 16, 17, 64, 65, 257} <= {size for spec in specs for size in spec.sizes}
+    assert {"uint8", "int8", "float16", "bfloat16", "bool"} <= {spec.dtype for spec in specs}
+    assert {"-0.0", "255", "-128"} <= {repr(value) for spec in specs for value in spec.values}
+    assert any(len(set(spec.values)) > 300 for spec in specs)
+    assert sum(len(case.calls) for case in cases) >= 8 * len(cases)
+
+
+def test_any_op_may_take_its_ints_from_data():
+    cases = some(cases_of("unbacked", lengths=[1]), 150)
+    after_item = {op_name(case.steps[-1].code) for case in cases if ".item()" in case.steps[0].code}
+    assert len(after_item) >= 15
+
+
+def test_structured_cases_have_drawn_bodies_and_their_source_needs_only_torch():
+    cases = some(cases_of("structure"), 70)
+    by_op = {op_name(step.code): case for case in cases for step in case.steps}
+    helpers = ["traced_cond", "traced_while_loop", "traced_scan", "traced_map", "checkpointed", "in_nested_region"]
+    for name in [*helpers, "with_backward", "vmap"]:
+        case = by_op[name]
+        source = f"{strategies.program_source(case)}\n{inputs_source(case.inputs)}"
+        assert "lambda r0" in source
+        imports, definitions = support_for(source)
+        scope = {}
+        # Defining a custom op again would replace the one that later tests use.
+        if "custom_op" not in "".join(definitions):
+            exec("\n".join([*imports, *definitions, source]), scope)
+            assert scope["program"](*scope["inputs"]()).keys() == set(case.outputs)
+
+
+def test_eager_runs_control_flow_as_python_loops():
+    rows = torch.tensor([[1.0], [2.0], [3.0]])
+    carry, results = runtime.traced_scan(lambda carry, row: carry + row, rows)
+    assert (carry.tolist(), results.tolist()) == ([7], [[2], [4], [7]])
+    assert runtime.traced_while_loop(torch.tensor(3), lambda x: x * 2, rows[0]).tolist() == [8]
+    assert runtime.traced_while_loop(torch.tensor(0), lambda x: x * 2, rows[0]).tolist() == [1]
+    assert runtime.traced_map(lambda row: row.neg(), rows).tolist() == [[-1], [-2], [-3]]
+    assert runtime.traced_cond(torch.tensor(False), torch.neg, torch.sum, rows).tolist() == [[6], [6], [6]]
+
+
+@settings(max_examples=15)
+@given(strategies.cases(kind="structure", max_steps=3))
+def test_structured_cases_run(case):
+    program = strategies.build_program(case)
+    assert program(*strategies.build_inputs(case.inputs)).keys() == set(case.outputs)
