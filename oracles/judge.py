@@ -11,16 +11,19 @@ import torch
 
 from shapefuzz.oracles.compare import Oracle
 from shapefuzz.oracles.execute.calling import observe_compile
+from shapefuzz.oracles.execute.distributing import observe_ranks
 from shapefuzz.oracles.execute.eager import Admits, Eager, needs_gradients
 from shapefuzz.oracles.execute.exporting import observe_export
 from shapefuzz.oracles.execute.tracing import observe_trace
 from shapefuzz.oracles.finding import Finding, Severity, Side
 from shapefuzz.oracles.observation import Observation
+from shapefuzz.oracles.paths.compile import own_disk_cache
 from shapefuzz.oracles.paths.fake import SYMBOLIC_TRACE
 from shapefuzz.oracles.paths.registry import BY_NAME
 from shapefuzz.oracles.skips import Skip, Skipped
 from shapefuzz.oracles.symbols import cache
 from shapefuzz.oracles.variant import Variant
+from shapefuzz.strategies.availability import missing_for
 from shapefuzz.strategies.case.syntax import ancestors, mutates
 from shapefuzz.strategies.model import ALL_VARIANTS, PATHS, Arguments, Case, Input, Method, compiles, method_of, path_of
 
@@ -96,7 +99,7 @@ def _why_inconclusive(observation: Observation) -> str | None:
 def _assumes_wrongly_before(step: str | None, variant: Variant, eager: Eager) -> bool:
     """A trace that takes an unbacked size for what it is not may fail on that, before its run-time check can say so."""
     prefix = eager.case.first_steps(eager.case.steps_before(step))
-    if not prefix.outputs:
+    if not prefix.outputs or prefix.has_python_state:
         return False
     example = prefix.inputs
     if not variant.symbolic or method_of(variant.name) == Method.EXPORT:  # These heed no mark of a dim as unbacked.
@@ -109,13 +112,31 @@ def _assumes_wrongly_before(step: str | None, variant: Variant, eager: Eager) ->
     return False
 
 
+def _require_fit(case: Case, variant: Variant, eager: Eager) -> None:
+    if missing_for(variant.name):
+        raise Skipped(Skip.UNAVAILABLE)
+    if case.has_python_state and method_of(variant.name) != Method.COMPILE:
+        raise Skipped(Skip.PYTHON_STATE)
+    if set(case.families) - {"parameter"} and not variant.takes_subclasses:
+        raise Skipped(Skip.SUBCLASS)
+    if variant.tensors_only:
+        values = eager.outcome(case.inputs).properties.values()
+        if case.families or any("value" in row or row["requires_grad"] for row in values):
+            raise Skipped(Skip.NOT_ONLY_TENSORS)
+
+
 def _observe(case: Case, variant: Variant, eager: Eager) -> Observation:
     try:
+        _require_fit(case, variant, eager)
         match method_of(variant.name):
             case Method.COMPILE:
-                observation = observe_compile(case, variant, eager)
+                with own_disk_cache():
+                    observation = observe_compile(case, variant, eager)
             case Method.EXPORT:
-                observation = observe_export(case, variant, eager)
+                with own_disk_cache():
+                    observation = observe_export(case, variant, eager)
+            case Method.RANKS:
+                observation = observe_ranks(case, variant, eager)
             case _:
                 observation = observe_trace(case, variant, eager, [o.ask for o in ORACLES.values() if o.ask])
     except Skipped as skipped:

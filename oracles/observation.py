@@ -10,7 +10,7 @@ import torch
 
 from shapefuzz.oracles.failure import Failure
 from shapefuzz.oracles.properties import ARGS, OUT, TENSOR_PROPERTIES, Address, Query
-from shapefuzz.oracles.readers import inner_tensors, structure
+from shapefuzz.oracles.readers import inner_tensors, python_state, structure
 from shapefuzz.oracles.tolerance.elements import Mismatch
 from shapefuzz.oracles.variant import Variant
 from shapefuzz.strategies.model import Arguments, Case
@@ -110,6 +110,9 @@ def addressed(address: Address, value: Any) -> Iterator[tuple[Address, Any]]:
 
 def outcome_of(args: list[Any], out: dict[str, Any], keep_data: bool) -> Outcome:
     outcome = Outcome(structure={name: structure(value) for name, value in out.items()})
+    for position, arg in enumerate(args):
+        if (state := python_state(arg)) is not None:
+            outcome.properties[ARGS.item(position)] = {"state": state}
     storages: dict[int, Address] = {}
     for address, value in (*addressed(ARGS, args), *addressed(OUT, out)):
         if not isinstance(value, torch.Tensor):

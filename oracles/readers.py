@@ -3,12 +3,13 @@
 import functools
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from random import Random
 from types import SimpleNamespace
 from typing import Any
 
 import torch
-from torch._dynamo.source import LocalSource
+from torch._dynamo.source import AttrSource, LocalSource, TensorProperty, TensorPropertySource
 from torch._guards import detect_fake_mode
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP, statically_known_false, statically_known_true
@@ -87,9 +88,22 @@ def concrete(value: Any, symbols: dict[str, Any]) -> Any:
     return as_python(value.node.expr)(symbols) if isinstance(value, SYMBOLIC) else value
 
 
+def guarded(value: Any, source: Any) -> Iterator[tuple[Any, Any]]:
+    """What guards speak of, each with its Source. For a subclass, that is its inner tensors and its outer sizes."""
+    if not is_traceable_wrapper_subclass(value):
+        yield value, source
+        return
+    for name, inner in inner_tensors(value).items():
+        yield from guarded(inner, AttrSource(source, name))
+    for dim in range(value.dim()):
+        yield value.size(dim), TensorPropertySource(source, TensorProperty.SIZE, dim)
+        yield value.stride(dim), TensorPropertySource(source, TensorProperty.STRIDE, dim)
+    yield value.storage_offset(), TensorPropertySource(source, TensorProperty.STORAGE_OFFSET)
+
+
 def guard_code(trace: Trace) -> str:
-    sources = [LocalSource(f"t{i}") for i in range(len(trace.args))]
-    guards = trace.mode.shape_env.produce_guards(trace.args, sources, ignore_static=False)
+    pairs = [pair for i, arg in enumerate(trace.args) for pair in guarded(arg, LocalSource(f"t{i}"))]
+    guards = trace.mode.shape_env.produce_guards([v for v, _ in pairs], [s for _, s in pairs], ignore_static=False)
     return " and ".join(f"({guard})" for guard in guards) or "True"
 
 
@@ -260,20 +274,6 @@ def close(a: Any, b: Any) -> bool:
     return True
 
 
-def with_gradients(function: Program) -> Program:
-    def run(*args: Any) -> dict[str, Any]:
-        wanted = [arg for arg in args if torch.is_tensor(arg) and arg.requires_grad]
-        out = dict(function(*args))
-        results = [t for t in tree_leaves(out) if torch.is_tensor(t) and t.requires_grad]
-        if results and wanted:
-            with torch._C.DisableTorchFunctionSubclass():
-                seeds = [t.detach() for t in results]
-            out["gradients"] = torch.autograd.grad(results, wanted, seeds, materialize_grads=True)
-        return out
-
-    return run
-
-
 def size_units(args: list[Any], dims: Dims) -> dict[int, int]:
     """For each dynamic size, the smallest dynamic size that divides it."""
     free = [arg.size(d) for arg, kinds in zip(args, dims, strict=True) for d, k in enumerate(kinds) if k != "static"]
@@ -296,3 +296,31 @@ def runtime_asserts(env: Any) -> list[Any]:
 def runtime_assert(trace: Trace, position: int) -> Any:
     env = trace.mode.shape_env
     return env.create_symboolnode(runtime_asserts(env)[position].expr)
+
+
+def tangent(result: torch.Tensor, position: int) -> torch.Tensor:
+    """A copy of the result. Every other plain one has its dims the other way round in memory."""
+    with torch._C.DisableTorchFunctionSubclass():
+        if type(result) is not torch.Tensor or result.is_nested:
+            return result.detach()
+        order = list(range(result.dim()))[:: 1 if position % 2 else -1]
+        return result.detach().permute(order).clone(memory_format=torch.contiguous_format).permute(order)
+
+
+def with_gradients(function: Program, around_backward: Callable[[Any], Any] = nullcontext) -> Program:
+    def run(*args: Any) -> dict[str, Any]:
+        wanted = [arg for arg in args if torch.is_tensor(arg) and arg.requires_grad]
+        out = dict(function(*args))
+        results = [t for t in tree_leaves(out) if torch.is_tensor(t) and t.requires_grad]
+        if results and wanted and "gradients" not in out:
+            tangents = [tangent(result, position) for position, result in enumerate(results)]
+            with around_backward(args):
+                out["gradients"] = torch.autograd.grad(results, wanted, tangents, materialize_grads=True)
+        return out
+
+    return run
+
+
+def python_state(value: Any) -> Any:
+    """What a program can change in an argument that is no tensor."""
+    return hash(value.getstate()[1]) if isinstance(value, Random) else repr(value) if isinstance(value, list) else None

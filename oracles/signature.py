@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from shapefuzz.oracles.finding import DEATHS, Finding, Severity
+from shapefuzz.oracles.paths.registry import BY_NAME
 from shapefuzz.strategies.case.syntax import divisors_in, is_arithmetic, mutates, names_in, operators_in
 from shapefuzz.strategies.generate.ops.table import PLAINEST_OPS
 from shapefuzz.strategies.input_kinds.layout import contiguous
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
-from shapefuzz.strategies.model import Arguments, Case, Input, Method, Scalar, method_of, tensors_of
+from shapefuzz.strategies.model import Arguments, Case, Input, Method, Scalar, Setting, State, method_of, tensors_of
 
 STORED_KEYS = ("oracle", "path", "aspect", "severity", "op", "cause", "gist")
 _OF_INPUTS: dict[str, Callable[[Input], object]] = {
@@ -34,6 +35,7 @@ _OF_INPUTS: dict[str, Callable[[Input], object]] = {
     "half": lambda spec: spec.dtype.endswith("float16"),
 }
 _DEFINING = {"empty", "unbacked", "gradient", "overlap", "duplicate", "paused", "autocast", "history", "run at 1"}
+_DEFINING |= {variant.trait for variant in BY_NAME.values() if variant.trait}
 
 
 def _shrinks_to_one(example: Arguments, call: Arguments) -> bool:
@@ -56,6 +58,12 @@ def traits_of(case: Case, finding: Finding) -> tuple[str, ...]:
         traits.add("run at 1")
     if case.history:
         traits.add("history")
+    if finding.variant in BY_NAME and (own := BY_NAME[finding.variant].trait):
+        traits.add(own)
+    traits.update(f"state in {spec.holder}" for spec in case.inputs if isinstance(spec, State))
+    traits.update(
+        f"under {s.setting}" for call in case.calls for s in call if isinstance(s, Setting) and s.setting != "default"
+    )
     if finding.op(case) == "arithmetic":
         traits.update(f"uses {name}" for s in case.steps if is_arithmetic(s.code) for name in operators_in(s.code))
         negative = {s.name for call in case.calls for s in call if isinstance(s, Scalar) and s.value < 0}
@@ -74,7 +82,12 @@ _INCIDENTAL = {f"uses {name}" for name in ("+", "-", "*", "neg", "==", "!=", "<"
 def defining(traits: tuple[str, ...]) -> tuple[str, ...]:
     """The traits that point to code of their own in torch. They are part of a finding's identity."""
     return tuple(
-        t for t in traits if t in _DEFINING or t in FAMILIES or (t.startswith("uses ") and t not in _INCIDENTAL)
+        t
+        for t in traits
+        if t in _DEFINING
+        or t in FAMILIES
+        or t.startswith(("state in ", "under "))
+        or (t.startswith("uses ") and t not in _INCIDENTAL)
     )
 
 

@@ -9,7 +9,8 @@ from typing import Any
 from shapefuzz.oracles.properties import METADATA
 from shapefuzz.oracles.readers import Program
 from shapefuzz.strategies.case.source import build_inputs, build_program, dims_of
-from shapefuzz.strategies.model import Arguments, Case
+from shapefuzz.strategies.input_kinds.subclass import MESHES
+from shapefuzz.strategies.model import Arguments, Case, tensors_of
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,13 @@ class Variant:
     tried_in_blame: bool = False  # The others differ from such a one only in how inputs arrive.
     has_real_run: bool = True  # Whether eager can run the same inputs here.
     real_results: bool = True  # Whether a call gives tensors with data and storage.
+    keeps_aliasing: bool = True  # Results share storage with each other and with inputs as in eager.
     takes_subclasses: bool = True
+    tensors_only: bool = False  # It takes and returns nothing but plain tensors that need no gradient.
+    backend: str | None = None  # The Dynamo backend, if it is not the case's.
+    probed: bool = False  # A compile is so expensive that it is tried at every other input that its guards accept.
+    trait: str | None = None  # Sets its findings apart from those of the path's other variants.
+    makes_graph: bool = False  # Its trace holds a graph, which is run on real tensors too.
     same_ops: bool = False  # A subclass sees the very ops that it sees in eager.
     keeps_sizes_symbolic: bool = False  # A size that is declared dynamic may not become a constant.
     declares_ranges: bool = False  # Every size in the declared range has to be accepted.
@@ -47,8 +54,16 @@ class Variant:
             "args": lambda: build_inputs(call),
             "dims": lambda: dims_of(call),
             "backend": lambda: backend,
+            "earlier_traces": lambda: case.earlier_traces,
+            "distributions": lambda: distributions_of(case.inputs),
             "twin": lambda: build_program(case.twin or case),
             "twin_args": lambda: build_inputs((case.twin or case).inputs),
         }
         arguments = [makers[name]() for name in self.parameters]
         return lambda: self.run(*arguments)
+
+
+def distributions_of(call: Arguments) -> list[tuple[tuple[int, ...], list[str]] | None]:
+    """For each tensor that is a DTensor: the shape of its mesh, and its placements as source."""
+    traits = [dict(spec.wrappers[-1].traits) if spec.wrappers else {} for spec in tensors_of(call)]
+    return [(MESHES[t["mesh"]], [t["placement"], t["second_placement"]]) if "mesh" in t else None for t in traits]

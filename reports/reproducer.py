@@ -9,11 +9,16 @@ from textwrap import indent
 from shapefuzz.oracles.finding import DEATHS, Finding, Side
 from shapefuzz.oracles.paths.registry import BY_NAME
 from shapefuzz.oracles.properties import source_of
+from shapefuzz.oracles.variant import distributions_of
 from shapefuzz.reports.inline import names_used, support_for
 from shapefuzz.strategies.case.source import EXTERNALS, class_sources, dims_of, inputs_source, program_source
 from shapefuzz.strategies.model import Arguments, Case, Method, compiles, method_of
 
 PLUGIN_MARK = "  # plugin"
+
+
+def _backend_of(case: Case, side: Side) -> str:
+    return (side.variant in BY_NAME and BY_NAME[side.variant].backend) or case.backend
 
 
 class _Script:
@@ -39,6 +44,8 @@ class _Script:
             "args": lambda: self.inputs(case.inputs),
             "dims": lambda: repr(dims_of(case.inputs)),
             "backend": lambda: backend,
+            "earlier_traces": lambda: repr(case.earlier_traces),
+            "distributions": lambda: repr(distributions_of(case.inputs)),
             "twin": lambda: self.program(case.twin or case),
             "twin_args": lambda: self.inputs((case.twin or case).inputs),
         }
@@ -48,7 +55,7 @@ class _Script:
 
     def run(self, case: Case, side: Side) -> list[str]:
         """Lines that leave `args` and `out` as the side's query expects them."""
-        lines, program, backend = [], self.program(case), repr(case.backend)
+        lines, program, backend = [], self.program(case), repr(_backend_of(case, side))
         watched = names_used(ast.parse(source_of(side.query, self.inputs)))
         if "leaked" in watched:
             lines.append(f"leaked = watch_pauses({program})")
@@ -75,6 +82,7 @@ class _Script:
             if side.stage == "trace":
                 return [*lines, "args, out = trace.args, trace.out"] if watched & {"args", "out"} else lines
             function = "trace.graph"
+        function = f"under_settings({function})" if case.has_python_state else function
         function = f"with_gradients({function})" if side.backward else function
         lines += [f"{function}(*{self.inputs(call)})" for call in side.earlier]
         if not watched & {"args", "out"}:
@@ -89,7 +97,10 @@ class _Script:
             if side.evaluate == "unbacked":
                 symbols += f" | unbacked_values(trace, {inputs}, {self.program(case)}(*{inputs}))"
             answer = f"concrete({answer}, {symbols})"
-        return f"def {name}():\n" + indent("\n".join([*lines, *([f"return {answer}"] * (answer != "None"))]), "    ")
+        decorator = "@own_disk_cache()\n" if compiles(side.variant) else ""
+        return f"{decorator}def {name}():\n" + indent(
+            "\n".join([*lines, *([f"return {answer}"] * (answer != "None"))]), "    "
+        )
 
 
 def _plugin_lines(plugins: Sequence[str], script: str) -> list[str]:

@@ -21,20 +21,32 @@ class Method(Enum):
     TRACE = "traced once; the trace is then probed at other inputs"
     COMPILE = "compiled, and called several times; it may compile again"
     EXPORT = "exported once, and called at the inputs that export promises to take"
+    RANKS = "run on DTensors with every rank simulated, and held against plain tensors"
 
 
 # Each path has a module of its name in `oracles/paths/`. Lowest path first; within one, the simplest variant first.
 PATH_TABLE = {
     "real": (Method.EAGER, ""),
-    "fake": (Method.TRACE, "static symbolic warm with_data"),
-    "cached": (Method.TRACE, "static cold warm twin cuda"),
+    "fake": (Method.TRACE, "static symbolic warm with_data cpp"),
+    "cached": (Method.TRACE, "static cold warm twin cuda shared"),
     "proxy": (Method.TRACE, "real fake symbolic warm pre_dispatch"),
-    "compile": (Method.COMPILE, "static dynamic marked automatic globals closure attribute in_fake_mode"),
-    "export": (Method.EXPORT, "no_cache nonstrict strict ranged decomposed"),
+    "compile": (Method.COMPILE, "static dynamic marked automatic globals closure attribute in_fake_mode restarted"),
+    "export": (Method.EXPORT, "no_cache nonstrict strict ranged decomposed saved"),
+    "inductor": (Method.COMPILE, "decomposed static dynamic overwritten restarted"),
+    "aoti": (Method.EXPORT, "dynamic"),
+    "ranks": (Method.RANKS, "local"),
 }
 PATHS = tuple(PATH_TABLE)
 VARIANTS = {path: tuple(f"{path}.{name}" for name in names.split()) for path, (_, names) in PATH_TABLE.items() if names}
 ALL_VARIANTS = tuple(name for names in VARIANTS.values() for name in names)
+
+# What may surround a call or an earlier trace; `runtime.setting_context` gives each its meaning.
+SETTINGS = ("default", "no_grad", "inference_mode", "autocast", "default_float64", "deterministic")
+# Options of an earlier trace's ShapeEnv, each the opposite of its default.
+SHAPE_ENV_SETTINGS = (
+    "allow_scalar_outputs", "allow_dynamic_output_shape_ops", "specialize_zero_one", "duck_shape",
+    "prefer_deferred_runtime_asserts_over_guards",
+)  # fmt: skip
 
 # A prime number of distinct values, so that no small shape lines up with the cycle.
 RAMP = (1, -2, 3, 0, 5, -6, 7, 4, -1, 2, 6)
@@ -50,6 +62,19 @@ def method_of(variant_or_path: str) -> Method:
 
 def compiles(variant_or_path: str) -> bool:
     return method_of(variant_or_path) in (Method.COMPILE, Method.EXPORT)
+
+
+class _NotANumber(float):
+    """Equal to itself, so that a case which holds it is too."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _NotANumber)
+
+    def __hash__(self) -> int:
+        return 0
+
+
+NAN = _NotANumber("nan")
 
 
 class Given(tuple[float, ...]):
@@ -83,6 +108,10 @@ class Input:
     same_as: str | None = None
     wrappers: tuple[Wrapper, ...] = ()
 
+    def __post_init__(self) -> None:
+        if self.values is not RAMP and any(type(value) is float and value != value for value in self.values):
+            object.__setattr__(self, "values", tuple(NAN if value != value else value for value in self.values))
+
 
 @dataclass(frozen=True)
 class Scalar:
@@ -92,7 +121,27 @@ class Scalar:
     value: int
 
 
-Argument = Input | Scalar
+@dataclass(frozen=True)
+class State:
+    """Python state that the program reads. `literal` is its source, and `holder` says where it is kept.
+
+    The holder is one object for all calls, and only its contents change.
+    """
+
+    name: str
+    holder: str
+    literal: str
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One of SETTINGS, in force for the whole call. The program itself does not use this argument."""
+
+    name: str
+    setting: str
+
+
+Argument = Input | Scalar | State | Setting
 Arguments = tuple[Argument, ...]
 
 
@@ -117,7 +166,8 @@ class Case:
     """A program and its inputs.
 
     `probes` are further calls of the same program. `twin` warms the cache for `cached.twin`. `history`
-    holds cases that have to run first in the same process.
+    holds cases that have to run first in the same process. `earlier_traces` has the settings of each trace that fills
+    the cache for `cached.shared`.
     """
 
     inputs: Arguments
@@ -128,6 +178,7 @@ class Case:
     probes: tuple[Arguments, ...] = ()
     twin: Case | None = None
     history: tuple[Case, ...] = ()
+    earlier_traces: tuple[tuple[str, ...], ...] = ()
 
     @property
     def calls(self) -> tuple[Arguments, ...]:
@@ -136,6 +187,10 @@ class Case:
     @property
     def families(self) -> tuple[str, ...]:
         return tuple(sorted({w.family for spec in tensors_of(self.inputs) for w in spec.wrappers}))
+
+    @property
+    def has_python_state(self) -> bool:
+        return any(isinstance(spec, State | Setting) for spec in self.inputs)
 
     def first_steps(self, count: int) -> Case:
         """The case cut short, returning every result that it can."""

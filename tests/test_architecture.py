@@ -32,8 +32,8 @@ def test_an_oracle_and_a_path_each_take_one_file_and_one_line(tmp_path):
     # Two planted faults, one for each to find.
     (tmp_path / "faults.py").write_text(
         "import torch\n"
-        "torch._subclasses.FakeTensor.ndimension = lambda t: t.dim() + 1\n"
-        "torch.fx.GraphModule.cpu = lambda graph: lambda *args: {k: v + 1 for k, v in graph(*args).items()}\n"
+        "torch._subclasses.FakeTensor.ndimension = lambda t: t.dim() + (not t.fake_mode.cache_enabled)\n"
+        "torch.fx.GraphModule.cpu = lambda graph: lambda *args: [value + 1 for value in graph(*args)]\n"
     )
     arguments = "run --cases 8 --seed 1 --ops neg --subclasses none --paths fake,moved --plugin faults.py".split()
     environment = {**os.environ, "PYTHONPATH": str(package.parent)}

@@ -1,6 +1,9 @@
 """Observing a compiled function: call it several times, beside eager."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import torch
@@ -8,10 +11,11 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 from shapefuzz.oracles.execute.eager import Eager
 from shapefuzz.oracles.execute.guard_origins import dynamo_guards, misplaced_guards
-from shapefuzz.oracles.execute.probing import behaviours
-from shapefuzz.oracles.observation import Answer, Observation
+from shapefuzz.oracles.execute.probing import behaviours, distinct_probes, with_special_data
+from shapefuzz.oracles.observation import Answer, Observation, Sample
 from shapefuzz.oracles.properties import Query
 from shapefuzz.oracles.readers import (
+    Program,
     compilations,
     has_symbols,
     has_unbacked_symbols,
@@ -19,11 +23,14 @@ from shapefuzz.oracles.readers import (
     recording,
     roundabout_sizes,
 )
-from shapefuzz.oracles.skips import Skipped
+from shapefuzz.oracles.skips import Skip, Skipped
 from shapefuzz.oracles.variant import Variant
 from shapefuzz.strategies.case.source import build_program
+from shapefuzz.strategies.generate.probes import neighbours
 from shapefuzz.strategies.input_kinds.layout import with_size
 from shapefuzz.strategies.model import Arguments, Case, unwrapped
+
+_MOST_PROBES = 48
 
 
 def reset() -> None:
@@ -36,7 +43,9 @@ def observe_compile(case: Case, variant: Variant, eager: Eager, is_control: bool
     reset()
     observation = Observation(case, variant, admits=eager.admits)
     graphs: list[Any] = []
-    compiled = variant.prepare(case, build_program(case), case.inputs, recording(case.backend, graphs))()
+    compiled = variant.prepare(
+        case, build_program(case), case.inputs, recording(variant.backend or case.backend, graphs)
+    )()
     earlier: tuple[Arguments, ...] = ()
     for call in case.calls:
         try:
@@ -50,6 +59,8 @@ def observe_compile(case: Case, variant: Variant, eager: Eager, is_control: bool
         if sample.got.failure:
             break
         earlier += (call,)
+    if variant.probed and eager.probing and not any(s.got.failure or s.real.failure for s in observation.samples):
+        observation.samples += _without_compiling_again(eager, compiled, earlier)
     observation.probes = len(observation.samples) - 1
     for env in (recorded.env for recorded in graphs):
         observation.has_unbacked |= has_unbacked_symbols(env)
@@ -61,10 +72,35 @@ def observe_compile(case: Case, variant: Variant, eager: Eager, is_control: bool
         if "dtensor" in case.families or is_control:
             observation.answers += _drifted_sizes(case, eager, graphs[0])
     refused = any(s.got.failure and s.got.failure.kind == "ConstraintViolationError" for s in observation.samples)
-    if set(case.families) - {"parameter"} and (refused or compilations() > 1 or observation.read("size expression")):
+    if set(case.families) - {"parameter"} and (
+        refused or (compilations() > 1 and not variant.trait) or observation.read("size expression")
+    ):
         plain = case.with_calls([unwrapped(call) for call in case.calls])
         observation.control = observe_compile(plain, variant, Eager(plain), is_control=True)
     return observation
+
+
+def _without_compiling_again(eager: Eager, compiled: Program, earlier: tuple[Arguments, ...]) -> Iterator[Sample]:
+    """Calls at other data, sizes and layouts, wherever the guards accept them and eager gives a result."""
+    case = eager.case
+    candidates = chain(with_special_data(case.inputs), neighbours(case.inputs))
+    for call in distinct_probes(case, candidates, _MOST_PROBES):
+        with suppress(Skipped):
+            if call not in earlier and not eager.outcome(call).failure:
+                sample = eager.sample("call", call, partial(_or_skip, compiled), earlier=earlier)
+                yield sample
+                if sample.got.failure:
+                    return
+
+
+def _or_skip(compiled: Program, *args: Any) -> dict[str, Any]:
+    try:
+        with torch.compiler.set_stance("fail_on_recompile"):
+            return compiled(*args)
+    except RuntimeError as error:
+        if "fail_on_recompile" in str(error):
+            raise Skipped(Skip.GUARDS_REJECT) from None
+        raise
 
 
 def _symbolic_names(case: Case, values: dict[str, Any]) -> frozenset[str]:

@@ -14,6 +14,7 @@ from shapefuzz.oracles.properties import OUT, Address
 from shapefuzz.oracles.readers import Program, geometry, watch_mutation, with_gradients
 from shapefuzz.oracles.skips import Skip, Skipped
 from shapefuzz.oracles.tolerance.elements import Tolerance, same_data
+from shapefuzz.strategies.case.runtime import under_settings
 from shapefuzz.strategies.case.source import REFUSALS, build_inputs, build_program, external
 from shapefuzz.strategies.case.syntax import is_arithmetic, op_name
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
@@ -44,6 +45,8 @@ def run_real(
     try:
         out = function(*args)
         plain = dict(_unwrapped(case, out)) if keep_data else {}
+    except Skipped:
+        raise
     except Exception as error:
         return Outcome(describe(error, case, call, in_eager)), {}
     if any(isinstance(leaf, torch.Tensor) and leaf.layout not in _LAYOUTS for leaf in tree_leaves(out)):
@@ -75,11 +78,14 @@ class Eager:
         self, case: Case, announce: Announce = lambda *run: None, probing: bool = True, admits: Admits = lambda *_: True
     ) -> None:
         self.case, self.announce, self.probing, self.admits = case, announce, probing, admits
-        self.program = build_program(case)
-        self._only_arithmetic = all(is_arithmetic(step.code) for step in case.steps)
+        self.program = self._under_settings(build_program(case))
+        self._only_arithmetic = not case.has_python_state and all(is_arithmetic(step.code) for step in case.steps)
         self._jagged_steps = _making_jagged_tensors(case)
         self._inputs: dict[Arguments, list[Any]] = {}
         self._runs: dict[tuple[Arguments, bool], tuple[Outcome, dict[str, Any]]] = {}
+
+    def _under_settings(self, function: Program) -> Program:
+        return under_settings(function) if self.case.has_python_state else function
 
     def untouched_inputs(self, call: Arguments) -> list[Any]:
         """Arguments for guards and sources to look at. Nothing runs on them."""
@@ -138,11 +144,13 @@ class Eager:
         function: Program,
         earlier: tuple[Arguments, ...] = (),
         keep_data: bool = True,
+        with_backward: bool = True,
     ) -> Sample:
         """Run `function` where eager runs the program, forward and, if eager can, backward."""
-        backward = keep_data and self.has_backward(call)
+        backward = keep_data and with_backward and self.has_backward(call)
         real = self.outcome(call, backward)
         self.announce(stage, call, earlier)
+        function = self._under_settings(function)
         got, _ = run_real(
             with_gradients(function) if backward else function, fresh_inputs(call), self.case, call, keep_data
         )

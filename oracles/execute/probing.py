@@ -1,17 +1,20 @@
 """The inputs at which a trace is probed, and the forms of expression that it holds."""
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
 from itertools import chain, islice
 from typing import Any
 
+import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 from shapefuzz.oracles.readers import SYMBOLIC, Trace, concrete, numbers_in, symbol_values
 from shapefuzz.strategies.generate.probes import is_modest, neighbours, with_other_data
 from shapefuzz.strategies.input_kinds.layout import resized
-from shapefuzz.strategies.model import Argument, Arguments, Case, Scalar
+from shapefuzz.strategies.model import RAMP, Argument, Arguments, Case, Input, Scalar, substitute, tensors_of
 
 PROBES = 32
 _AT_BOUNDARIES = 17
@@ -32,6 +35,32 @@ def probes_for(case: Case, trace: Trace, args: list[Any], has_unbacked: bool) ->
     data = with_other_data(case.inputs) if has_unbacked else iter(())
     boundaries = islice(_around_guards(case.inputs, trace, args), _AT_BOUNDARIES)
     return distinct_probes(case, chain(islice(data, 8), boundaries, neighbours(case.inputs)))
+
+
+def _special_values(dtype: str) -> list[tuple[float, ...]]:
+    """No ties and no zeros; only negatives; and the values at the edges of the type."""
+    distinct = tuple(range(1, 38, 2)) + tuple(range(38, 0, -2))
+    if dtype == "bool":
+        return [(1,), (0,), (0, 0, 0, 0, 0, 0, 1)]
+    if "int" in dtype:
+        limits = torch.iinfo(getattr(torch, dtype))
+        return [distinct, (limits.max, 1, limits.min, 2, 100), (-1, -7, -3), (100, 127, 90)]
+    return [
+        distinct,
+        (0.5, -0.25, 2.5, 1.5, -3.5),
+        (1, math.nan, -2, 3, 0),
+        (2, math.inf, -1, 0, -math.inf, 3, -0.0),
+        (-1, -7, -3),
+    ]
+
+
+def with_special_data(call: Arguments) -> Iterator[Arguments]:
+    """Indices, masks and the like have values of their own, and keep them."""
+    free = [spec for spec in tensors_of(call) if spec.values == RAMP or "float" in spec.dtype]
+    for position in range(5):
+        changed = [replace(s, values=_special_values(s.dtype)[position % len(_special_values(s.dtype))]) for s in free]
+        yield reduce(substitute, changed, call)
+        yield from (substitute(call, spec) for spec in changed[:2])
 
 
 def _around_guards(call: Arguments, trace: Trace, args: list[Any]) -> Iterator[Arguments]:
@@ -61,7 +90,9 @@ def _around_guards(call: Arguments, trace: Trace, args: list[Any]) -> Iterator[A
 
 
 def _with_sizes(spec: Argument, sizes: tuple[int, ...]) -> Argument:
-    return replace(spec, value=int(sizes[0])) if isinstance(spec, Scalar) else resized(spec, list(map(int, sizes)))
+    if isinstance(spec, Input):
+        return resized(spec, list(map(int, sizes)))
+    return replace(spec, value=int(sizes[0])) if isinstance(spec, Scalar) else spec
 
 
 def _form(expr: Any, depth: int = 2) -> str:

@@ -1,6 +1,8 @@
 """Observing a trace: make it once, answer the oracles' queries about it, and probe it at many inputs."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -25,6 +27,7 @@ from shapefuzz.oracles.readers import Trace
 from shapefuzz.oracles.skips import Skip, Skipped
 from shapefuzz.oracles.variant import Variant
 from shapefuzz.strategies.case.source import PROGRAM_FILE, build_program, step_at
+from shapefuzz.strategies.input_kinds.subclass import FAMILIES
 from shapefuzz.strategies.model import Arguments, Case, tensors_of
 
 REPLAYS = 6
@@ -39,10 +42,10 @@ Asking = Callable[["LiveTrace"], None]
 def observe_trace(case: Case, variant: Variant, eager: Eager, asking: Iterable[Asking] = ()) -> Observation:
     observation = Observation(case, variant)
     wrapped = set(case.families) - {"parameter"}
-    if wrapped and not variant.takes_subclasses:
-        raise Skipped(Skip.SUBCLASS)
     if "function" in wrapped:
         raise Skipped(Skip.FUNCTION_SUBCLASS)
+    if any(FAMILIES[family].only_compiled for family in wrapped) and variant.makes_graph:
+        raise Skipped(Skip.SUBCLASS)
     if not variant.has_real_run and needs_gradients(case.inputs):
         raise Skipped(Skip.CUDA_AUTOGRAD)
     real = eager.outcome(case.inputs)
@@ -67,7 +70,9 @@ def observe_trace(case: Case, variant: Variant, eager: Eager, asking: Iterable[A
     observation.samples[0].got.mutated = mutated
     if trace.mode and not real.failure:
         observation.behaviours.update(behaviours(trace.mode.shape_env, trace.out))
-        if not wrapped:
+        # The symbols of a subclass that is a view have their Sources in its base, which only Dynamo tracks.
+        is_view = wrapped and any(spec.view for spec in tensors_of(case.inputs))
+        if not is_view and not any(FAMILIES[family].only_compiled for family in wrapped):
             live.probe()
     return observation
 
@@ -80,6 +85,7 @@ class LiveTrace:
         self.env: Any = trace.mode.shape_env if trace.mode else None
         self.symbolic = outcome_of(list(trace.args), trace.out, keep_data=False)
         self.replays = REPLAYS if hasattr(trace, "graph") else 0
+        self.wrapped = bool(set(self.case.families) - {"parameter"})
         self.aliased = any(spec.alias_of or spec.same_as for spec in tensors_of(self.case.inputs))
         self.values = dict((*addressed(ARGS, list(trace.args)), *addressed(OUT, trace.out)))
         observation.has_unbacked = self.env is not None and readers.has_unbacked_symbols(self.env)
@@ -113,7 +119,7 @@ class LiveTrace:
             text = readers.guard_code(trace)
             guards = compile(text, "<guards>", "eval")
             # Joining can change the meaning only of a guard with an operator that binds less than `and`.
-            joined = readers.guards_expression(trace) if " or " in text or " if " in text else None
+            joined = readers.guards_expression(trace) if re.search(" (or|if) ", text) and not self.wrapped else None
             accepted = readers.accepts(trace, guards, inputs)
         except Exception as error:
             self._guards_raised(error, self.case.inputs)
@@ -148,10 +154,17 @@ class LiveTrace:
 
     def _differs_only_in_what_guards_cover(self, call: Arguments) -> bool:
         """Shape guards say nothing of dtypes, aliasing or classes; Dynamo has other guards for those."""
+        if self.wrapped and self._inner_ranks(call) != self._inner_ranks(self.case.inputs):
+            return False
         return all(
             replace(spec, sizes=old.sizes, strides=old.strides, offset=old.offset, values=old.values) == old
             for spec, old in zip(tensors_of(call), tensors_of(self.case.inputs), strict=True)
         )
+
+    def _inner_ranks(self, call: Arguments) -> list[int] | None:
+        with suppress(Skipped):
+            return [t.dim() for _, t in addressed(ARGS, self.eager.untouched_inputs(call)) if torch.is_tensor(t)]
+        return None
 
     def visit(self, call: Arguments) -> None:
         real, out = self.eager.run(call)
@@ -174,7 +187,10 @@ class LiveTrace:
         )
         if self.replays and not real.failure:
             self.replays -= 1
-            self.observation.samples.append(self.eager.sample("replay", call, self.trace.graph))
+            # The graph works on inner tensors, of which autograd knows nothing.
+            self.observation.samples.append(
+                self.eager.sample("replay", call, self.trace.graph, with_backward=not self.wrapped)
+            )
 
     def _check_assumptions(self, call: Arguments, symbols: dict[str, Any]) -> None:
         """Raises Skipped if the data breaks what torch assumes. What a custom fake kernel asserts has to hold."""

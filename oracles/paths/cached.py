@@ -1,13 +1,17 @@
 """The cached path: fake tensors with the dispatch cache on. Each variant is held against a run with it off."""
 
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
+
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from shapefuzz.oracles.paths import fake
 from shapefuzz.oracles.paths.fake import (
     fake_cuda,
     fake_mode,
     fake_warm,
+    new_mode,
     run_static,
     run_symbolic,
     static_fakes,
@@ -15,6 +19,7 @@ from shapefuzz.oracles.paths.fake import (
 )
 from shapefuzz.oracles.readers import Dims, Program, Trace
 from shapefuzz.oracles.variant import Variant
+from shapefuzz.strategies.case.runtime import setting_context
 
 
 def cached_static(program: Program, args: list[Any]) -> Trace:
@@ -44,10 +49,28 @@ def cached_cuda(program: Program, args: list[Any], dims: Dims) -> Trace:
     return fake_cuda(program, args, dims, cache=True)
 
 
+def cached_shared(program: Program, args: list[Any], dims: Dims, earlier_traces: Any) -> Trace:
+    """The cache as a process has it: filled by earlier traces, each with a mode, a ShapeEnv and settings of its own."""
+    FakeTensorMode.cache_clear()
+    defaults = ShapeEnv().settings
+    for settings in earlier_traces or [()]:
+        options: Any = {name: not getattr(defaults, name) for name in settings if hasattr(defaults, name)}
+        mode = new_mode(ShapeEnv(**options))
+        # The program need not be valid under these settings; what it cached until then stays.
+        with ExitStack() as stack, suppress(Exception):
+            fakes = symbolic_fakes(mode, args, dims)
+            for name in settings:
+                stack.enter_context(setting_context(name))
+            run_symbolic(program, mode, fakes)
+    mode = new_mode(ShapeEnv())
+    return run_symbolic(program, mode, symbolic_fakes(mode, args, dims))
+
+
 VARIANTS = (
     Variant(cached_static, cache_off=fake.STATIC_TRACE, tried_in_blame=True, same_ops=True),
     Variant(cached_cold, cache_off=fake.SYMBOLIC_TRACE, tried_in_blame=True),
     Variant(cached_warm, cache_off=fake.SYMBOLIC_TRACE, cache_off_twice=fake.WARM_TRACE, tried_in_blame=True),
     Variant(cached_twin, cache_off=fake.STATIC_TRACE, same_ops=True),
     Variant(cached_cuda, cache_off=fake.CUDA_TRACE, has_real_run=False, takes_subclasses=False),
+    Variant(cached_shared, cache_off=fake.SYMBOLIC_TRACE, trait="earlier traces"),
 )

@@ -1,8 +1,11 @@
-"""The compile path: `torch.compile`, as one whole graph."""
+"""The compile path: `torch.compile`. The program has to be one graph, unless it asks for a break."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
+from torch._inductor.utils import fresh_cache
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._pytree import tree_map_only
 
@@ -11,27 +14,41 @@ from shapefuzz.oracles.readers import Dims, Program
 from shapefuzz.oracles.variant import Variant
 
 
-def whole_graph(function: Program, backend: Any, dynamic: bool | None) -> Program:
-    capture = torch._dynamo.config.patch(capture_scalar_outputs=True, capture_dynamic_output_shape_ops=True)
-    # The cache on disk would carry a graph over from another case, or into the user's own runs.
-    afresh = torch._functorch.config.patch(enable_autograd_cache=False)
-    return capture(afresh(torch.compile(function, backend=backend, dynamic=dynamic, fullgraph=True)))  # type: ignore[no-any-return]
+def compiled_as(
+    function: Program, backend: Any, dynamic: bool | None, program: Program | None = None, on_disk: bool = False
+) -> Program:
+    """`function` is the program, or calls it."""
+    fullgraph = "graph_break" not in getattr(getattr(program or function, "__code__", None), "co_names", ())
+    # At its limit of recompiles Dynamo would run eager, which agrees with itself.
+    options = torch._dynamo.config.patch(
+        capture_scalar_outputs=True, capture_dynamic_output_shape_ops=True, recompile_limit=64
+    )
+    # Only `restarted` is about what AOTAutograd's cache serves; elsewhere it would hide what a recompile does.
+    cached = torch._functorch.config.patch(enable_autograd_cache=on_disk)
+    return options(cached(torch.compile(function, backend=backend, dynamic=dynamic, fullgraph=fullgraph)))  # type: ignore[no-any-return]
+
+
+@contextmanager
+def own_disk_cache() -> Iterator[None]:
+    """An empty folder for torch's caches, so that no graph comes from another case or goes to the user's own runs."""
+    with fresh_cache(), torch._inductor.config.patch(compile_threads=1):
+        yield
 
 
 def compile_static(program: Program, backend: Any) -> Program:
-    return whole_graph(program, backend, dynamic=False)
+    return compiled_as(program, backend, dynamic=False)
 
 
 def compile_dynamic(program: Program, backend: Any) -> Program:
-    return whole_graph(program, backend, dynamic=True)
+    return compiled_as(program, backend, dynamic=True)
 
 
 def compile_automatic(program: Program, backend: Any) -> Program:
-    return whole_graph(program, backend, dynamic=None)
+    return compiled_as(program, backend, dynamic=None)
 
 
 def compile_marked(program: Program, dims: Dims, backend: Any) -> Program:
-    compiled = whole_graph(program, backend, dynamic=None)
+    compiled = compiled_as(program, backend, dynamic=None)
     marks = {
         "duck": torch._dynamo.maybe_mark_dynamic,
         "dynamic": torch._dynamo.mark_dynamic,
@@ -53,7 +70,7 @@ GLOBAL_ARGS: list[Any] = []
 
 
 def compile_globals(program: Program, backend: Any) -> Program:
-    compiled = whole_graph(lambda: program(*GLOBAL_ARGS), backend, dynamic=True)
+    compiled = compiled_as(lambda: program(*GLOBAL_ARGS), backend, dynamic=True, program=program)
 
     def call(*args: Any) -> dict[str, Any]:
         GLOBAL_ARGS[:] = args
@@ -64,7 +81,7 @@ def compile_globals(program: Program, backend: Any) -> Program:
 
 def compile_closure(program: Program, backend: Any) -> Program:
     held: list[Any] = []
-    compiled = whole_graph(lambda: program(*held), backend, dynamic=True)
+    compiled = compiled_as(lambda: program(*held), backend, dynamic=True, program=program)
 
     def call(*args: Any) -> dict[str, Any]:
         held[:] = args
@@ -81,7 +98,7 @@ def compile_attribute(program: Program, backend: Any) -> Program:
             return program(*self.held)
 
     holder = Holder()
-    compiled = whole_graph(holder.forward, backend, dynamic=True)
+    compiled = compiled_as(holder.forward, backend, dynamic=True, program=program)
 
     def call(*args: Any) -> dict[str, Any]:
         holder.held = args
@@ -92,7 +109,7 @@ def compile_attribute(program: Program, backend: Any) -> Program:
 
 
 def compile_in_fake_mode(program: Program, backend: Any) -> Program:
-    compiled, mode = whole_graph(program, backend, dynamic=None), FakeTensorMode()
+    compiled, mode = compiled_as(program, backend, dynamic=None), FakeTensorMode()
 
     def call(*args: Any) -> dict[str, Any]:
         fakes = tree_map_only(torch.Tensor, mode.from_tensor, args)
@@ -102,12 +119,28 @@ def compile_in_fake_mode(program: Program, backend: Any) -> Program:
     return call
 
 
+def compile_restarted(program: Program, dims: Dims, backend: Any) -> Program:
+    """Each call is as the first of a new process, which finds on disk what the earlier ones have cached."""
+    dynamic = any(kind != "static" for kinds in dims for kind in kinds)
+
+    def call(*args: Any) -> dict[str, Any]:
+        torch._dynamo.reset()
+        with torch._inductor.config.patch(fx_graph_cache=True):
+            return compiled_as(program, backend, dynamic, on_disk=True)(*args)
+
+    return call
+
+
 # Where in its storage a fresh result starts is the compiler's choice, and so are the conj and neg bits.
 PROMISED = ("type", *SHAPE, "stride", "device", "requires_grad")
+# A decomposition may lay its result out as it likes.
+DECOMPOSED = tuple(name for name in PROMISED if name != "stride")
 VARIANTS = (
     Variant(compile_static, PROMISED, tried_in_blame=True),
     Variant(compile_dynamic, PROMISED, tried_in_blame=True, keeps_sizes_symbolic=True),
     Variant(compile_marked, PROMISED, keeps_sizes_symbolic=True),
     *(Variant(run, PROMISED) for run in (compile_automatic, compile_globals, compile_closure, compile_attribute)),
-    Variant(compile_in_fake_mode, SHAPE, real_results=False),
+    # A kernel that a backend has generated would read memory that fake tensors do not have.
+    Variant(compile_in_fake_mode, SHAPE, real_results=False, keeps_aliasing=False, backend="aot_eager"),
+    Variant(compile_restarted, PROMISED, trait="disk cache"),
 )

@@ -1,11 +1,12 @@
 """The export path: `torch.export`."""
 
+import io
 from typing import Any
 
 import torch
 from torch.export import Dim
 
-from shapefuzz.oracles.paths.compile import PROMISED
+from shapefuzz.oracles.paths.compile import DECOMPOSED, PROMISED
 from shapefuzz.oracles.readers import Dims, Program, size_units
 from shapefuzz.oracles.variant import Variant
 
@@ -38,7 +39,14 @@ def export_strict(program: Program, args: list[Any], dims: Dims) -> Any:
 
 
 def export_decomposed(program: Program, args: list[Any], dims: Dims) -> Any:
-    return exported(program, args, automatic_shapes(args, dims)).run_decompositions({}).module()
+    return exported(program, args, automatic_shapes(args, dims)).run_decompositions().module()
+
+
+def export_saved(program: Program, args: list[Any], dims: Dims) -> Any:
+    file = io.BytesIO()
+    torch.export.save(exported(program, args, automatic_shapes(args, dims)), file)
+    file.seek(0)
+    return torch.export.load(file).module()
 
 
 def export_ranged(program: Program, args: list[Any], dims: Dims) -> Any:
@@ -59,5 +67,6 @@ VARIANTS = (
     Variant(export_nonstrict, PROMISED, cache_off=_NO_CACHE, tried_in_blame=True),
     Variant(export_strict, PROMISED),
     Variant(export_ranged, PROMISED, declares_ranges=True),
-    Variant(export_decomposed, PROMISED),
+    Variant(export_decomposed, DECOMPOSED),
+    Variant(export_saved, PROMISED, takes_subclasses=False, trait="saved"),
 )

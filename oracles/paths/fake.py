@@ -14,9 +14,16 @@ from shapefuzz.oracles.readers import Dims, Program, Trace
 from shapefuzz.oracles.variant import Variant
 
 
+def new_mode(env: ShapeEnv, in_cpp: bool = False) -> FakeTensorMode:
+    """Where torch has fake tensors in both Python and C++, the choice is ours and not the environment's."""
+    choice = {"use_cpp_fake_tensor": in_cpp} if hasattr(torch._dynamo.config, "use_cpp_fake_tensor") else {}
+    with torch._dynamo.config.patch(choice):
+        return FakeTensorMode(shape_env=env, allow_non_fake_inputs=True)
+
+
 def fake_mode(cache: bool) -> FakeTensorMode:
     FakeTensorMode.cache_clear()
-    mode = FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True)
+    mode = new_mode(ShapeEnv())
     mode.cache_enabled = cache
     return mode
 
@@ -82,6 +89,12 @@ def fake_with_data(program: Program, args: list[Any], dims: Dims) -> Trace:
         return fake_symbolic(program, args, dims)
 
 
+def fake_cpp(program: Program, args: list[Any], dims: Dims) -> Trace:
+    mode = new_mode(ShapeEnv(), in_cpp=True)
+    with torch._dynamo.config.patch(use_cpp_fake_tensor=True):
+        return run_symbolic(program, mode, symbolic_fakes(mode, args, dims))
+
+
 def fake_cuda(program: Program, args: list[Any], dims: Dims, cache: bool = False) -> Trace:
     mode = fake_mode(cache)
     fakes = symbolic_fakes(mode, args, dims)
@@ -96,4 +109,11 @@ STATIC_TRACE = Variant(fake_static, tried_in_blame=True, same_ops=True)
 SYMBOLIC_TRACE = Variant(fake_symbolic, tried_in_blame=True, keeps_sizes_symbolic=True)
 WARM_TRACE = Variant(fake_warm)
 CUDA_TRACE = Variant(fake_cuda, has_real_run=False, takes_subclasses=False)
-VARIANTS = (STATIC_TRACE, SYMBOLIC_TRACE, WARM_TRACE, Variant(fake_with_data), CUDA_TRACE)
+VARIANTS = (
+    STATIC_TRACE,
+    SYMBOLIC_TRACE,
+    WARM_TRACE,
+    Variant(fake_with_data),
+    Variant(fake_cpp, trait="C++ fakes"),
+    CUDA_TRACE,
+)

@@ -1,25 +1,72 @@
 """The proxy path: `make_fx`. Its graph is run on real tensors too."""
 
+from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from shapefuzz.oracles.paths.fake import fake_mode, static_fakes, symbolic_fakes, warm_up
-from shapefuzz.oracles.readers import Dims, Program, Trace
+from shapefuzz.oracles.readers import Dims, Program, Trace, inner_tensors
 from shapefuzz.oracles.variant import Variant
 
 
-def run_make_fx(program: Program, mode: Any, args: list[Any], **options: Any) -> Trace:
-    trace = SimpleNamespace(mode=mode)
+def blueprint(value: Any) -> Any:
+    """How to rebuild a value from its parts. A subclass's parts are its inner tensors and its symbolic sizes."""
+    if not inner_tensors(value):
+        return None
+    names, context = value.__tensor_flatten__()
+    numbers = [None if isinstance(n, torch.SymInt) else n for n in (*value.size(), *value.stride())]
+    inners = {name: blueprint(getattr(value, name)) for name in names}
+    return SimpleNamespace(kind=type(value), context=context, inners=inners, numbers=numbers, grad=value.requires_grad)
 
-    def recorded(*args: Any) -> dict[str, Any]:
-        trace.args, trace.out = args, program(*args)
-        return dict(trace.out)
+
+def taken_apart(plan: Any, value: Any) -> list[Any]:
+    if plan is None:
+        return [value]
+    inners = [part for name, inner in plan.inners.items() for part in taken_apart(inner, getattr(value, name))]
+    return inners + [
+        n for known, n in zip(plan.numbers, (*value.size(), *value.stride()), strict=True) if known is None
+    ]
+
+
+def put_together(plan: Any, parts: Iterator[Any]) -> Any:
+    if plan is None:
+        return next(parts)
+    inners = {name: put_together(inner, parts) for name, inner in plan.inners.items()}
+    numbers = [next(parts) if known is None else known for known in plan.numbers]
+    rank = len(numbers) // 2
+    value = plan.kind.__tensor_unflatten__(inners, plan.context, tuple(numbers[:rank]), tuple(numbers[rank:]))
+    return value.requires_grad_() if plan.grad and not value.requires_grad else value
+
+
+def all_parts(plans: list[Any], values: Any) -> list[Any]:
+    return [part for plan, value in zip(plans, values, strict=True) for part in taken_apart(plan, value)]
+
+
+def rebuilt(plans: list[Any], parts: Any) -> list[Any]:
+    remaining = iter(parts)
+    return [put_together(plan, remaining) for plan in plans]
+
+
+def run_make_fx(program: Program, mode: Any, args: list[Any], **options: Any) -> Trace:
+    """Subclasses are flattened first and unflattened inside the trace, as AOTAutograd does it."""
+    trace, plans = SimpleNamespace(mode=mode), [blueprint(arg) for arg in args]
+    first_place = [next(at for at, other in enumerate(args) if other is arg) for arg in args]
+
+    def recorded(*parts: Any) -> list[Any]:
+        values = rebuilt(plans, parts)
+        trace.args = [values[first if plans[at] else at] for at, first in enumerate(first_place)]
+        trace.out = program(*trace.args)
+        results, trace.tree = tree_flatten(trace.out)
+        trace.plans = [blueprint(result) for result in results]
+        return all_parts(trace.plans, results)
 
     with mode or torch.enable_grad():
-        trace.graph = make_fx(recorded, **options)(*args)
+        trace.module = make_fx(recorded, **options)(*all_parts(plans, args))
+    trace.graph = lambda *real: tree_unflatten(rebuilt(trace.plans, trace.module(*all_parts(plans, real))), trace.tree)
     return trace
 
 
@@ -50,9 +97,10 @@ def proxy_pre_dispatch(program: Program, args: list[Any], dims: Dims) -> Trace:
 
 
 VARIANTS = (
-    Variant(proxy_real, takes_subclasses=False, tried_in_blame=True),
-    Variant(proxy_fake, takes_subclasses=False),
-    Variant(proxy_symbolic, takes_subclasses=False, tried_in_blame=True),
-    Variant(proxy_warm, takes_subclasses=False),
-    Variant(proxy_pre_dispatch, takes_subclasses=False, tried_in_blame=True),
+    Variant(proxy_real, makes_graph=True, tried_in_blame=True),
+    Variant(proxy_fake, makes_graph=True),
+    Variant(proxy_symbolic, makes_graph=True, tried_in_blame=True),
+    Variant(proxy_warm, makes_graph=True),
+    # Before dispatch, a subclass has not yet turned an op into ops on its inner tensors.
+    Variant(proxy_pre_dispatch, makes_graph=True, takes_subclasses=False, tried_in_blame=True),
 )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from shapefuzz.oracles.compare import Difference, Oracle, alias_differences, from_difference, real_samples
 from shapefuzz.oracles.finding import Finding, Severity
 from shapefuzz.oracles.observation import Observation, Sample
-from shapefuzz.oracles.properties import ARGS, SHAPE, TENSOR_PROPERTIES, Address
+from shapefuzz.oracles.properties import ARGS, SHAPE, TENSOR_PROPERTIES, Address, Query
 
 _OF_INPUTS = (*SHAPE, "stride", "storage_offset", "requires_grad")
 
@@ -29,16 +29,18 @@ def _input_metadata(sample: Sample) -> Iterator[Difference]:
         got = sample.got.properties.get(address, wanted) if not address.step else wanted
         for name in [name for name in _OF_INPUTS if wanted.get(name) != got.get(name)][:1]:
             yield Difference(address, f"input {name}", TENSOR_PROPERTIES[name].of(address), wanted[name], got[name])
+        if wanted.get("state") != got.get("state"):
+            yield Difference(
+                address, "input state", Query("python_state({})", (address,)), wanted["state"], got["state"]
+            )
 
 
 def check(observation: Observation) -> Iterator[Finding]:
-    if not observation.variant.real_results:
-        return
     traced, called = real_samples(observation, "trace")[:1], real_samples(observation, "call")
     for samples, compare in (
-        (traced + called, _shared_storage),
+        (traced + called if observation.variant.keeps_aliasing else [], _shared_storage),
         (traced, _writes),
-        (called + real_samples(observation, "replay"), _input_metadata),
+        (called + real_samples(observation, "replay") if observation.variant.real_results else [], _input_metadata),
     ):
         for sample in samples:
             yield from (from_difference("aliasing", observation, sample, difference) for difference in compare(sample))

@@ -40,7 +40,7 @@ EXPRESSIONS = Property("expressions", readers.expressions, oracle="cache")
 
 
 def ask(live: LiveTrace) -> None:
-    for address in () if live.replays else live.plain_results():
+    for address in () if live.observation.variant.makes_graph else live.plain_results():
         live.ask(EXPRESSIONS, address, subject=address)
 
 

@@ -16,7 +16,7 @@ INPUT_NODES = Property("input nodes", readers.input_nodes, oracle="identity")
 
 def ask(live: LiveTrace) -> None:
     live.ask(FOREIGN_NODES, TRACE)
-    for address in () if live.replays else live.plain_results():
+    for address in () if live.observation.variant.makes_graph else live.plain_results():
         live.ask(INPUT_NODES, ARGS, address, subject=address)
 
 

@@ -12,12 +12,14 @@ from shapefuzz.strategies.input_kinds.registry import INPUT_KINDS, kind_of
 from shapefuzz.strategies.input_kinds.tensor import TENSOR
 from shapefuzz.strategies.model import (
     ALL_VARIANTS,
+    SETTINGS,
+    SHAPE_ENV_SETTINGS,
     Arguments,
     Case,
     Step,
 )
 
-FORMAT = 1
+FORMAT = 2
 MAX_FILE_BYTES = 1 << 20
 MAX_STEPS = 200
 MAX_INPUTS = 64
@@ -26,9 +28,16 @@ MAX_HISTORY = 100
 BACKEND = re.compile(r"[A-Za-z_]\w{0,63}")
 
 
+def _oldest_format(case: Case) -> int:
+    """A case is written in the oldest format that holds it, so that older releases can read all they know."""
+    formats = [kind_of(spec).format(spec) for call in case.calls for spec in call]
+    formats += [_oldest_format(other) for other in (case.twin, *case.history) if other]
+    return max([2 if case.earlier_traces else 1, *formats])
+
+
 def to_json(case: Case) -> dict[str, Any]:
     data: dict[str, Any] = {
-        "format": FORMAT,
+        "format": _oldest_format(case),
         "inputs": [kind_of(spec).to_json(spec) for spec in case.inputs],
         "steps": [str(step) for step in case.steps],
         "outputs": list(case.outputs),
@@ -37,6 +46,7 @@ def to_json(case: Case) -> dict[str, Any]:
         "probes": [[kind_of(spec).to_json(spec) for spec in probe] for probe in case.probes],
         "twin": case.twin and to_json(case.twin),
         "history": [to_json(earlier) for earlier in case.history],
+        "earlier_traces": [list(settings) for settings in case.earlier_traces],
     }
     return {key: value for key, value in data.items() if value or key in ("inputs", "outputs")}
 
@@ -119,7 +129,10 @@ def from_json(data: Any, *, depth: int = 0) -> Case:
         raise UsageError("twins nest deeper than the limit of 2")
     twin = from_json(data["twin"], depth=depth + 1) if "twin" in data else None
     earlier = tuple(from_json(entry, depth=1) for entry in history)
-    return Case(inputs, tuple(steps), outputs, variants, backend, probes, twin, earlier)
+    settings = (*SETTINGS, *SHAPE_ENV_SETTINGS)
+    traces = list_of(data.get("earlier_traces", []), list, "earlier_traces", MAX_CALLS)
+    earlier_traces = tuple(known_names(names, "setting", settings, len(settings)) for names in traces)
+    return Case(inputs, tuple(steps), outputs, variants, backend, probes, twin, earlier, earlier_traces)
 
 
 def loadable(data: Any) -> Case | None:

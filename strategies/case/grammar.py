@@ -22,7 +22,7 @@ _STRING = re.compile(r"[\w ,.>-]{0,40}")
 _CONSTANTS = {
     f"torch.{name}" for name in (*DTYPES, "contiguous_format", "channels_last", "channels_last_3d", "preserve_format")
 }
-ATTRIBUTES = ("T", "H", "mT", "mH", "real", "imag", "shape", "device_mesh", "gain")
+ATTRIBUTES = ("T", "H", "mT", "mH", "real", "imag", "shape", "device_mesh", "gain", "value")
 _HELPERS = (*SCALAR_FUNCTIONS, "Shard", "Replicate", "Partial")
 _CONTAINERS = (ast.List, ast.Tuple, ast.Subscript, ast.Slice, ast.IfExp, ast.BinOp, ast.UnaryOp, ast.Compare)
 
@@ -102,6 +102,12 @@ def _allowed_children(node: ast.AST, defined: Set[str]) -> list[ast.expr]:
 
 def _check_callee(callee: ast.expr) -> list[ast.expr]:
     """The part of the callee that is an expression still to be checked."""
+    match callee:
+        # Python state: a function, a random generator or a list that is an argument.
+        case ast.Name(id=name) if NAME.fullmatch(name):
+            return [callee]
+        case ast.Attribute(value=ast.Name(id=name) as owner, attr="random" | "append") if NAME.fullmatch(name):
+            return [owner]
     attributes, root = [], callee
     while isinstance(root, ast.Attribute):
         attributes.append(root.attr)

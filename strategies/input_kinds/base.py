@@ -25,6 +25,7 @@ class InputKind:
     prefix: str  # The first letter of its names.
     from_json: Callable[[str, dict[str, Any], Arguments], Argument]  # From its name, its JSON, and earlier arguments.
     source: Callable[[Any, Arguments], str]  # The expression that builds it in a call.
-    vary: Callable[[Any, Arguments], Iterable[Arguments]]  # The call with each change to it, the most telling first.
+    vary: Callable[[Any, Arguments], Iterable[Arguments]] = lambda spec, call: ()  # The call with each change to it.
     shrink: Callable[[Any], Iterable[Argument]] = lambda spec: ()  # Simpler ones, for reduction to try.
     to_json: Callable[[Any], dict[str, Any]] = fields_as_json
+    format: Callable[[Any], int] = lambda spec: 1  # The first format of case files that can hold it.

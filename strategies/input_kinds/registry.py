@@ -2,10 +2,11 @@
 
 from shapefuzz.strategies.input_kinds.base import InputKind
 from shapefuzz.strategies.input_kinds.scalar import SCALAR
+from shapefuzz.strategies.input_kinds.state import SETTING, STATE
 from shapefuzz.strategies.input_kinds.tensor import TENSOR
 from shapefuzz.strategies.model import Argument
 
-INPUT_KINDS = {kind.spec: kind for kind in (SCALAR, TENSOR)}
+INPUT_KINDS = {kind.spec: kind for kind in (SCALAR, TENSOR, STATE, SETTING)}
 
 
 def kind_of(spec: Argument) -> InputKind:

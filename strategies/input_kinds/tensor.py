@@ -40,12 +40,22 @@ MAX_WRAPPERS = 3
 _OTHER_OFFSETS = tuple(17 * step % 41 for step in range(1, 42))
 
 
+def _is_value(value: Any) -> bool:
+    if type(value) is int:
+        return -(1 << 63) <= value < 1 << 63
+    return math.isfinite(value) if type(value) is float else value in ("nan", "inf", "-inf")
+
+
+def _format(spec: Input) -> int:
+    return 1 if all(abs(value) < 1 << 63 for value in spec.values) else 2
+
+
 def _from_json(name: str, data: dict[str, Any], earlier: Arguments) -> Input:
     only_keys(data, [f.name for f in fields(Input)])
     sizes = list_of(data.get("sizes"), int, f"{name}.sizes", MAX_RANK)
     values = typed(data.get("values", list(RAMP)), list, f"{name}.values")
-    if not values or not all(type(v) in (int, float) and abs(v) < 1 << 63 for v in values):
-        raise UsageError(f"{name}.values must be one or more finite numbers")
+    if not values or not all(map(_is_value, values)):
+        raise UsageError(f'{name}.values must be one or more finite numbers, or "nan", "inf" or "-inf"')
     spec = Input(
         name,
         sizes,
@@ -53,7 +63,7 @@ def _from_json(name: str, data: dict[str, Any], earlier: Arguments) -> Input:
         known_names(data.get("dims", ["dynamic"] * len(sizes)), "dim kind", DIM_KINDS, MAX_RANK),
         typed(data.get("offset", 0), int, f"{name}.offset"),
         data.get("dtype", "float32"),
-        tuple(values),
+        tuple(float(value) if isinstance(value, str) else value for value in values),
         typed(data.get("requires_grad", False), bool, f"{name}.requires_grad"),
         data.get("view"),
         data.get("alias_of"),
@@ -90,6 +100,8 @@ def _to_json(spec: Input) -> dict[str, Any]:
     data = fields_as_json(spec)
     if spec.strides == contiguous(spec.sizes):
         del data["strides"]
+    if "values" in data:
+        data["values"] = [value if math.isfinite(value) else str(value) for value in spec.values]
     if spec.wrappers:
         data["wrappers"] = [{"family": w.family, **dict(w.traits)} for w in spec.wrappers]
     return data
@@ -151,4 +163,4 @@ def _vary(spec: Input, call: Arguments) -> Iterator[Arguments]:
     return in_turns(alone, together, laid_otherwise, together, moved)
 
 
-TENSOR = InputKind(Input, "sizes", "x", _from_json, _source, _vary, to_json=_to_json)
+TENSOR = InputKind(Input, "sizes", "x", _from_json, _source, _vary, to_json=_to_json, format=_format)

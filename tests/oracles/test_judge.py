@@ -15,7 +15,7 @@ from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.judge import judge
 from shapefuzz.oracles.observation import outcome_of
 from shapefuzz.oracles.paths import fake
-from shapefuzz.oracles.paths.compile import compile_marked, whole_graph
+from shapefuzz.oracles.paths.compile import compile_marked, compiled_as
 from shapefuzz.oracles.paths.registry import BY_NAME
 from shapefuzz.oracles.properties import OUT
 from shapefuzz.oracles.readers import as_python, substituted
@@ -143,7 +143,7 @@ def test_compiling_leaves_the_graph_cache_on_disk_alone():
         return graph
 
     with torch._functorch.config.patch(enable_autograd_cache=True):
-        whole_graph(lambda x: x + 1, backend, dynamic=False)(torch.ones(2))
+        compiled_as(lambda x: x + 1, backend, dynamic=False)(torch.ones(2))
     assert seen == [False]
 
 

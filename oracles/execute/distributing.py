@@ -1,0 +1,19 @@
+"""Observing DTensors on all ranks. The reference is the same program on plain tensors."""
+
+from shapefuzz.oracles.execute.eager import Eager
+from shapefuzz.oracles.observation import Observation
+from shapefuzz.oracles.skips import Skip, Skipped
+from shapefuzz.oracles.variant import Variant
+from shapefuzz.strategies.model import Case, tensors_of, unwrapped
+
+
+def observe_ranks(case: Case, variant: Variant, eager: Eager) -> Observation:
+    overlapping = any(spec.alias_of or spec.same_as or spec.view for spec in tensors_of(case.inputs))
+    plain = Eager(case.with_calls([unwrapped(case.inputs)]), eager.announce)
+    if case.families != ("dtensor",) or overlapping or plain.outcome(plain.case.inputs).failure:
+        raise Skipped(Skip.NO_PLAIN_RUN)
+    needs_backward = plain.has_backward(plain.case.inputs)
+    if eager.outcome(case.inputs, needs_backward).failure:
+        raise Skipped(Skip.DTENSOR_REFUSES)
+    function = variant.prepare(case, eager.program, case.inputs)()
+    return Observation(case, variant, [plain.sample("call", plain.case.inputs, function)])

@@ -1,0 +1,55 @@
+"""The inductor path: `torch.compile` with its default backend, which generates C++."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from shapefuzz.oracles.paths.compile import DECOMPOSED, PROMISED, compile_restarted, compiled_as
+from shapefuzz.oracles.readers import Dims, Program, with_gradients
+from shapefuzz.oracles.variant import Variant
+
+
+def inductor_decomposed(program: Program, dims: Dims, backend: Any) -> Program:
+    return compiled_as(program, backend, dynamic=any(kind != "static" for kinds in dims for kind in kinds))
+
+
+def inductor_static(program: Program, backend: Any) -> Program:
+    return compiled_as(program, backend, dynamic=False)
+
+
+def inductor_dynamic(program: Program, backend: Any) -> Program:
+    return compiled_as(program, backend, dynamic=True)
+
+
+@contextmanager
+def overwritten(args: Any) -> Iterator[None]:
+    inputs = [
+        arg.detach() for arg in args if type(arg) is torch.Tensor and arg.is_floating_point() and arg.is_contiguous()
+    ]
+    saved = [tensor.clone() for tensor in inputs]
+    for tensor in inputs:
+        tensor.add_(1)
+    yield
+    for tensor, values in zip(inputs, saved, strict=True):
+        tensor.copy_(values)
+
+
+def inductor_overwritten(program: Program, backend: Any) -> Program:
+    """The inputs change between the forward and the backward pass, which has to notice that or not need them."""
+    return with_gradients(compiled_as(program, backend, dynamic=False), overwritten)
+
+
+def inductor_restarted(program: Program, dims: Dims, backend: Any) -> Program:
+    return compile_restarted(program, dims, backend)
+
+
+VARIANTS = (
+    # Inductor's decompositions and partitioner, with no code generation.
+    Variant(inductor_decomposed, DECOMPOSED, backend="aot_eager_decomp_partition", probed=True, tried_in_blame=True),
+    Variant(inductor_static, PROMISED, backend="inductor", probed=True, tried_in_blame=True),
+    Variant(inductor_dynamic, PROMISED, backend="inductor", probed=True),
+    Variant(inductor_overwritten, PROMISED, backend="inductor", trait="overwritten input"),
+    Variant(inductor_restarted, PROMISED, backend="inductor", trait="disk cache"),
+)
