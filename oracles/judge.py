@@ -23,7 +23,7 @@ from shapefuzz.oracles.paths.registry import BY_NAME
 from shapefuzz.oracles.skips import Skip, Skipped
 from shapefuzz.oracles.symbols import cache
 from shapefuzz.oracles.variant import Variant
-from shapefuzz.strategies.availability import missing_for
+from shapefuzz.strategies.availability import GENERATING_CODE, missing_for
 from shapefuzz.strategies.case.syntax import ancestors, mutates
 from shapefuzz.strategies.model import ALL_VARIANTS, PATHS, Arguments, Case, Input, Method, compiles, method_of, path_of
 
@@ -130,10 +130,10 @@ def _observe(case: Case, variant: Variant, eager: Eager) -> Observation:
         _require_fit(case, variant, eager)
         match method_of(variant.name):
             case Method.COMPILE:
-                with own_disk_cache():
+                with own_disk_cache(variant.name in GENERATING_CODE):
                     observation = observe_compile(case, variant, eager)
             case Method.EXPORT:
-                with own_disk_cache():
+                with own_disk_cache(variant.name in GENERATING_CODE):
                     observation = observe_export(case, variant, eager)
             case Method.RANKS:
                 observation = observe_ranks(case, variant, eager)

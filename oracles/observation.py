@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -13,7 +13,7 @@ from shapefuzz.oracles.properties import ARGS, OUT, TENSOR_PROPERTIES, Address, 
 from shapefuzz.oracles.readers import inner_tensors, python_state, structure
 from shapefuzz.oracles.tolerance.elements import Mismatch
 from shapefuzz.oracles.variant import Variant
-from shapefuzz.strategies.model import Arguments, Case
+from shapefuzz.strategies.model import Arguments, Case, Input
 
 
 class Unknown:
@@ -50,6 +50,15 @@ class Sample:
     earlier: tuple[Arguments, ...] = ()
     backward: bool = False
     mismatches: dict[Address, Mismatch] = field(default_factory=dict)
+
+    @property
+    def tests_guards(self) -> bool:
+        """Whether it follows calls from which it differs in more than the data of its tensors."""
+
+        def without_data(call: Arguments) -> Arguments:
+            return tuple(replace(spec, values=()) if isinstance(spec, Input) else spec for spec in call)
+
+        return bool(self.earlier) and without_data(self.call) != without_data(self.earlier[0])
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from shapefuzz.oracles.paths.registry import BY_NAME
 from shapefuzz.oracles.properties import source_of
 from shapefuzz.oracles.variant import distributions_of
 from shapefuzz.reports.inline import names_used, support_for
+from shapefuzz.strategies.availability import GENERATING_CODE
 from shapefuzz.strategies.case.source import EXTERNALS, class_sources, dims_of, inputs_source, program_source
 from shapefuzz.strategies.model import Arguments, Case, Method, compiles, method_of
 
@@ -97,7 +98,8 @@ class _Script:
             if side.evaluate == "unbacked":
                 symbols += f" | unbacked_values(trace, {inputs}, {self.program(case)}(*{inputs}))"
             answer = f"concrete({answer}, {symbols})"
-        decorator = "@own_disk_cache()\n" if compiles(side.variant) else ""
+        generates_code = "generates_code=True" * (side.variant in GENERATING_CODE)
+        decorator = f"@own_disk_cache({generates_code})\n" if compiles(side.variant) else ""
         return f"{decorator}def {name}():\n" + indent(
             "\n".join([*lines, *([f"return {answer}"] * (answer != "None"))]), "    "
         )

@@ -7,13 +7,13 @@ from functools import cache
 import torch._dynamo
 import torch._inductor.config
 
-_GENERATING_CODE = ("inductor.static", "inductor.dynamic", "inductor.overwritten", "inductor.restarted", "aoti.dynamic")
+GENERATING_CODE = ("inductor.static", "inductor.dynamic", "inductor.overwritten", "inductor.restarted", "aoti.dynamic")
 
 
 @cache
 def missing_for(variant: str) -> str | None:
     """What the variant needs and lacks, if anything."""
-    if variant in _GENERATING_CODE and not any(name and shutil.which(name) for name in torch._inductor.config.cpp.cxx):
+    if variant in GENERATING_CODE and not any(name and shutil.which(name) for name in torch._inductor.config.cpp.cxx):
         return "a C++ compiler"
     if variant == "fake.cpp" and not hasattr(torch._dynamo.config, "use_cpp_fake_tensor"):
         return "a torch with fake tensors in C++"

@@ -30,7 +30,10 @@ PATH_TABLE = {
     "fake": (Method.TRACE, "static symbolic warm with_data cpp"),
     "cached": (Method.TRACE, "static cold warm twin cuda shared"),
     "proxy": (Method.TRACE, "real fake symbolic warm pre_dispatch"),
-    "compile": (Method.COMPILE, "static dynamic marked automatic globals closure attribute in_fake_mode restarted"),
+    "compile": (
+        Method.COMPILE,
+        "static dynamic marked automatic globals closure attribute in_fake_mode overwritten restarted",
+    ),
     "export": (Method.EXPORT, "no_cache nonstrict strict ranged decomposed saved"),
     "inductor": (Method.COMPILE, "decomposed static dynamic overwritten restarted"),
     "aoti": (Method.EXPORT, "dynamic"),

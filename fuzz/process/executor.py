@@ -178,3 +178,11 @@ def _warm_up(compiled: bool, /) -> None:
     atexit.register(gc.unfreeze)
     # Tracing makes many cycles, and a worker does not live long enough to need them collected at once.
     gc.set_threshold(50_000, 20, 20)
+
+
+@cache
+def warm_up_inductor() -> None:
+    """Probe the CPU and precompile inductor's header once. That takes half a minute, and forks inherit it."""
+    warm_up(compiled=True)
+    with suppress(Exception):  # As in `_warm_up`.
+        judge(replace(from_json(_WARM_UP), variants=("inductor.static",)), probing=False)

@@ -5,12 +5,13 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+from torch._inductor.cpu_vec_isa import pick_vec_isa
 from torch._inductor.utils import fresh_cache
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._pytree import tree_map_only
 
 from shapefuzz.oracles.properties import SHAPE
-from shapefuzz.oracles.readers import Dims, Program
+from shapefuzz.oracles.readers import Dims, Program, with_gradients
 from shapefuzz.oracles.variant import Variant
 
 
@@ -29,8 +30,10 @@ def compiled_as(
 
 
 @contextmanager
-def own_disk_cache() -> Iterator[None]:
+def own_disk_cache(generates_code: bool = False) -> Iterator[None]:
     """An empty folder for torch's caches, so that no graph comes from another case or goes to the user's own runs."""
+    if generates_code:
+        pick_vec_isa()  # Probing the CPU takes a compile, which the usual folder has kept.
     with fresh_cache(), torch._inductor.config.patch(compile_threads=1):
         yield
 
@@ -131,6 +134,24 @@ def compile_restarted(program: Program, dims: Dims, backend: Any) -> Program:
     return call
 
 
+@contextmanager
+def overwritten(args: Any) -> Iterator[None]:
+    inputs = [
+        arg.detach() for arg in args if type(arg) is torch.Tensor and arg.is_floating_point() and arg.is_contiguous()
+    ]
+    saved = [tensor.clone() for tensor in inputs]
+    for tensor in inputs:
+        tensor.add_(1)
+    yield
+    for tensor, values in zip(inputs, saved, strict=True):
+        tensor.copy_(values)
+
+
+def compile_overwritten(program: Program, backend: Any) -> Program:
+    """The inputs change between the forward and the backward pass, which has to notice that or not need them."""
+    return with_gradients(compiled_as(program, backend, dynamic=False), overwritten)
+
+
 # Where in its storage a fresh result starts is the compiler's choice, and so are the conj and neg bits.
 PROMISED = ("type", *SHAPE, "stride", "device", "requires_grad")
 # A decomposition may lay its result out as it likes.
@@ -142,5 +163,6 @@ VARIANTS = (
     *(Variant(run, PROMISED) for run in (compile_automatic, compile_globals, compile_closure, compile_attribute)),
     # A kernel that a backend has generated would read memory that fake tensors do not have.
     Variant(compile_in_fake_mode, SHAPE, real_results=False, keeps_aliasing=False, backend="aot_eager"),
+    Variant(compile_overwritten, PROMISED, trait="overwritten input"),
     Variant(compile_restarted, PROMISED, trait="disk cache"),
 )

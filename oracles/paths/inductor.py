@@ -1,13 +1,9 @@
 """The inductor path: `torch.compile` with its default backend, which generates C++."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
-import torch
-
-from shapefuzz.oracles.paths.compile import DECOMPOSED, PROMISED, compile_restarted, compiled_as
-from shapefuzz.oracles.readers import Dims, Program, with_gradients
+from shapefuzz.oracles.paths.compile import DECOMPOSED, PROMISED, compile_overwritten, compile_restarted, compiled_as
+from shapefuzz.oracles.readers import Dims, Program
 from shapefuzz.oracles.variant import Variant
 
 
@@ -23,22 +19,8 @@ def inductor_dynamic(program: Program, backend: Any) -> Program:
     return compiled_as(program, backend, dynamic=True)
 
 
-@contextmanager
-def overwritten(args: Any) -> Iterator[None]:
-    inputs = [
-        arg.detach() for arg in args if type(arg) is torch.Tensor and arg.is_floating_point() and arg.is_contiguous()
-    ]
-    saved = [tensor.clone() for tensor in inputs]
-    for tensor in inputs:
-        tensor.add_(1)
-    yield
-    for tensor, values in zip(inputs, saved, strict=True):
-        tensor.copy_(values)
-
-
 def inductor_overwritten(program: Program, backend: Any) -> Program:
-    """The inputs change between the forward and the backward pass, which has to notice that or not need them."""
-    return with_gradients(compiled_as(program, backend, dynamic=False), overwritten)
+    return compile_overwritten(program, backend)
 
 
 def inductor_restarted(program: Program, dims: Dims, backend: Any) -> Program:

@@ -35,8 +35,8 @@ def check(observation: Observation) -> Iterator[Finding]:
         if sample.stage == "replay":
             for difference in differences(sample.real, sample.got, (*SHAPE, "value")):
                 yield from_difference("values", observation, sample, difference)
-        # A wrong value after earlier calls is a graph that its guards let through.
-        if not sample.earlier:
+        # A wrong value after calls of another kind is a graph that its guards let through.
+        if not sample.tests_guards:
             yield from value_findings("values", observation, sample)
 
 

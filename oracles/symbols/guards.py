@@ -28,7 +28,7 @@ def check(observation: Observation) -> Iterator[Finding]:
                 yield from_difference("guards", observation, sample, difference)
         if not failed_a_check(observation, sample):
             yield from leniency("guards", observation, sample)
-        if sample.earlier:
+        if sample.tests_guards:
             yield from value_findings("guards", observation, sample)
 
 

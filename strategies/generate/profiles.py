@@ -152,7 +152,7 @@ PROFILES = {
     ),
 }  # fmt: skip
 _NAMED_PATHS = {path_of(variant) for profile in PROFILES.values() for table in profile.variants for variant in table}
-_UNNAMED_PATHS = [path for path in VARIANTS if path not in _NAMED_PATHS]
+_UNNAMED_PATHS = [path for path in VARIANTS if path not in (*_NAMED_PATHS, "inductor", "aoti", "ranks")]
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,10 @@ from shapefuzz.cli import main as cli
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.oracles.judge import judge
 from shapefuzz.plugins import load_plugin
-from shapefuzz.process.executor import Executor, is_compiled, warm_up
+from shapefuzz.process.executor import Executor, is_compiled, warm_up, warm_up_inductor
 from shapefuzz.process.isolation import Limits, run_child
 from shapefuzz.reports.report import report_of
+from shapefuzz.strategies.availability import GENERATING_CODE
 from shapefuzz.strategies.case.codec import from_json, load_case, to_json
 
 ROOT = Path(__file__).parents[2]
@@ -40,6 +41,8 @@ def case(*args, **kwargs):
 
 def judge_in_fork(subject, *plugins, seconds=Limits.seconds):
     warm_up(is_compiled(subject))
+    if set(subject.variants) & set(GENERATING_CODE):
+        warm_up_inductor()
     return Executor(plugins=plugins, limits=Limits(seconds))(subject)
 
 

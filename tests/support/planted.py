@@ -41,3 +41,35 @@ CASES = {
     "cat_pins_size": case(X, "v0 = x0.clone()"),
     "policy_ignored": case([tensor("x0", 3, wrappers=[{"family": "generated", "policy": "sizes"}])], "v0 = x0.neg()"),
 }
+
+
+GRADIENT = [tensor("x0", 3, 5, requires_grad=True)]
+GRAD_MODES = [[*GRADIENT, {"name": "g1", "setting": name}] for name in ("no_grad", "default")]
+STATE = [[*X, {"name": "s1", "holder": "attribute", "literal": literal}] for literal in "23"]
+STATIC_STATE = [[tensor("x0", 3, dims=["static"]), call[1]] for call in STATE]
+PARTIAL = [tensor("x0", 4, wrappers=[{"family": "dtensor", "placement": "Partial()"}])]
+CASES |= {
+    "cache_key_ignores_default_dtype": case(
+        [tensor("x0", 3, dtype="int64", dims=["static"])],
+        "v0 = x0.sin()",
+        variant="cached.shared",
+        earlier_traces=[["default_float64"]],
+    ),
+    "cache_outlives_shape_env": case(X, "v0 = x0.flatten()", "v1 = x0.flatten()", variant="cached.shared"),
+    "partial_not_reduced": case(PARTIAL, "v0 = x0.clone()", variant="ranks.local"),
+    "constant_guard_dropped": case(STATE[0], "v0 = x0.mul(s1.value)", variant="compile.static", probes=STATE[1:]),
+    "global_state_guard_dropped": case(GRAD_MODES[0], "v0 = x0.sin()", variant="compile.static", probes=GRAD_MODES[1:]),
+    "disk_cache_ignores_guards": case(
+        X, "v0 = x0[-4:].roll(4, 0)", variant="inductor.restarted", probes=[[tensor("x0", 7, 5)]]
+    ),
+    "disk_cache_ignores_numbers": case(
+        STATIC_STATE[0], "v0 = x0.mul(s1.value)", variant="inductor.restarted", probes=STATIC_STATE[1:]
+    ),
+    "lowering_drops_sign": case(X, "v0 = x0.add(-1)", variant="inductor.static"),
+    "vector_product_hides_nan": case([tensor("x0", 64)], "v0 = x0.mul(2)", variant="inductor.static"),
+    "decomposition_drops_bound": case(X, "v0 = x0.clamp(0, 2)", variant="inductor.decomposed"),
+    "core_decompositions_flip": case(X, "v0 = x0.roll(1, 0)", variant="export.decomposed"),
+    "saving_negates_numbers": case(X, "v0 = x0.add(2)", variant="export.saved"),
+    "tangent_layout_ignored": case(GRADIENT, "v0 = x0.sin()", variant="compile.static"),
+    "saved_version_unchecked": case(GRADIENT, "v0 = x0.sin()", variant="compile.overwritten"),
+}
