@@ -1,10 +1,12 @@
 import contextlib
+import os
+from pathlib import Path
 
 import faulty_ops  # noqa: F401
 import pytest
 import sympy
 import torch
-from making import case, tensor
+from making import case, dynamo_backend, tensor
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._sympy.functions import Mod
 
@@ -15,13 +17,14 @@ from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.judge import judge
 from shapefuzz.oracles.observation import outcome_of
 from shapefuzz.oracles.paths import fake
-from shapefuzz.oracles.paths.compile import compile_marked, compiled_as
+from shapefuzz.oracles.paths.compile import compile_marked
 from shapefuzz.oracles.paths.registry import BY_NAME
 from shapefuzz.oracles.properties import OUT
 from shapefuzz.oracles.readers import as_python, substituted
 from shapefuzz.oracles.skips import Skip
 from shapefuzz.strategies import build_inputs, build_program
-from shapefuzz.strategies.model import ALL_VARIANTS
+from shapefuzz.strategies.availability import missing_for
+from shapefuzz.strategies.model import ALL_VARIANTS, Method, method_of
 from shapefuzz.triage.explain import traced_guards
 
 X = [tensor("x0", 4, 6)]
@@ -40,7 +43,11 @@ def serious(subject):
 
 @pytest.mark.parametrize("variant", ALL_VARIANTS)
 def test_every_variant_agrees_on_a_correct_program(variant):
-    verdict = judge(case(X, "v0 = x0.t()", "v1 = v0.mul(x0.size(0))", "v2 = v1.sum(0)", variant=variant))
+    if missing := missing_for(variant):
+        pytest.skip(f"needs {missing}")
+    sharded = [tensor("x0", 4, 6, requires_grad=True, wrappers=[{"family": "dtensor", "placement": "Shard(0)"}])]
+    inputs = sharded if method_of(variant) == Method.RANKS else X
+    verdict = judge(case(inputs, "v0 = x0.t()", "v1 = v0.mul(x0.size(0))", "v2 = v1.sum(0)", variant=variant))
     assert [observation.inconclusive for observation in verdict.observations if observation.inconclusive] == []
     assert [finding for finding in verdict.findings if finding.severity != Severity.COSMETIC] == []
 
@@ -48,6 +55,21 @@ def test_every_variant_agrees_on_a_correct_program(variant):
 @pytest.mark.parametrize("inputs", [X, [tensor("x0")], [tensor("x0", 2, dims=["static"])]])
 def test_every_trace_is_probed_at_thirty_inputs(inputs):
     assert judge(case(inputs, "v0 = x0.neg()")).observations[0].probes >= 30
+
+
+@pytest.mark.parametrize("variant", ["fake.symbolic", "cached.warm", "proxy.symbolic"])
+@pytest.mark.parametrize("wrapper", [{"family": "two_tensor"}, {"family": "generated", "inner_shape": "packed"}])
+def test_a_subclass_is_compared_at_other_sizes(variant, wrapper):
+    verdict = judge(case([tensor("x0", 4, 6, wrappers=[wrapper])], "v0 = x0.t().mul(x0.size(0))", variant=variant))
+    samples = [s for s in verdict.observations[-1].samples if s.stage == ("replay" if "proxy" in variant else "trace")]
+    assert len({sample.call[0].sizes for sample in samples}) > 3
+    assert [finding for finding in verdict.findings if finding.severity != Severity.COSMETIC] == []
+
+
+def test_one_compile_is_called_at_dozens_of_inputs_and_special_values():
+    observation = judge(case(X, "v0 = x0.neg()", variant="inductor.decomposed")).observations[0]
+    assert (observation.probes >= 30, torch._dynamo.utils.counters["stats"]["unique_graphs"]) == (True, 1)
+    assert any(data.isnan().any() for sample in observation.samples for data in sample.got.data.values())
 
 
 def test_probes_of_a_trace_with_many_symbols_still_vary_layout_and_offset():
@@ -133,18 +155,6 @@ def test_a_size_that_a_later_step_pins_need_not_keep_its_node():
 def test_a_decomposition_may_change_how_a_packed_class_stores_its_result():
     inputs = [tensor("x0", 2, 2, 2), tensor("x1", 2, 2, wrappers=[{"family": "generated", "inner_shape": "packed"}])]
     assert not judge(case(inputs, "v0 = x1.matmul(x0)")).findings
-
-
-def test_compiling_leaves_the_graph_cache_on_disk_alone():
-    seen = []
-
-    def backend(graph, inputs):
-        seen.append(torch._functorch.config.enable_autograd_cache)
-        return graph
-
-    with torch._functorch.config.patch(enable_autograd_cache=True):
-        compiled_as(lambda x: x + 1, backend, dynamic=False)(torch.ones(2))
-    assert seen == [False]
 
 
 def test_the_cache_is_not_blamed_for_what_a_first_run_pins():
@@ -327,3 +337,31 @@ def test_a_guard_recorded_at_the_wrong_line_is_found(monkeypatch):
 def test_a_resized_out_argument_is_blamed_on_the_op_that_resizes_it():
     subject = case(X, "v0 = x0.new_zeros([0])", "v1 = torch.neg(x0, out=v0)")
     assert step_of(judge(subject).observations[0], OUT.item("v0")) == "v1"
+
+
+def test_each_case_has_an_empty_cache_on_disk_and_leaves_the_users_alone():
+    seen = []
+
+    def backend(graph, inputs):
+        folder = Path(os.environ["TORCHINDUCTOR_CACHE_DIR"])
+        seen.append((folder, list(folder.glob("left-behind"))))
+        (folder / "left-behind").touch()
+        return graph
+
+    before = os.environ.get("TORCHINDUCTOR_CACHE_DIR")
+    with dynamo_backend(backend) as name:
+        for _ in range(2):
+            judge(case(X, "v0 = x0.neg()", variant="compile.static", backend=name))
+    assert [(folder.exists(), found) for folder, found in seen] == [(False, [])] * 2
+    assert os.environ.get("TORCHINDUCTOR_CACHE_DIR") == before
+
+
+def test_the_default_decompositions_are_run():
+    subject = case([*X, tensor("x1", 3, 6)], "v0 = F.linear(x0, x1)")
+    module = BY_NAME["export.decomposed"].prepare(subject, build_program(subject), subject.inputs)()
+    assert torch.ops.aten.mm.default in [node.target for node in module.graph.nodes]
+
+
+def test_fake_tensors_never_meet_generated_code():
+    verdict = judge(case(X, "v0 = x0.clone()", variant="compile.in_fake_mode", backend="inductor"))
+    assert (verdict.findings, verdict.observations[0].inconclusive) == ([], None)

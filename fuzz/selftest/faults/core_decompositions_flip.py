@@ -18,7 +18,7 @@ def flipped(decomposition: Any) -> Any:
 
 
 def materialize(self: Any) -> Any:
-    table = _materialize(self)
+    table: dict[Any, Any] = _materialize(self)
     return {op: rule if op.is_view or op._schema.is_mutable else flipped(rule) for op, rule in table.items()}
 
 
