@@ -3,10 +3,9 @@
 import contextlib
 import functools
 import math
-from collections.abc import Callable, Sequence
 import random
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import inf, nan  # noqa: F401
 from typing import Any
 
