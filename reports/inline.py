@@ -9,7 +9,7 @@ from types import ModuleType
 from shapefuzz.oracles import readers
 from shapefuzz.oracles.judge import ORACLES
 from shapefuzz.oracles.paths.registry import PATH_MODULES
-from shapefuzz.strategies.case import runtime
+from shapefuzz.strategies.case.source import RUNTIME_MODULES
 
 
 class _WithoutAnnotations(ast.NodeTransformer):
@@ -33,7 +33,7 @@ def _oracle_modules() -> list[ModuleType]:
 def _library() -> dict[str, ast.stmt]:
     """Each top-level name, with the statement that binds it."""
     library: dict[str, ast.stmt] = {}
-    for module in (*_oracle_modules(), runtime, *PATH_MODULES, readers):
+    for module in (*_oracle_modules(), *RUNTIME_MODULES, *PATH_MODULES, readers):
         for node in _WithoutAnnotations().visit(ast.parse(inspect.getsource(module))).body:
             match node:
                 case ast.FunctionDef(name=name) | ast.ClassDef(name=name) | ast.Assign(targets=[ast.Name(id=name)]):

@@ -43,7 +43,7 @@ PATHS = tuple(PATH_TABLE)
 VARIANTS = {path: tuple(f"{path}.{name}" for name in names.split()) for path, (_, names) in PATH_TABLE.items() if names}
 ALL_VARIANTS = tuple(name for names in VARIANTS.values() for name in names)
 
-# What may surround a call or an earlier trace; `runtime.setting_context` gives each its meaning.
+# What may surround a call or an earlier trace; `runtime_state.setting_context` gives each its meaning.
 SETTINGS = ("default", "no_grad", "inference_mode", "autocast", "default_float64", "deterministic")
 # Options of an earlier trace's ShapeEnv, each the opposite of its default.
 SHAPE_ENV_SETTINGS = (

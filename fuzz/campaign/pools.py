@@ -7,9 +7,10 @@ from typing import Any, Protocol
 
 from shapefuzz.campaign.jobs import FuzzJob, Job, ran_until_death
 from shapefuzz.campaign.messages import Ran, Running
-from shapefuzz.process.executor import warm_up
+from shapefuzz.process.executor import warm_up, warm_up_inductor
 from shapefuzz.process.isolation import Child, Died, HarnessError
 from shapefuzz.process.scripts import own_runner
+from shapefuzz.strategies.availability import missing_for
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
 from shapefuzz.strategies.model import Case
 
@@ -51,6 +52,8 @@ class Worker:
         if isinstance(job, FuzzJob) and job.opinfo:
             load_opinfo()
         warm_up(job.compiles)
+        if job.compiles and "inductor" in job.settings.scope.paths and not missing_for("inductor.static"):
+            warm_up_inductor()
         return cls(job, Child(job, job.settings.limits))
 
     def messages(self, timeout: float = 0) -> Iterator[Any]:

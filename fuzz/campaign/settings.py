@@ -14,7 +14,7 @@ from shapefuzz.strategies.case.syntax import op_name
 from shapefuzz.strategies.errors import UsageError, require_known
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
 from shapefuzz.strategies.generate.ops.registry import OPS, select_ops
-from shapefuzz.strategies.generate.profiles import Scope
+from shapefuzz.strategies.generate.profiles import QUICK_PATHS, Scope
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
 from shapefuzz.strategies.model import PATHS, compiles
 
@@ -65,7 +65,9 @@ class Settings:
             return ["no case was compared with eager"]
         ops = {key[1] for key in counts if key[0] == "op by path"}
         missing = [
-            f"path {path}" for path in PATHS[1:] if scope.paths != Scope.paths and path in {*scope.paths} - paths
+            f"path {path}"
+            for path in PATHS[1:]
+            if scope.paths not in (PATHS, QUICK_PATHS) and path in {*scope.paths} - paths
         ]
         missing += [f"subclass {name}" for name in scope.families or () if not counts["family", name, "verdict"]]
         missing += [f"op {glob}" for glob in scope.ops if not ops & _names_in_programs(glob)]

@@ -63,7 +63,7 @@ def _loaded(plugins: tuple[str, ...], seconds: float = _SECONDS_FOR_PLUGINS) -> 
 @click.option(
     "--out", type=PATH, default=options.DEFAULT_OUT, show_default=True, help="The campaign to make or resume."
 )
-@click.option("--paths", type=Names(), help="Paths to compare with eager. [default: all]")
+@click.option("--paths", type=Names(), help="Paths to compare with eager. [default: all; inductor and aoti from 5m]")
 @click.option("--oracles", type=Names(), help="[default: all]")
 @click.option("--ops", type=Names(), help="Globs of op names. [default: all]")
 @click.option("--subclasses", type=Names(), help="Subclass families, or 'none'. [default: all]")
@@ -102,8 +102,12 @@ def run(context: click.Context, /, **given: Any) -> int:
     from shapefuzz.process.isolation import Limits
     from shapefuzz.reports.formats.files import Files
     from shapefuzz.reports.formats.terminal import Terminal
-    from shapefuzz.strategies.generate.profiles import Scope
+    from shapefuzz.strategies.availability import missing_for
+    from shapefuzz.strategies.generate.profiles import QUICK_PATHS, SECONDS_FOR_GENERATED_CODE, Scope
 
+    paths = given["paths"] or (Scope.paths if (seconds or 0) >= SECONDS_FOR_GENERATED_CODE else QUICK_PATHS)
+    if "inductor" in paths and (missing := missing_for("inductor.static")):
+        click.echo(f"shapefuzz: inductor's generated code is not tested, since that needs {missing}", err=True)
     families = () if given["subclasses"] == ("none",) else given["subclasses"]
     settings = Settings(
         out=given["out"],
@@ -111,7 +115,7 @@ def run(context: click.Context, /, **given: Any) -> int:
         seconds=seconds,
         cases=given["cases"],
         workers=given["workers"],
-        scope=Scope(given["paths"] or Scope.paths, given["ops"] or (), families, given["backend"]),
+        scope=Scope(paths, given["ops"] or (), families, given["backend"]),
         oracles=given["oracles"] or (),
         plugins=plugins,
         use_catalogue=not given["no_known"],

@@ -14,7 +14,7 @@ from shapefuzz.oracles.properties import OUT, Address
 from shapefuzz.oracles.readers import Program, geometry, watch_mutation, with_gradients
 from shapefuzz.oracles.skips import Skip, Skipped
 from shapefuzz.oracles.tolerance.elements import Tolerance, same_data
-from shapefuzz.strategies.case.runtime import under_settings
+from shapefuzz.strategies.case.runtime_state import under_settings
 from shapefuzz.strategies.case.source import REFUSALS, build_inputs, build_program, external
 from shapefuzz.strategies.case.syntax import is_arithmetic, op_name
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from shapefuzz.strategies.availability import missing_for
 from shapefuzz.strategies.generate.ops.registry import Op, ops_by_group
 from shapefuzz.strategies.generate.steps import Weights
 from shapefuzz.strategies.generate.styles import InputOdds
@@ -40,18 +41,22 @@ FAMILY_STEPS = {
 ONLY_ON: dict[str, tuple[str, ...]] = {
     "graph_break": (),
     "member_writes": ("compile",),
+    "dtensor": ("compile",),
     "members": ("fake", "cached", "proxy", "compile"),
 }
 
 CORE_VARIANTS = (
-    {"cached.warm": 9, "cached.static": 4, "cached.twin": 3, "cached.cold": 2, "cached.cuda": 1},
+    {"cached.warm": 9, "cached.static": 4, "cached.twin": 3, "cached.cold": 2, "cached.cuda": 1, "fake.cpp": 4},
     {"proxy.symbolic": 8, "proxy.warm": 5, "proxy.pre_dispatch": 4, "proxy.fake": 1, "proxy.real": 1},
 )
 COMPILE_VARIANTS = {"compile.dynamic": 8, "compile.marked": 8, "compile.automatic": 3, "compile.static": 2}
 OTHER_COMPILE_VARIANTS = {"compile.globals": 1, "compile.closure": 1, "compile.attribute": 1, "compile.in_fake_mode": 1}
 EXPORT_VARIANTS = {"export.nonstrict": 5, "export.strict": 2, "export.ranged": 4, "export.decomposed": 2}
 ANY_COMPILED = {**COMPILE_VARIANTS, **OTHER_COMPILE_VARIANTS, **EXPORT_VARIANTS}
-CODEGEN_VARIANTS = {"compile.static": 1, "compile.dynamic": 1}
+CODEGEN_VARIANTS = {"inductor.static": 5, "inductor.dynamic": 5, "inductor.decomposed": 6}
+# Runs shorter than this leave out the paths whose first compile takes half a minute.
+SECONDS_FOR_GENERATED_CODE = 300
+QUICK_PATHS = tuple(path for path in PATHS if path not in ("inductor", "aoti"))
 
 STATIC: Mapping[tuple[str, ...], int] = {("static",): 1}
 DYNAMIC: Mapping[tuple[str, ...], int] = {("dynamic",): 1}
@@ -81,6 +86,8 @@ class Profile:
     changes: tuple[int, int] = (1, 3)
     mutants: int = 25
     families: Weights = field(default_factory=dict)
+    takes_other_families: bool = True
+    scenarios: int = 0  # The percentage of cases in which Python state or a setting changes between calls.
 
     @property
     def compiles(self) -> bool:
@@ -89,13 +96,13 @@ class Profile:
 
 PROFILES = {
     "tensor": Profile(
-        13, 24, CORE, (1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 7, 8, 12, 20), CORE_VARIANTS,
+        15, 24, CORE, (1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 7, 8, 12, 20), CORE_VARIANTS,
         InputOdds(gradients=8, empty=11, few_symbols=True),
     ),
     # Each op of OpInfo in turn, between cheap steps.
     "opinfo": Profile(
-        16, 30, {"reshape": 1, "view": 3, "index": 2, "copy": 1, "opinfo": 1}, (1, 1, 1, 2, 3),
-        ({"cached.warm": 4, "cached.cold": 2, "proxy.symbolic": 3, "proxy.pre_dispatch": 1},),
+        17, 30, {"reshape": 1, "view": 3, "index": 2, "copy": 1, "opinfo": 1}, (1, 1, 1, 2, 3),
+        ({"cached.warm": 4, "cached.cold": 2, "proxy.symbolic": 3, "proxy.pre_dispatch": 1, "fake.cpp": 3},),
         InputOdds(few_symbols=True), mutants=0,
     ),
     # Static and short, so cheap: most faults of strides and offsets need no more.
@@ -130,7 +137,7 @@ PROFILES = {
         {"share": 1}, mutants=0,
     ),
     "subclass": Profile(
-        17, 8, {**WRAPPED, "graph_break": 3}, (1, 1, 2, 2, 3), ({**COMPILE_VARIANTS, "export.nonstrict": 1},),
+        13, 8, {**WRAPPED, "graph_break": 3}, (1, 1, 2, 2, 3), ({**COMPILE_VARIANTS, "export.nonstrict": 1},),
         InputOdds(UNMIXED, unbacked=5, gradients=70, plain_layouts=70, max_rank=3),
         {"grow": 6, "neighbour": 1, "share": 1}, families=FAMILY_WEIGHTS,
     ),
@@ -142,7 +149,7 @@ PROFILES = {
     ),
     # What a code generator gets wrong. A further call costs a thousandth of a compile, so there are many.
     "codegen": Profile(
-        20, 5, FUSABLE, (1, 2, 3, 3, 4, 5, 6, 8), (CODEGEN_VARIANTS,),
+        26, 5, FUSABLE, (1, 2, 3, 3, 4, 5, 6, 8), (CODEGEN_VARIANTS,),
         InputOdds(UNMIXED, gradients=30, plain_layouts=55, max_rank=4, extremes=True),
         {"contents": 3, "resize": 2}, changes=(10, 15),
     ),
@@ -150,9 +157,42 @@ PROFILES = {
         6, 6, STRUCTURED, (1, 2, 2, 3, 4), ({**COMPILE_VARIANTS, "compile.static": 8, "export.nonstrict": 2},),
         InputOdds(gradients=40, plain_layouts=70, max_rank=3), {"data": 2, "grow": 2, "neighbour": 1},
     ),
+    # Only entries without symbols outlive a trace, so most dims are static.
+    "history": Profile(
+        4, 60, {**CORE, "paused": 0, "factory": 20, "pointwise": 20}, (1, 2, 3), ({"cached.shared": 1},),
+        InputOdds({("static",): 3, ("dynamic",): 1}, gradients=15, few_symbols=True), mutants=0,
+    ),
+    "scenario": Profile(
+        8, 8, {**COMMON, "factory": 8, "mutate": 4, "graph_break": 4}, (1, 2, 3),
+        ({"compile.static": 8, "compile.automatic": 6, "compile.dynamic": 4, "inductor.static": 1},),
+        InputOdds(gradients=30, plain_layouts=80, max_rank=3), {"data": 1}, changes=(0, 0), mutants=0, scenarios=100,
+    ),
+    # Each later call is a near twin of the first, compiled anew beside what that one left on disk.
+    "disk_cache": Profile(
+        5, 4, {**COMMON, "mutate": 8, "copy": 6, "window": 3, "arithmetic": 3}, (1, 2, 3),
+        ({"compile.restarted": 1, "inductor.restarted": 1},), InputOdds({**UNMIXED, ("static",): 40}, max_rank=3),
+        {"neighbour": 4, "share": 2, "grow": 1}, changes=(1, 2), mutants=0, scenarios=40,
+    ),
+    "backward": Profile(
+        2, 6, {**FUSABLE, "matmul": 12, "mutate": 0, "opinfo": 8}, (1, 2),
+        ({"compile.overwritten": 3, "inductor.overwritten": 1},),
+        InputOdds(STATIC, gradients=100, plain_layouts=90, max_rank=3), {"data": 1}, changes=(0, 0), mutants=0,
+    ),
+    "shipped": Profile(
+        4, 8, {**CORE, "paused": 0, "opinfo": 30}, (1, 2, 3), ({"export.decomposed": 1, "export.saved": 1},),
+        InputOdds(plain_layouts=70), {"grow": 1}, changes=(0, 1), mutants=0,
+    ),
+    "aoti": Profile(
+        2, 2, FUSABLE, (3, 5, 8), ({"aoti.dynamic": 1},), InputOdds(DYNAMIC, plain_layouts=80, scalar=0), {"data": 1},
+        mutants=0,
+    ),
+    "ranks": Profile(
+        3, 16, WRAPPED, (1, 2, 3), ({"ranks.local": 1},), InputOdds(STATIC, gradients=50, max_rank=3), mutants=0,
+        families={"dtensor": 1}, takes_other_families=False,
+    ),
 }  # fmt: skip
 _NAMED_PATHS = {path_of(variant) for profile in PROFILES.values() for table in profile.variants for variant in table}
-_UNNAMED_PATHS = [path for path in VARIANTS if path not in (*_NAMED_PATHS, "inductor", "aoti", "ranks")]
+_UNNAMED_PATHS = [path for path in VARIANTS if path not in _NAMED_PATHS]
 
 
 @dataclass(frozen=True)
@@ -174,13 +214,18 @@ class Scope:
     def family_weights(self, profile: Profile) -> Weights:
         """Empty if the profile's inputs are plain, or if it can take none of the chosen families."""
         names = (FAMILIES if self.families is None else self.families) if profile.families else ()
+        if not profile.takes_other_families:
+            return {name: weight for name, weight in profile.families.items() if name in names}
         compiled = profile.compiles and "compile" in self.paths
         usable = (name for name in names if compiled or not FAMILIES[name].only_compiled)
         return {name: profile.families.get(name, _REGISTERED_FAMILY_WEIGHT) for name in usable}
 
     def variant_tables(self, profile: Profile) -> list[Weights]:
         """The profile's variants on the chosen paths. Where only `fake` is chosen, it stands in for `cached`."""
-        tables = [{v: w for v, w in table.items() if path_of(v) in self.paths} for table in profile.variants]
+        tables = [
+            {v: w for v, w in table.items() if path_of(v) in self.paths and not missing_for(v)}
+            for table in profile.variants
+        ]
         if "fake" in self.paths and "cached" not in self.paths and any("cached.warm" in t for t in profile.variants):
             tables.append({"fake.symbolic": 3, "fake.static": 1})
         # A path that no profile names yet runs beside the most general one.

@@ -21,6 +21,7 @@ from shapefuzz.strategies.generate.profiles import (
     Profile,
     Scope,
 )
+from shapefuzz.strategies.generate.scenarios import as_scenario, with_earlier_traces
 from shapefuzz.strategies.generate.steps import StepBuilder, Weights
 from shapefuzz.strategies.generate.styles import draw_style
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES, wrappers
@@ -126,7 +127,11 @@ def cases_of(
     lengths = lengths or profile.lengths
     family = hints.family or _draw_family(draw, profile_name, scope)
     wrapper = draw(wrappers(family)) if family else None
-    tables = [COMPILE_VARIANTS] if family and FAMILIES[family].only_compiled else scope.variant_tables(profile)
+    tables = (
+        [COMPILE_VARIANTS]
+        if family and FAMILIES[family].only_compiled and profile.compiles
+        else scope.variant_tables(profile)
+    )
     variants = tuple(draw(weighted(table)) for table in tables)
     builder = CaseBuilder(draw, draw_style(draw, profile.inputs, wrapper), announce)
     weights = _step_weights(profile, wrapper, variants)
@@ -152,10 +157,14 @@ def _surround(builder: CaseBuilder, case: Case, profile: Profile, scope: Scope) 
     draw = builder.draw
     if "cached.twin" in case.variants:
         case = replace(case, twin=draw(near_twins(case)))
+    if "cached.shared" in case.variants:
+        case = draw(with_earlier_traces(case))
     if compiles(case.variants[0]) and profile.calls:
         case = replace(case, backend=scope.backend or draw(weighted({"aot_eager": 6, "eager": 1})))
         # Intermediates that are not returned take another way through AOTAutograd, and only they can be fused away.
         if draw(chance(70 if builder.style.extremes else 40)):
             case = replace(case, outputs=case.outputs[-1:])
         case = draw(with_later_calls(case, profile.calls, profile.changes, builder.free_inputs))
+        if profile.scenarios and draw(chance(profile.scenarios)):
+            case = draw(as_scenario(case))
     return case

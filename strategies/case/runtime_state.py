@@ -1,0 +1,85 @@
+"""Python state and settings, for generated source. Torch only: reproducers copy these definitions."""
+
+import contextlib
+import functools
+import random
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+
+@functools.cache
+def holder(kind: str, name: str) -> Any:
+    """The one object in which a piece of Python state is kept for all calls."""
+    cell = None
+    makers: dict[str, Any] = {
+        "list": list,
+        "dict": dict,
+        "attribute": type("Options", (), {}),
+        "class_attribute": type("Options", (), {}),
+        "module_attribute": lambda: types.ModuleType("options"),
+        "nn_attribute": torch.nn.Module,
+        "default": lambda: lambda value=None: value,
+        "closure": lambda: lambda: cell,
+        "global": lambda: eval("lambda: value", {}),
+        "random": random.Random,
+    }
+    return makers[kind]()
+
+
+def holding(kind: str, name: str, value: Any) -> Any:
+    if kind == "callable":
+        return lambda: value
+    held = holder(kind, name)
+    if kind == "list":
+        held[:] = [value]
+    elif kind in ("dict", "global"):
+        (held if kind == "dict" else held.__globals__)["value"] = value
+    elif kind == "default":
+        held.__defaults__ = (value,)
+    elif kind == "closure":
+        held.__closure__[0].cell_contents = value
+    elif kind == "random":
+        held.seed(repr(value))
+    else:
+        (type(held) if kind == "class_attribute" else held).value = value
+    return held
+
+
+def setting(name: str) -> Any:
+    return types.SimpleNamespace(setting=name)
+
+
+@contextlib.contextmanager
+def setting_context(name: str) -> Iterator[None]:
+    modes = {
+        "no_grad": torch.no_grad,
+        "inference_mode": torch.inference_mode,
+        "autocast": lambda: torch.autocast("cpu"),
+    }
+    dtype, deterministic = torch.get_default_dtype(), torch.are_deterministic_algorithms_enabled()
+    if name == "default_float64":
+        torch.set_default_dtype(torch.float64)
+    if name == "deterministic":
+        torch._C._set_deterministic_algorithms(True, warn_only=True)
+    try:
+        with modes.get(name, contextlib.nullcontext)():  # type: ignore[operator]
+            yield
+    finally:
+        torch.set_default_dtype(dtype)
+        torch._C._set_deterministic_algorithms(deterministic)
+
+
+def under_settings(function: Any) -> Any:
+    """The function, called under each setting that is among its arguments."""
+
+    def call(*args: Any) -> Any:
+        with contextlib.ExitStack() as stack:
+            for arg in args:
+                if isinstance(arg, types.SimpleNamespace):
+                    stack.enter_context(setting_context(arg.setting))
+            return function(*args)
+
+    return call
