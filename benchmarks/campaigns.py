@@ -29,18 +29,20 @@ def campaign_folder():
         yield Path(tempfile.mkdtemp(dir=kept) if kept else folder)
 
 
-def run(arguments):
+def run(arguments, python=sys.executable):
     """The summary of a campaign, with the most megabytes that one of its processes held."""
     load_opinfo()
     with campaign_folder() as out:
-        command = [sys.executable, "-m", "shapefuzz", "run", "--out", out, *arguments.split()]
+        command = [python, "-m", "shapefuzz", "run", "--out", out, *arguments.split()]
         with psutil.Popen(command, stdout=subprocess.DEVNULL) as process:
             peak = 0
             while process.poll() is None:
                 with suppress(psutil.NoSuchProcess):
                     peak = max(peak, *(member.memory_info().rss for member in (process, *process.children())))
                 time.sleep(0.25)
-        return json.loads((out / "summary.json").read_text()) | {"megabytes": peak >> 20}
+        summary = json.loads((out / "summary.json").read_text())
+        scripts = {path.parent.name: path.read_text() for path in out.glob("findings/*/public.py")}
+        return summary | {"megabytes": peak >> 20, "status": process.returncode, "public_scripts": scripts}
 
 
 def covered(summary):

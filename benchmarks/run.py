@@ -15,13 +15,15 @@ from checks import ops, subclasses
 from peers import opinfo
 from rediscovery import rediscovery
 from speed import speed
+from triage import causes, locating, planted_values, public_scripts, regressions, untracked_sizes
 
 from shapefuzz.cli.main import pin_hash_seed
 
 # Rediscovery comes first: it forks, which a process that has run autograd cannot safely do.
+_TRIAGE = (locating, planted_values, causes, untracked_sizes, regressions, public_scripts)
 SECTIONS = {
     section.__name__: section
-    for section in (rediscovery, opinfo, scaling, guidance, reach, report, speed, ops, subclasses)
+    for section in (rediscovery, *_TRIAGE, opinfo, scaling, guidance, reach, report, speed, ops, subclasses)
 }
 
 if __name__ == "__main__":

@@ -6,10 +6,14 @@ from shapefuzz.reports.catalogue import KnownBug, catalogue, release_of
 _INTRODUCTION = """\
 # Bugs found
 
-Generated from the catalogue in `reports/known/` by `python -m shapefuzz.reports.bugs_page`. Each title links to the
-bug's case, which `shapefuzz replay` runs and `shapefuzz reduce` turns into a script. The grouping by root cause and the
-function at fault are model-labelled. "No report found" means that a search of PyTorch's issues and pull requests gave
-none; there may be one all the same.
+This page lists the bugs of PyTorch that shapefuzz knows. To turn one into a script and a draft of an issue, run:
+
+    shapefuzz reduce reports/known/nansum-empty-dims.json
+
+That writes to `nansum-empty-dims-reduced/`. Each title below links to such a file, and bugs in the same function stand
+together. The titles, the split into entries and the function at fault are model-labelled; `reduce` prints the function
+that it measures. "No report found" means that a search of PyTorch's issues and pull requests gave none, though there
+may be one. `python -m shapefuzz.reports.bugs_page` generates this page from `reports/known/`.
 """
 
 
@@ -32,10 +36,11 @@ def bugs_page() -> str:
         f"Of {len(bugs)} entries, {len(serious)} are `wrong` or `crash` on {releases[-1]}, and for "
         f"{sum(not bug.url for bug in serious)} of those no report was found.",
     ]
+    by_function = sorted(bugs, key=lambda bug: (not bug.at_fault, bug.at_fault or ""))
     for severity in Severity:
         lines += ["", f"## {severity}", "", f"| bug | at fault | upstream | {' | '.join(releases)} |"]
         lines += ["|" + " --- |" * (3 + len(releases))]
-        lines += [_row(bug, releases) for bug in bugs if _severity(bug) == severity]
+        lines += [_row(bug, releases) for bug in by_function if _severity(bug) == severity]
     return "\n".join(lines)
 
 

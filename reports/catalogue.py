@@ -30,8 +30,8 @@ class KnownBug:
     """`releases` maps each release tried to whether it has the bug. `at_fault` names the function in torch.
 
     A finding is this bug if it fits any pattern in `match`. In a pattern, a field of the Report has a list of
-    globs, one of which must fit. The finding must have every trait in `needs`, and no defining trait beyond
-    those and the globs in `allows`.
+    globs, one of which must fit; `at_fault` is one of those fields. The finding must have every trait in `needs`, and
+    no defining trait beyond those and the globs in `allows`.
     """
 
     key: str
@@ -65,7 +65,11 @@ class KnownBug:
                 fnmatchcase(trait, glob) for glob in pattern.get("allows", [])
             )
 
-        patterns = self.patterns_for(report.signature)
+        patterns = [
+            pattern
+            for pattern in self.patterns_for(report.signature)
+            if any(fnmatchcase(report.at_fault, glob) for glob in pattern.get("at_fault", ["*"]))
+        ]
         return any(all(accounts_for(pattern, trait) for trait in defining(report.traits)) for pattern in patterns)
 
 

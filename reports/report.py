@@ -3,6 +3,7 @@
 import platform
 import re
 from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,6 +15,8 @@ from shapefuzz.strategies.case.source import inputs_source, program_lines
 from shapefuzz.strategies.case.syntax import op_name
 from shapefuzz.strategies.model import Case
 
+_LONGEST_LOG = 40_000
+
 
 @dataclass(frozen=True)
 class Report:
@@ -22,6 +25,10 @@ class Report:
     `known` is the key of a catalogue entry. `paths` says what each path made of the reduced case.
     `line` counts from 1 and is that of the diverging step in `program`. `aspect` is the property that
     differs, `cause` the exception and where it is raised, and `gist` its normalised message.
+
+    `at_fault` is the function that was measured to be at fault, and findings of one cause share a `root_cause`.
+    `seen_as` is the severity through `torch.compile` or `torch.export`; an `internal` finding did not show there.
+    `log` is the output of `public_script`, or else of `script`. `backends` says whether each has the bug.
     """
 
     id: str
@@ -51,6 +58,27 @@ class Report:
     state: str = "flaky"
     known: str | None = None
     plugins: tuple[str, ...] = ()
+    headline: str = ""
+    at_fault: str = ""
+    root_cause: str = ""
+    seen_as: Severity | None = None
+    internal: bool = False
+    public_script: str = ""
+    log: str = ""
+    backends: tuple[tuple[str, bool], ...] = ()
+
+    @property
+    def shown_severity(self) -> Severity:
+        return self.seen_as or self.severity
+
+    @property
+    def shown_title(self) -> str:
+        return self.headline or self.title
+
+    @property
+    def cause_key(self) -> str:
+        """A finding that was never located is a cause of its own."""
+        return self.root_cause or self.id
 
     @property
     def signature(self) -> Signature:
@@ -64,6 +92,8 @@ class Report:
         stored = {f.name: data[f.name] for f in fields(cls) if f.name in data}  # Older stores lack the newer fields.
         values: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in stored.items()}
         values |= {"severity": Severity(data["severity"]), "paths": tuple(map(tuple, data["paths"]))}
+        values["backends"] = tuple(map(tuple, data.get("backends", ())))
+        values["seen_as"] = Severity(data["seen_as"]) if data.get("seen_as") else None
         return cls(**values)
 
 
@@ -133,6 +163,14 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
+def portable(log: str) -> str:
+    """A script's output without the folders of this machine. A long one keeps its two ends."""
+    log = re.sub(r'"[^"\n]*/repro\.py"', '"repro.py"', log.replace(f"{Path(torch.__file__).parents[1]}/", ""))
+    # The frames above the script's own are those of the process that ran it.
+    log = re.sub(r'  File "([^"\n]*script_server\.py|<frozen runpy>)".*\n(    .*\n)*', "", log)
+    return log if len(log) <= _LONGEST_LOG else f"{log[: _LONGEST_LOG // 2]}\n...\n{log[-_LONGEST_LOG // 2 :]}"
+
+
 def marked_program(report: Report) -> str:
     lines = report.program.split("\n")
     lines[report.line - 1] += "  # <- diverges"
@@ -143,6 +181,8 @@ def comparison_lines(report: Report) -> list[str]:
     lines = [f"{report.aspect}: expected {report.expected}", f"{' ' * len(report.aspect)}  actual   {report.actual}"]
     lines += report.detail.splitlines()[:3]
     lines += [f"guard: {guard}" for guard in report.guards]
+    if report.at_fault:
+        lines.append(f"at fault: {report.at_fault}")
     if report.paths:
         lines.append("paths: " + "; ".join(f"{variant} {outcome}" for variant, outcome in report.paths))
     return lines

@@ -105,7 +105,7 @@ class _Script:
         )
 
 
-def _plugin_lines(plugins: Sequence[str], script: str) -> list[str]:
+def plugin_lines(plugins: Sequence[str], script: str) -> list[str]:
     used = sorted(names_used(ast.parse(script)) & EXTERNALS.keys())
     lines = []
     for plugin in plugins:
@@ -170,7 +170,7 @@ def reproducer(case: Case, finding: Finding, title: str, plugins: Sequence[str] 
     imports, helpers = support_for(text)
     standard = ["import faulthandler"] * (finding.property_name in DEATHS) + ["import importlib"] * bool(plugins)
     standard += ["import sys", *_same_hash_seed(finding)]
-    header = "\n".join([f"# {' '.join(title.split())}", *standard, *imports, *_plugin_lines(plugins, text)])
+    header = "\n".join([f"# {' '.join(title.split())}", *standard, *imports, *plugin_lines(plugins, text)])
     support = [*classes, *helpers]
     if support:
         support[0] = "# What follows is support: it builds inputs and sets up the tracing.\n" + support[0]

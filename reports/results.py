@@ -13,7 +13,7 @@ from shapefuzz.reports.report import Report
 STORE_FILE = "campaign.sqlite"
 Counts = Counter[tuple[str, ...]]
 # A finding's status. Only the first two can fail a run.
-STATUSES = ("new", "came back", "known", "accepted", "flaky", "fixed")
+STATUSES = ("new", "came back", "preexisting", "not comparable", "known", "accepted", "flaky", "fixed")
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,19 @@ class Entry:
     last_seen: str = ""
 
     def fails(self, threshold: Severity) -> bool:
-        return self.status in STATUSES[:2] and self.report.severity.rank <= threshold.rank
+        """Either severity counts, so that showing a finding to users never makes it weigh less."""
+        worst = min(self.report.severity.rank, self.report.shown_severity.rank)
+        return self.status in STATUSES[:2] and worst <= threshold.rank
+
+    def rank(self) -> tuple[object, ...]:
+        """Within a status, the severe findings that a user can see come first."""
+        report, severity = self.report, self.report.shown_severity.rank
+        mild = severity > Severity.CRASH.rank
+        return STATUSES.index(self.status), mild, report.internal, severity, not report.public_script, report.id
+
+    @property
+    def label(self) -> str:
+        return f"{self.status} {self.report.shown_severity}" + " (internal)" * self.report.internal
 
 
 @dataclass(frozen=True)
@@ -62,6 +74,7 @@ class Results:
     coverage_by_file: dict[str, tuple[int, int]] = field(default_factory=dict)
     unproved: list[str] = field(default_factory=list)
     signal: int = 0
+    against: str = ""  # The torch release of `--against`.
 
     @property
     def coverage(self) -> dict[str, int]:
@@ -89,6 +102,14 @@ class Results:
     def failing(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.fails(self.fail_on)]
 
+    def by_cause(self) -> list[list[Entry]]:
+        """The findings of each cause. The first of them stands for the rest."""
+        causes: dict[str, list[Entry]] = {}
+        for entry in self.entries:
+            causes.setdefault(entry.report.cause_key, []).append(entry)
+        # With a higher threshold, the one that fails the run need not rank first.
+        return [sorted(group, key=lambda entry: not entry.fails(self.fail_on)) for group in causes.values()]
+
     @property
     def exit_status(self) -> int:
         if self.harness_errors or self.failing:
@@ -109,7 +130,7 @@ class Results:
             reasons.update(row)
         runs = sum(row.get("ran", 0) for path, row in self.table("path").items() if path != "real")
         exempt = self.under("exempt output")
-        outputs = self.total("outputs", "compared") + sum(exempt.values())
+        outputs = self.total("outputs", "compared")
         return {
             what: {
                 "total": total,

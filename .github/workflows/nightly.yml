@@ -14,6 +14,10 @@ jobs:
   campaign:
     runs-on: ubuntu-latest
     timeout-minutes: 90
+    env:
+      # The newest torch that pip can see. Set the variable to PyTorch's index of nightly builds to test those.
+      SHAPEFUZZ_TORCH: torch>=2.9.0.dev0
+      PIP_EXTRA_INDEX_URL: ${{ vars.TORCH_NIGHTLY_INDEX }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -27,11 +31,17 @@ jobs:
           restore-keys: campaign-
       - name: Drop the reports of the last run
         run: rm -f shapefuzz-out/{summary.md,summary.json,junit.xml,report.html}
+      - name: Install torch, and the last release before it
+        run: |
+          ./dev nightly --help >/dev/null
+          tested=$(.tox/nightly/bin/python -c "import torch; print(*torch.__version__.split('.')[:2], sep='.')")
+          python -m venv last-release
+          PIP_EXTRA_INDEX_URL= last-release/bin/pip install --quiet numpy expecttest "torch<$tested"
       - name: Fuzz
         run: |
           baseline=()
           if [ -f shapefuzz-baseline.toml ]; then baseline=(--baseline shapefuzz-baseline.toml); fi
-          ./dev nightly --time 1h "${baseline[@]}"
+          ./dev nightly --time 1h --against last-release/bin/python "${baseline[@]}"
       - name: Keep the campaign
         if: always()
         uses: actions/cache/save@v4

@@ -14,8 +14,8 @@ import torch
 
 from shapefuzz.campaign.corpus import Corpus
 from shapefuzz.campaign.coverage import branch_table
-from shapefuzz.campaign.jobs import Job, RecheckJob, TriageJob
-from shapefuzz.campaign.messages import Ran, Rechecked, Triaged
+from shapefuzz.campaign.jobs import CompareJob, Job, RecheckJob, TriageJob
+from shapefuzz.campaign.messages import Compared, Ran, Rechecked, Triaged
 from shapefuzz.campaign.pools import LocalPool, Pool, Retry
 from shapefuzz.campaign.scheduler import Scheduler, activity
 from shapefuzz.campaign.settings import Settings
@@ -23,12 +23,24 @@ from shapefuzz.campaign.triage_queue import TriageQueue
 from shapefuzz.process.isolation import HarnessError, Spent
 from shapefuzz.process.scripts import require_disk_space
 from shapefuzz.reports.report import Report
-from shapefuzz.reports.results import Counts, Event, Finished, Found, Listener, Progress, Results, TimelinePoint
+from shapefuzz.reports.results import (
+    STATUSES,
+    Counts,
+    Entry,
+    Event,
+    Finished,
+    Found,
+    Listener,
+    Progress,
+    Results,
+    TimelinePoint,
+)
 from shapefuzz.store.baseline import Accepted, read_baseline
 from shapefuzz.store.database import Store, Stored, now, open_store
 from shapefuzz.store.status import entry_of, results_of
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.generate.ops.opinfo import OpInfoDump
+from shapefuzz.triage.confirm import release_under
 from shapefuzz.triage.unreduced import UnreducedFinding
 
 _SECONDS_BETWEEN_SAVES = 2.0
@@ -65,6 +77,22 @@ class Campaign:
         for identifier in self._confirmed():
             self.queue.note_found(self.findings[identifier].report)
         self._queue_rechecks()
+        # The other interpreter may have changed since the last run, so nothing is carried over.
+        self.against: dict[str, str] = {}
+        self.against_torch = release_under(settings.against, settings.plugins) if settings.against else ""
+        self.unannounced: set[str] = set()
+        for stored in self.findings.values():
+            self._compare(stored)
+
+    def _entry(self, stored: Stored) -> Entry:
+        return entry_of(stored, self.settings.use_catalogue, self.baseline, self.against)
+
+    def _compare(self, stored: Stored) -> bool:
+        """Whether the finding has to wait for `--against`."""
+        waits = bool(self.settings.against) and self._entry(stored).status in STATUSES[:2]
+        if waits:
+            self.scheduler.retries.append(CompareJob(self.settings, stored.report))
+        return waits
 
     def stop(self, signal_number: int = 0, *_: object) -> None:
         self.stopped, self.signal = True, signal_number
@@ -167,6 +195,11 @@ class Campaign:
                     self._put(replace(stored, torch=self.torch, fixed=not still_fails, last_seen=seen))
                 if identifier in self.baseline and not still_fails:
                     self.stale.append(identifier)
+            case Compared(identifier, outcome):
+                self.against[identifier] = outcome
+                if identifier in self.unannounced:
+                    self.unannounced.remove(identifier)
+                    self._emit(Found(self._entry(self.findings[identifier])))
             case Retry(again):
                 self.scheduler.retries.append(again)
             case HarnessError(text):
@@ -201,8 +234,10 @@ class Campaign:
             self.queue.note_found(report)
         self._put(stored)
         self._save()
-        if novel and (not before or report.state == "confirmed"):
-            self._emit(Found(entry_of(stored, self.settings.use_catalogue, self.baseline)))
+        if novel and self._compare(stored):
+            self.unannounced.add(report.id)
+        elif novel and (not before or report.state == "confirmed"):
+            self._emit(Found(self._entry(stored)))
 
     def _save(self, ended: bool = False) -> None:
         cpu = time.process_time()
@@ -219,6 +254,7 @@ class Campaign:
             "use_catalogue": settings.use_catalogue, "accepted": sorted(self.baseline),
             "harness_errors": self.harness_errors[:1000], "stale_baseline": sorted(self.stale),
             "coverage": self.coverage, "signal": self.signal,
+            "against": self.against, "against_torch": self.against_torch,
             "unproved": self._unproved() if ended else ["the run has not come to its end"],
         }  # fmt: skip
         for key, value in notes.items():

@@ -14,7 +14,7 @@ import torch
 
 from shapefuzz.campaign.corpus import FAILED, ingredients, novelty
 from shapefuzz.campaign.coverage import Tracer
-from shapefuzz.campaign.messages import Ran, Rechecked, Running, Triaged, statistics_of
+from shapefuzz.campaign.messages import Compared, Ran, Rechecked, Running, Triaged, statistics_of
 from shapefuzz.campaign.settings import Settings
 from shapefuzz.oracles.finding import DEATHS, Comparison, Finding, Severity, Side
 from shapefuzz.oracles.judge import judge, quietly
@@ -22,6 +22,7 @@ from shapefuzz.oracles.signature import Signature
 from shapefuzz.plugins import load_plugins
 from shapefuzz.process.executor import Executor, is_compiled
 from shapefuzz.process.isolation import Died, HarnessError, Send, Spent
+from shapefuzz.process.scripts import runner_for
 from shapefuzz.reports.report import Report, report_of
 from shapefuzz.reports.results import Counts
 from shapefuzz.strategies.case.codec import from_json, loadable, pretty, to_json
@@ -32,7 +33,8 @@ from shapefuzz.strategies.generate.programs import Hints
 from shapefuzz.strategies.generate.steering import groups_left_out, steered_cases
 from shapefuzz.strategies.model import Case, compiles, path_of
 from shapefuzz.triage.blame import Reduction
-from shapefuzz.triage.confirm import finish
+from shapefuzz.triage.confirm import finish, for_scripts, outcome_of
+from shapefuzz.triage.diagnose import located, made_public
 from shapefuzz.triage.unreduced import UnreducedFinding
 
 
@@ -178,7 +180,13 @@ class TriageJob:
         limits, use_catalogue = self.settings.limits, self.settings.use_catalogue
         # What is confirmed by now depends on timing, which must have no say in a run by counts.
         early = self.settings.cases is None
-        send(Triaged(finish(reduction, limits, use_catalogue, self.confirmed, lambda cpu: send(Spent(cpu)), early)))
+        report = finish(reduction, limits, use_catalogue, self.confirmed, lambda cpu: send(Spent(cpu)), early)
+        if report.state == "confirmed":
+            report = located(report, reduction, limits, use_catalogue)
+            # A known bug needs no draft, and a run that is out of time gives the finding as it is.
+            if not report.known and time.monotonic() < deadline:
+                report = made_public(report, reduction, limits)
+        send(Triaged(report))
 
 
 def unrepeatable(case: Case, signature: Signature) -> Report:
@@ -219,4 +227,20 @@ class RecheckJob:
                 send(Rechecked(identifier, replayed.status == "FAILS", instead))
 
 
-Job = FuzzJob | TriageJob | RecheckJob
+@dataclass(frozen=True)
+class CompareJob:
+    """Runs a new finding's script under the interpreter of `--against`."""
+
+    settings: Settings
+    report: Report
+    isolated: bool = False
+    compiles = False
+
+    def __call__(self, send: Send) -> None:
+        assert self.settings.against
+        limits = for_scripts(self.settings.limits)
+        ran = runner_for(self.settings.against).run(self.report.script, limits, lambda: send("alive"))
+        send(Compared(self.report.id, outcome_of(self.report, ran)))
+
+
+Job = FuzzJob | TriageJob | RecheckJob | CompareJob

@@ -37,7 +37,8 @@ def _absorb(target: Store, source: Store) -> None:
     notes, theirs_notes = target.notes(), source.notes()
     for key, value in theirs_notes.items():
         merged = list(dict.fromkeys([*notes.get(key, []), *value])) if isinstance(value, list) else value
-        merged = merged or notes.get(key, value) if key in ("coverage", "signal") else merged
+        merged = {**notes.get(key, {}), **value} if key == "against" else merged
+        merged = merged or notes.get(key, value) if key in ("coverage", "signal", "against_torch") else merged
         target.put_note(key, None if key == "seed" and notes.get(key, value) != value else merged)
 
 

@@ -46,6 +46,14 @@ class Rechecked:
     instead: UnreducedFinding | None = None
 
 
+@dataclass(frozen=True)
+class Compared:
+    """Under the interpreter of `--against`, the finding's script `passes`, `fails`, or meets another `error`."""
+
+    id: str
+    outcome: str
+
+
 def statistics_of(profile: str, verdict: Verdict) -> Counts:
     case, observations = verdict.case, verdict.observations
     counts: Counts = Counter({("path", "real", "ran"): 1, ("kind", profile, "cases"): 1})

@@ -9,7 +9,7 @@ from shapefuzz.campaign.jobs import FuzzJob, Job, ran_until_death
 from shapefuzz.campaign.messages import Ran, Running
 from shapefuzz.process.executor import warm_up, warm_up_inductor
 from shapefuzz.process.isolation import Child, Died, HarnessError
-from shapefuzz.process.scripts import own_runner
+from shapefuzz.process.scripts import own_runner, runner_for
 from shapefuzz.strategies.availability import missing_for
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
 from shapefuzz.strategies.model import Case
@@ -49,6 +49,8 @@ class Worker:
     @classmethod
     def start(cls, job: Job) -> "Worker":
         own_runner()
+        if job.settings.against:
+            runner_for(job.settings.against)
         if isinstance(job, FuzzJob) and job.opinfo:
             load_opinfo()
         warm_up(job.compiles)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Set
 from random import Random
 
 from shapefuzz.campaign.corpus import Corpus
-from shapefuzz.campaign.jobs import FuzzJob, Job, RecheckJob, TriageJob
+from shapefuzz.campaign.jobs import CompareJob, FuzzJob, Job, RecheckJob, TriageJob
 from shapefuzz.campaign.settings import Settings
 from shapefuzz.campaign.triage_queue import TriageQueue
 from shapefuzz.strategies.generate.ops.opinfo import GROUP, is_loaded
@@ -102,7 +102,7 @@ class Scheduler:
 
     def must_finish(self, job: Job) -> bool:
         """Whether the exit status depends on the job, so that it runs even when time is up."""
-        return isinstance(job, TriageJob) and self.queue.is_severe(job.unreduced)
+        return isinstance(job, CompareJob) or (isinstance(job, TriageJob) and self.queue.is_severe(job.unreduced))
 
     def _fuzz(self, profile: str, count: int) -> FuzzJob:
         settings, start = self.settings, self.drawn[profile]

@@ -39,6 +39,7 @@ class Settings:
     scheduler: str | None = None
     coverage: bool = False
     guided: bool = True
+    against: str | None = None
 
     def validate(self) -> None:
         """Call once plugins are loaded, since they add names."""

@@ -30,6 +30,7 @@ from shapefuzz.strategies.input_kinds.subclass import FAMILIES
 from shapefuzz.strategies.model import VARIANTS
 from shapefuzz.triage.blame import Reduction
 from shapefuzz.triage.confirm import change, finish, run_under
+from shapefuzz.triage.diagnose import located, made_public
 from shapefuzz.triage.replay import case_files, replay_file
 
 
@@ -64,7 +65,7 @@ def show(target: Path) -> int:
         out.print(heading(entries[target.resolve().name]))
         print_report(out, entries[target.resolve().name].report)
     elif target.is_dir() and not (target / "case.json").exists():
-        print_results(out, _results(target))
+        print_results(out, _results(target), everything=True)
     else:
         case = load_case(target / "case.json" if target.is_dir() else target)
         calls = [inputs_source(call, f"inputs{number or ''}") for number, call in enumerate(case.calls)]
@@ -79,10 +80,11 @@ def reduce(path: Path, folder: Path | None, executor: Executor) -> int:
     if replayed.finding is None:
         out.print(f"{replayed.status} {path}: {replayed.reason}; there is nothing to reduce")
         return 0 if replayed.status == "FIXED" else 2
-    found = finish(
-        Reduction(replayed.case, replayed.finding, executor), executor.limits or Limits(), use_catalogue=True
-    )
-    out.print(f"{found.state} {found.severity} {printable(found.title)}")
+    reduction, limits = Reduction(replayed.case, replayed.finding, executor), executor.limits or Limits()
+    found = finish(reduction, limits, use_catalogue=True)
+    if found.state == "confirmed":
+        found = made_public(located(found, reduction, limits, use_catalogue=True), reduction, limits)
+    out.print(f"{found.state} {found.shown_severity} {printable(found.shown_title)}")
     print_report(out, found)
     folder = folder or Path(f"{path.stem}-reduced")
     write_case(folder, found)
@@ -142,7 +144,11 @@ def report(folder: Path, baseline: Path | None, fail_on: str | None) -> int:
 
 
 def accept(folder: Path, baseline: Path) -> int:
-    reports = [e.report for e in _results(folder).entries if e.status in ("new", "came back", "accepted")]
+    reports = [
+        e.report
+        for e in _results(folder).entries
+        if e.status in ("new", "came back", "preexisting", "not comparable", "accepted")
+    ]
     console().print(f"Added {extend_baseline(baseline, reports)} findings to {baseline}")
     return 0
 

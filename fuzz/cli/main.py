@@ -73,6 +73,7 @@ def _loaded(plugins: tuple[str, ...], seconds: float = _SECONDS_FOR_PLUGINS) -> 
 @click.option("--unguided", is_flag=True, help="Draw every case afresh, with fixed shares for the profiles.")
 @click.option("--no-known", is_flag=True, help="Ignore the catalogue of known bugs.")
 @options.baseline
+@click.option("--against", metavar="PYTHON", help="Fail only on findings that this interpreter's torch does not have.")
 @click.option("--fail-on", type=click.Choice(options.SEVERITIES), default="crash", show_default=True)
 @click.option("--shard", type=options.Shard(), default="1/1", help="Draw cases that the other shards do not.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
@@ -125,6 +126,7 @@ def run(context: click.Context, /, **given: Any) -> int:
         baseline=given["baseline"],
         scheduler=given["scheduler"],
         coverage=given["coverage"],
+        against=given["against"] and os.path.expanduser(given["against"]),
         guided=not given["unguided"],
     )
     settings.validate()

@@ -15,14 +15,16 @@ from shapefuzz.strategies.errors import UsageError, require_known
 FORMAT = 1
 _HEADER = f"""\
 # Findings that this project accepts. Delete an entry to be told of it again. Only `id` is required;
-# `case` lets a run notice that the entry no longer fails.
+# `case` lets a run notice that the entry no longer fails. With `cause` for `id`, it accepts all findings of that cause.
 format = {FORMAT}
 """
-_KEYS = ("id", "title", "case", "note")
+_KEYS = ("id", "title", "case", "note", "cause")
 
 
 @dataclass(frozen=True)
 class Accepted:
+    """`id` is that of a finding or of a cause."""
+
     id: str
     case: dict[str, Any] | None = None
 
@@ -40,19 +42,22 @@ def _text(path: Path) -> str:
 
 
 def _entry(data: Any) -> Accepted:
-    if not isinstance(data, dict) or "id" not in data or not all(isinstance(value, str) for value in data.values()):
-        raise UsageError("each [[finding]] needs an id, and holds only strings")
+    if not isinstance(data, dict) or not all(isinstance(value, str) for value in data.values()):
+        raise UsageError("each [[finding]] holds only strings")
     for key in data:
         require_known("key", key, _KEYS)
+    if ("id" in data) == ("cause" in data):
+        raise UsageError("each [[finding]] needs an id or a cause, and not both")
+    name = data["id" if "id" in data else "cause"].strip()
     if "case" not in data:
-        return Accepted(data["id"].strip())
+        return Accepted(name)
     try:
         case = json.loads(data["case"])
     except (ValueError, RecursionError):
         case = None
     if not isinstance(case, dict):
-        raise UsageError(f"the case of {data['id']} is not a JSON object")
-    return Accepted(data["id"].strip(), case)
+        raise UsageError(f"the case of {name} is not a JSON object")
+    return Accepted(name, case)
 
 
 def read_baseline(path: Path) -> dict[str, Accepted]:
@@ -77,7 +82,10 @@ def extend_baseline(path: Path, reports: Iterable[Report]) -> int:
     """Append the findings that the file lacks, leaving people's edits as they are. Returns how many."""
     present = read_baseline(path) if path.exists() else {}
     text = _text(path).rstrip("\n") + "\n" if path.exists() else _HEADER
-    added = sorted((report for report in reports if report.id not in present), key=lambda report: report.id)
+    added = sorted(
+        (report for report in reports if not {report.id, report.cause_key} & present.keys()),
+        key=lambda report: report.id,
+    )
     for report in added:
         rows = [f"id = {json.dumps(report.id)}", f"title = {json.dumps(printable(report.title), ensure_ascii=False)}"]
         text += "\n".join(["\n[[finding]]", *rows, f"case = '''{json.dumps(report.case)}'''\n"])

@@ -1,15 +1,18 @@
 """From a store to Results: where each finding stands against the catalogue and the baseline."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.reports.catalogue import known_bug
-from shapefuzz.reports.results import STATUSES, Entry, Results
+from shapefuzz.reports.results import Entry, Results
 from shapefuzz.store.database import Store, Stored
 
 
-def entry_of(stored: Stored, use_catalogue: bool, accepted: Collection[str]) -> Entry:
+def entry_of(
+    stored: Stored, use_catalogue: bool, accepted: Collection[str], against: Mapping[str, str] | None = None
+) -> Entry:
+    """`accepted` holds ids and causes. `against` has the outcome of each script under `--against`."""
     # Looked up afresh: the catalogue may have grown since the finding was stored.
     bug = known_bug(stored.report, stored.torch) if use_catalogue else None
     if bug and not bug.affects(stored.torch) and stored.report.known != bug.key:
@@ -21,8 +24,10 @@ def entry_of(stored: Stored, use_catalogue: bool, accepted: Collection[str]) -> 
         status = "flaky"
     elif bug and bug.affects(stored.torch):
         status = "known"
-    elif report.id in accepted:
+    elif report.id in accepted or report.cause_key in accepted:
         status = "accepted"
+    elif (outcome := (against or {}).get(report.id, "passes")) != "passes":
+        status = "preexisting" if outcome == "fails" else "not comparable"
     else:
         status = "came back" if bug else "new"
     return Entry(report, status, stored.first_seen, stored.last_seen)
@@ -32,8 +37,9 @@ def results_of(store: Store, accepted: Collection[str] | None = None, fail_on: S
     """What is not given is as it was in the store's last run."""
     notes = store.notes()
     accepted = set(notes.get("accepted", []) if accepted is None else accepted)
-    entries = [entry_of(stored, notes.get("use_catalogue", True), accepted) for stored in store.findings().values()]
-    entries.sort(key=lambda entry: (STATUSES.index(entry.status), entry.report.severity.rank, entry.report.id))
+    use_catalogue, against = notes.get("use_catalogue", True), notes.get("against", {})
+    entries = [entry_of(stored, use_catalogue, accepted, against) for stored in store.findings().values()]
+    entries.sort(key=Entry.rank)
     return Results(
         folder=store.folder,
         torch=notes.get("torch", ""),
@@ -49,6 +55,7 @@ def results_of(store: Store, accepted: Collection[str] | None = None, fail_on: S
         unproved=notes.get("unproved", [])
         if store.counts()["cases",] or notes.get("unproved")
         else ["no case has run"],
+        against=notes.get("against_torch", ""),
         signal=notes.get("signal", 0),
         coverage_by_file=notes.get("coverage", {}),
     )

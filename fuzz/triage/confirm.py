@@ -5,22 +5,22 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cache
-from typing import Any
 
 import torch
 
 from shapefuzz.oracles.finding import DEATHS
 from shapefuzz.process.isolation import Limits
-from shapefuzz.process.scripts import ScriptRun, ScriptRunner, own_runner
+from shapefuzz.process.scripts import ScriptRun, ScriptRunner, own_runner, runner_for
 from shapefuzz.reports.catalogue import catalogue, known_bug
-from shapefuzz.reports.report import Report, report_of
-from shapefuzz.reports.reproducer import reproducer
+from shapefuzz.reports.report import Report, portable, report_of
+from shapefuzz.reports.reproducer import plugin_lines, reproducer
 from shapefuzz.strategies.case.codec import from_json
+from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.model import PATHS
 from shapefuzz.triage.blame import Reduction
 
 
-def _dies_as_stated(how: str, status: int, errors: str) -> bool:
+def dies_as_stated(how: str, status: int, errors: str) -> bool:
     timed_out, killed = "Timeout (" in errors, status == -signal.SIGKILL and "Timeout" not in errors
     segfault = -status in (signal.SIGSEGV, signal.SIGBUS)
     return {
@@ -34,7 +34,7 @@ def _dies_as_stated(how: str, status: int, errors: str) -> bool:
 
 def fails_as_stated(report: Report, status: int, errors: str) -> bool:
     if report.aspect in DEATHS:
-        return _dies_as_stated(report.aspect, status, errors)
+        return dies_as_stated(report.aspect, status, errors)
     stated = f"{report.aspect}: expected "
     if report.aspect.endswith("values"):
         return status == 1 and stated in errors
@@ -42,8 +42,15 @@ def fails_as_stated(report: Report, status: int, errors: str) -> bool:
     return status == 1 and same_cause and stated in errors and f", actual {report.actual}\n" in errors
 
 
-def _naming(case: dict[str, Any], known: str) -> dict[str, Any]:
-    return {**case, "finding": {**case["finding"], "known": known}}
+def named_as(report: Report, key: str) -> Report:
+    """The finding as that entry of the catalogue."""
+    case = {**report.case, "finding": {**report.case["finding"], "known": key}}
+    return replace(report, id=key, known=key, case=case)
+
+
+def for_scripts(limits: Limits) -> Limits:
+    """These only guard the machine: a script has to fail by itself, and not for a limit that plain Python lacks."""
+    return Limits(limits.seconds + 60, 4 * limits.megabytes)
 
 
 def finish(
@@ -68,7 +75,7 @@ def finish(
         bug = known_bug(report, torch.__version__) if use_catalogue else None
         if not bug or not (bug.affects(torch.__version__) or has_come_back(bug.key)):
             return report
-        return replace(report, id=bug.key, known=bug.key, case=_naming(report.case, bug.key))
+        return named_as(report, bug.key)
 
     # In a longer program, an earlier step may yet turn out to be the cause.
     reduction.run(lambda: stop_early and len(reduction.case.steps) <= 2 and current().id in confirmed)
@@ -79,12 +86,10 @@ def finish(
     report = replace(reduction.explained(report), script=script, plugins=reduction.executor.plugins)
     if reduction.cut_short:
         report = replace(report, detail=f"Time ran out; `shapefuzz reduce` makes this case smaller.\n{report.detail}")
-    # These only guard the machine: a script has to fail by itself, and not for a limit that plain Python lacks.
-    generous = Limits(limits.seconds + 60, 4 * limits.megabytes)
-    ran = own_runner().run(report.script, generous, reduction.executor.beat)
+    ran = own_runner().run(report.script, for_scripts(limits), reduction.executor.beat)
     spent(ran.cpu_seconds)
     if fails_as_stated(report, ran.status, ran.errors):
-        return replace(report, state="confirmed")
+        return replace(report, state="confirmed", log=portable(ran.errors))
     ending = "".join(ran.errors.strip().splitlines()[-1:])
     return replace(report, detail=f"In a fresh process the script exits with {ran.status}. {ending}\n{report.detail}")
 
@@ -99,11 +104,19 @@ def run_under(python: str, reports: Sequence[Report]) -> tuple[str, list[str]]:
         return release, [outcome_of(report, runner.run(report.script, _LIMITS)) for report in reports]
 
 
+def release_under(python: str, plugins: Sequence[str]) -> str:
+    """The interpreter's torch release. It has to be able to load the plugins, or no script could pass there."""
+    ran = runner_for(python).run("\n".join(["import importlib, sys", *plugin_lines(plugins, "")]), _LIMITS)
+    if ran.status != 0:
+        raise UsageError(f"{python} cannot load the plugins: {''.join(ran.errors.strip().splitlines()[-1:])}")
+    return ran.torch
+
+
 def outcome_of(report: Report, ran: ScriptRun) -> str:
     if ran.status == 0:
         return "passes"
     if report.aspect in DEATHS:
-        return "fails" if _dies_as_stated(report.aspect, ran.status, ran.errors) else "error"
+        return "fails" if dies_as_stated(report.aspect, ran.status, ran.errors) else "error"
     return "fails" if f"{report.aspect}: expected " in ran.errors else "error"
 
 

@@ -30,21 +30,32 @@ def write_atomically(path: Path, text: str) -> None:
         partial.unlink(missing_ok=True)
 
 
-def write_case(folder: Path, report: Report) -> None:
+def write_case(folder: Path, report: Report, draft: str = "") -> None:
     folder.mkdir(parents=True, exist_ok=True)
     write_atomically(folder / "case.json", pretty(report.case) + "\n")
     if report.script:
         write_atomically(folder / "repro.py", report.script)
-        write_atomically(folder / "issue.md", issue_draft(report))
+        write_atomically(folder / "issue.md", draft or issue_draft(report))
+    if report.public_script:
+        write_atomically(folder / "public.py", report.public_script)
+    else:
+        (folder / "public.py").unlink(missing_ok=True)
 
 
-def write_finding(campaign: Path, report: Report) -> None:
-    write_case(campaign / "findings" / report.id, report)
+def write_finding(campaign: Path, report: Report, draft: str = "") -> None:
+    write_case(campaign / "findings" / report.id, report, draft)
 
 
 def write_reports(results: Results) -> None:
-    for entry in results.entries:
-        write_finding(results.folder, entry.report)
+    for first, *rest in results.by_cause():
+        compared = results.against and first.status in ("new", "came back", "preexisting")
+        releases = {f"{results.against} (--against)": first.status == "preexisting"} if compared else {}
+        write_finding(results.folder, first.report, issue_draft(first.report, [e.report for e in rest], releases))
+        for entry in rest:
+            pointer = (
+                f"This finding shares its cause, and so [its draft](../{first.report.id}/issue.md), with another.\n"
+            )
+            write_finding(results.folder, entry.report, pointer)
     for name, render in _REPORTS.items():
         write_atomically(results.folder / name, render(results))
 

@@ -18,7 +18,7 @@ def junit_xml(results: Results) -> str:
         report = entry.report
         test = ElementTree.SubElement(suite, "testcase", classname=f"shapefuzz.{report.oracle}", name=report.id)
         if entry.status != "fixed":
-            message = printable(f"{entry.status} {report.severity}: {report.title}")
+            message = printable(f"{entry.label}: {report.shown_title}")
             outcome = ElementTree.SubElement(
                 test, "failure" if entry.fails(results.fail_on) else "skipped", message=message
             )

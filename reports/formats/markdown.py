@@ -1,11 +1,14 @@
 """Markdown: the summary for CI, and for each finding a draft in the shape of PyTorch's PT2 bug template."""
 
 import re
+from collections.abc import Sequence
 
-from shapefuzz.reports.report import Report, comparison_lines, describe, printable
+from shapefuzz.reports.catalogue import catalogue
+from shapefuzz.reports.report import Report, describe, printable
 from shapefuzz.reports.results import Results
 
 MOST_SHOWN = 20
+_LINES_OF_LOG = 40
 
 
 def plain(text: str) -> str:
@@ -26,32 +29,59 @@ def fenced(text: str, language: str = "") -> str:
 
 
 def summary_markdown(results: Results) -> str:
-    failing = results.failing
+    failing = [group[0] for group in results.by_cause() if group[0].fails(results.fail_on)]
     blocks = [f"## shapefuzz: {results.verdict}", plain(results.headline())]
     blocks += [f"Incomplete: {plain(reason)}." for reason in results.unproved]
     blocks += [fenced(error) for error in results.harness_errors[:1]]
     for entry in failing[:MOST_SHOWN]:
         report = entry.report
-        blocks += [f"### {entry.status} {report.severity}: {plain(report.title)}", fenced(describe(report))]
+        blocks += [f"### {entry.label}: {plain(report.shown_title)}", fenced(report.public_script or describe(report))]
         blocks.append(fenced(results.replay_command(report), "sh"))
     if len(failing) > MOST_SHOWN:
-        blocks.append(f"{len(failing) - MOST_SHOWN} more are in report.html.")
+        blocks.append(f"{len(failing) - MOST_SHOWN} more causes are in report.html.")
     if results.stale_baseline:
         blocks.append("These baseline entries no longer fail: " + plain(", ".join(results.stale_baseline)))
     return "\n\n".join(blocks) + "\n"
 
 
-def issue_draft(report: Report) -> str:
-    rows = [f"| {plain(variant)} | {plain(outcome)} |" for variant, outcome in report.paths]
+def _facts(report: Report, others: Sequence[Report], releases: dict[str, bool]) -> list[str]:
+    def which(outcomes: dict[str, bool]) -> str:
+        sides = {
+            "fails": [k for k, fails in outcomes.items() if fails],
+            "passes": [k for k, f in outcomes.items() if not f],
+        }
+        return "; ".join(f"{word} on {', '.join(names)}" for word, names in sides.items() if names)
+
+    bug = catalogue().get(report.known or "")
+    here = report.environment.partition("PyTorch version: ")[2].partition(" ")[0]
+    facts = {
+        "At fault": report.at_fault,
+        "Backends": which(dict(report.backends)),
+        "Releases": which({**(bug.releases if bug else {}), **releases, here: True}),
+        "Other ops with this cause": ", ".join(sorted({other.op for other in others} - {report.op})),
+        "Reported before": bug and bug.url,
+    }
+    return [f"- {name}: `{' '.join(printable(fact).split()).replace('`', '')}`" for name, fact in facts.items() if fact]
+
+
+def issue_draft(report: Report, others: Sequence[Report] = (), releases: dict[str, bool] | None = None) -> str:
+    """`others` have the same cause. `releases` says whether each further release has the bug."""
+    log = report.log.strip().splitlines()
+    log = log if len(log) <= _LINES_OF_LOG else [*log[:4], "...", *log[4 - _LINES_OF_LOG :]]
+    if report.public_script:
+        opening = "This script fails, though it should give the same result as eager mode."
+    else:
+        opening = "This script exits with 1 while the bug is there, and with 0 once it is fixed."
+        opening += " No way was found to show it through `torch.compile` or `torch.export`." * report.internal
     blocks = [
-        f"# {title(report.title)}",
+        f"# {title(report.shown_title)}",
         "### 🐛 Describe the bug",
-        f"Expected {plain(report.expected)}; actual {plain(report.actual)} ({plain(report.aspect)}).",
-        "This script exits with 1 while the bug is there, and with 0 once it is fixed.",
-        fenced(report.script, "python"),
-        *(["\n".join(["| path | result |", "| --- | --- |", *rows])] if rows else []),
-        "### Error logs",
-        fenced("\n".join(comparison_lines(report))),
+        opening,
+        fenced(report.public_script or report.script, "python"),
+        "\n".join(_facts(report, others, releases or {})),
+        f"The first disagreement with eager mode, on `{report.variant}`:",
+        fenced(describe(report)),
+        *(["### Error logs", fenced("\n".join(log))] if log else []),
         "### Versions",
         fenced(report.environment),
     ]

@@ -40,7 +40,7 @@ def html_page(results: Results) -> str:
         catalogue=catalogue(),
         filters={
             "status": [status for status in STATUSES if any(entry.status == status for entry in results.entries)],
-            "severity": [str(s) for s in Severity if any(report.severity == s for report in reports)],
+            "severity": [str(s) for s in Severity if any(report.shown_severity == s for report in reports)],
             "oracle": sorted({report.oracle for report in reports}),
             "op": sorted({report.op for report in reports}),
         },

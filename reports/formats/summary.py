@@ -13,9 +13,14 @@ FORMAT = 1
 def _finding(entry: Entry) -> dict[str, Any]:
     report = entry.report
     bug = catalogue().get(report.known or "")
-    shown = ("id", "title", "oracle", "path", "variant", "severity", "ops", "steps", "traits", "expected", "actual")
+    shown = ("id", "title", "oracle", "path", "variant", "ops", "steps", "traits", "expected", "actual")
     return {
         **{name: getattr(report, name) for name in shown},
+        "severity": report.shown_severity,
+        "headline": report.shown_title,
+        "internal": report.internal,
+        "cause": report.cause_key,
+        "at_fault": report.at_fault or None,
         "known": report.known if entry.status == "known" else None,
         "url": bug and bug.url,
         "status": entry.status,
@@ -23,6 +28,7 @@ def _finding(entry: Entry) -> dict[str, Any]:
         "last_seen": entry.last_seen,
         "case": f"findings/{report.id}/case.json",
         "reproducer": f"findings/{report.id}/repro.py" if report.script else None,
+        "public_reproducer": f"findings/{report.id}/public.py" if report.public_script else None,
     }
 
 
@@ -51,6 +57,7 @@ def summary_json(results: Results) -> str:
         "cpu_seconds": results.total("cpu ms") / 1000,
         "triage_cpu_seconds": results.total("triage cpu ms") / 1000,
         "awaiting_triage": results.waiting,
+        "against": results.against or None,
         "verdict": results.verdict,
         "unproved": results.unproved,
         "no_verdict": results.without_verdict(),

@@ -1,7 +1,9 @@
 """The terminal: a live bar where there is one, and plain lines where there is not."""
 
 import os
+import re
 import sys
+from collections import Counter
 
 from rich.console import Console
 from rich.padding import Padding
@@ -10,6 +12,7 @@ from rich.progress import Progress as Bar
 from rich.syntax import Syntax
 from rich.text import Text
 
+from shapefuzz.oracles.finding import Severity
 from shapefuzz.reports.catalogue import catalogue
 from shapefuzz.reports.formats.summary import family_rates
 from shapefuzz.reports.report import Report, comparison_lines, marked_program, printable
@@ -32,12 +35,12 @@ def console(stderr: bool = False) -> Console:
 
 def heading(entry: Entry) -> Text:
     report = entry.report
-    label = (f"{entry.status} {report.severity}", _STYLES.get(entry.status, "dim"))
-    return Text.assemble(label, " ", printable(report.title), (f"  {report.id}", "dim"))
+    label = (entry.label, _STYLES.get(entry.status, "dim"))
+    return Text.assemble(label, " ", printable(report.shown_title), (f"  {report.id}", "dim"))
 
 
 def print_report(out: Console, report: Report) -> None:
-    program = printable(marked_program(report))
+    program = printable(re.sub(r"\n+", "\n", report.public_script).strip() or marked_program(report))
     if out.is_terminal:
         code = Syntax(program, "python", theme="ansi_dark", background_color="default", word_wrap=True)
         out.print(Padding(code, (0, 0, 0, 4)), soft_wrap=False)
@@ -47,24 +50,42 @@ def print_report(out: Console, report: Report) -> None:
         out.print(f"  {printable(line)}")
     if (bug := catalogue().get(report.known or "")) is not None:
         out.print(f"  catalogue: {bug.title} ({bug.url or 'no report found'})")
-        if bug.at_fault:
+        if bug.at_fault and not report.at_fault:
             out.print(f"  at fault: {bug.at_fault}")
 
 
-def print_results(out: Console, results: Results) -> None:
+def _has_a_line(entry: Entry) -> bool:
+    return entry.status not in ("known", "accepted") and entry.report.severity != Severity.COSMETIC
+
+
+def print_results(out: Console, results: Results, everything: bool = False) -> None:
+    """What fails the run in full, other news as a line, and the rest as a count or, with `everything`, a line."""
+    counted: Counter[str] = Counter()
+    out.print()
+    causes = results.by_cause()
+    failing = [group for group in causes if group[0].fails(results.fail_on)]
+    for entry in (entry for group in reversed(causes) if group not in failing for entry in group):
+        if everything or _has_a_line(entry):
+            out.print(heading(entry))
+        else:
+            counted[entry.status if entry.status != "new" else "new cosmetic"] += 1
     # What fails the run comes last, where a reader of the log looks first.
-    for entry in reversed(results.entries):
+    for first, *rest in reversed(failing):
         out.print()
-        out.print(heading(entry))
-        if entry.status not in ("accepted", "fixed"):
-            print_report(out, entry.report)
-            out.print(f"  replay: {results.replay_command(entry.report)}")
+        out.print(heading(first))
+        print_report(out, first.report)
+        if rest:
+            out.print(printable(f"  same cause: {', '.join(f'{e.report.op} ({e.report.id})' for e in rest)}"))
+        out.print(f"  draft: {results.folder / 'findings' / first.report.id / 'issue.md'}")
+        out.print(f"  replay: {results.replay_command(first.report)}")
     for error in results.harness_errors[:3]:
         out.print(f"\nharness error (a bug in shapefuzz or a plugin, not in torch):\n{printable(error)}", style="red")
     out.print()
-    for family, row in family_rates(results).items():
-        reasons = "".join(f"; {reason}: {count}" for reason, count in list(row["inconclusive"].items())[:2])
-        out.print(f"{family}: {row['verdict_rate']:.0%} of {row['cases']} cases reached a verdict{reasons}")
+    if counted:
+        listed = ", ".join(f"{count} {what}" for what, count in counted.items())
+        out.print(f"Not listed: {listed}. `shapefuzz show {results.folder}` lists all.")
+    if rates := [f"{family} {row['verdict_rate']:.0%}" for family, row in family_rates(results).items()]:
+        out.print(f"Subclass cases with a verdict: {', '.join(rates)}")
     for what, row in results.without_verdict().items():
         reasons = "".join(f"; {reason}: {share:.1%}" for reason, share in list(row["reasons"].items())[:3])
         out.print(printable(f"No verdict on {row['share']:.1%} of {row['total']:,} {what}{reasons}"))
@@ -79,7 +100,9 @@ def print_results(out: Console, results: Results) -> None:
         out.print(f"Incomplete: {printable(reason)}.", style="red")
     out.print(results.headline(), style="bold")
     seed = "" if results.seed is None else f"Seed {results.seed}. "
-    out.print(f"{seed}Result: {results.verdict} (failing on '{results.fail_on}'). Reports: {results.folder}")
+    out.print(
+        f"{seed}Result: {results.verdict} (failing on '{results.fail_on}'). Report: {results.folder / 'report.html'}"
+    )
 
 
 class Terminal:
@@ -103,7 +126,7 @@ class Terminal:
                 elif seconds - self.last_line >= SECONDS_BETWEEN_LINES:
                     self.last_line = seconds
                     self.out.print(line)
-            case Found(entry):
+            case Found(entry) if _has_a_line(entry):
                 self.out.print(heading(entry))
             case Finished(results):
                 self.close()

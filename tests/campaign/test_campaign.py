@@ -3,10 +3,13 @@ import subprocess
 import sys
 
 import pytest
-from making import CATALOGUED_FAULT, summary
+from making import CATALOGUED_FAULT, a_report, summary
 from plugins import plugin
 
+from shapefuzz.reports.catalogue import KnownBug, catalogue
 from shapefuzz.store.baseline import read_baseline
+from shapefuzz.store.database import Stored
+from shapefuzz.store.status import entry_of
 from shapefuzz.strategies.errors import UsageError
 
 
@@ -135,3 +138,29 @@ def test_a_bad_baseline_names_the_cause(text, message, tmp_path):
     (tmp_path / "baseline.toml").write_text(text)
     with pytest.raises(UsageError, match=message):
         read_baseline(tmp_path / "baseline.toml")
+
+
+def test_against_fails_only_on_what_passes_under_the_other_interpreter(shapefuzz_cli, tmp_path):
+    arguments = ["run", *plugin(tmp_path, "widens"), "--cases", "3", "--seed", "1", "--against"]
+    ran = shapefuzz_cli(*arguments, sys.executable)
+    assert (ran.status, "preexisting wrong" in ran.out, "new wrong" in ran.out) == (0, True, False), ran.out
+    assert shapefuzz_cli("report").status == 0
+
+    # The plugin is sound where this variable is set.
+    sound = tmp_path / "sound-python"
+    sound.write_text(f'#!/bin/sh\nMENDED=1 exec {sys.executable} "$@"\n')
+    sound.chmod(0o755)
+    assert shapefuzz_cli(*arguments, sound).status == 1
+    assert "passes on" in next(tmp_path.glob("shapefuzz-out/findings/*/issue.md")).read_text()
+    assert "No such file" in shapefuzz_cli(*arguments, "missing-python").err
+
+
+def test_a_baseline_and_the_catalogue_can_match_by_cause(tmp_path, monkeypatch):
+    report = a_report(op="mine", at_fault="torch/_refs/__init__.py:roll", root_cause="roll@1")
+    stored = Stored(report, "", "", "2.13.0")
+    (tmp_path / "baseline.toml").write_text('[[finding]]\ncause = "roll@1"')
+    assert entry_of(stored, True, read_baseline(tmp_path / "baseline.toml")).status == "accepted"
+    for function, status in (("*:roll", "known"), ("*:flip", "new")):
+        bug = KnownBug("bug", "", None, None, {"2.9.0": True}, [{"at_fault": [function]}], {})
+        monkeypatch.setitem(catalogue(), "bug", bug)
+        assert entry_of(stored, True, ()).status == status

@@ -78,9 +78,11 @@ def test_replay_gives_each_case_its_verdict(shapefuzz_cli, tmp_path):
 def test_reduce_writes_a_confirmed_reproducer(shapefuzz_cli, tmp_path):
     (tmp_path / "cases").mkdir()
     ran = shapefuzz_cli("reduce", write(tmp_path, "cases/big.json", FAULTY), *PLUGIN)
-    assert (ran.status, ran.out.split()[:2]) == (1, ["confirmed", "wrong"])
+    assert (ran.status, ran.out.split()[:2]) == (1, ["confirmed", "crash"]), (
+        "a user meets the wrong offset as an exception"
+    )
     assert len(json.loads((tmp_path / "big-reduced/case.json").read_text())["steps"]) == 1
-    assert (tmp_path / "big-reduced/issue.md").exists()
+    assert {"issue.md", "public.py"} <= {path.name for path in (tmp_path / "big-reduced").iterdir()}
     assert "v0 = torch.ops.faulty.keeps_offset(x0)" in shapefuzz_cli("show", "big-reduced", *PLUGIN).out
 
 

@@ -108,7 +108,7 @@ def test_the_title_of_a_draft_can_be_pasted_as_it_is():
 
 
 def test_reports_give_the_shares_that_got_no_verdict(tmp_path):
-    counts = {("path", "fake", "ran"): 8, ("reason", "fake", "no kernel"): 2, ("outputs", "compared"): 9}
+    counts = {("path", "fake", "ran"): 8, ("reason", "fake", "no kernel"): 2, ("outputs", "compared"): 10}
     results = Results(tmp_path, "2", counts=Counter({**counts, ("exempt output", "a tie"): 1}))
     write_reports(results)
     assert json.loads((tmp_path / "summary.json").read_text())["no_verdict"] == {
@@ -124,3 +124,28 @@ def printed(results):
     with out.capture() as captured:
         print_results(out, results)
     return captured.get()
+
+
+def test_a_cause_gets_one_draft_and_only_what_fails_is_printed_in_full(tmp_path):
+    wrong = {"severity": Severity.WRONG, "root_cause": "roll@1", "at_fault": "torch/_refs/__init__.py:roll"}
+    entries = [
+        Entry(a_report(id="inner", op="flip", internal=True, **wrong), "new"),
+        Entry(a_report(id="seen", public_script="public()", seen_as=Severity.CRASH, log="Traceback", **wrong), "new"),
+        Entry(a_report(id="mild", title="a mild one"), "new"),
+        Entry(a_report(id="old", title="an old one", severity=Severity.WRONG), "known"),
+    ]
+    results = Results(tmp_path, "2", entries=sorted(entries, key=Entry.rank))
+    write_reports(results)
+    draft, pointer = ((tmp_path / "findings" / name / "issue.md").read_text() for name in ("seen", "inner"))
+    assert all(text in draft for text in ("public()", "Traceback", "__init__.py:roll", "this cause: `flip`"))
+    assert "../seen/issue.md" in pointer
+    first = json.loads((tmp_path / "summary.json").read_text())["findings"][0]
+    assert (first["cause"], first["severity"], first["public_reproducer"]) == (
+        "roll@1",
+        "crash",
+        "findings/seen/public.py",
+    )
+    assert (tmp_path / "report.html").read_text().count('<section class="cause">') == 3
+    out = printed(results)
+    assert (out.count("replay: "), "public()" in out, "a mild one" in out) == (1, True, True)
+    assert ("an old one" in out, "1 known" in out) == (False, True)

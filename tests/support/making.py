@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import math
 import os
 import subprocess
 import sys
@@ -15,12 +16,15 @@ import torch
 from shapefuzz.cli import main as cli
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.oracles.judge import judge
-from shapefuzz.plugins import load_plugin
+from shapefuzz.plugins import load_plugin, load_plugins
 from shapefuzz.process.executor import Executor, is_compiled, warm_up, warm_up_inductor
 from shapefuzz.process.isolation import Limits, run_child
 from shapefuzz.reports.report import report_of
 from shapefuzz.strategies.availability import GENERATING_CODE
 from shapefuzz.strategies.case.codec import from_json, load_case, to_json
+from shapefuzz.triage.blame import Reduction
+from shapefuzz.triage.confirm import finish
+from shapefuzz.triage.diagnose import located, made_public, measured_function
 
 ROOT = Path(__file__).parents[2]
 FAULTY_OPS, CATALOGUED_FAULT = (str(ROOT / "tests/support" / name) for name in ("faulty_ops.py", "catalogued_fault.py"))
@@ -120,3 +124,16 @@ def dynamo_backend(function):
         yield "planted"
     finally:
         del registry._BACKENDS["planted"], registry._COMPILER_FNS["planted"]
+
+
+def diagnosed(subject, oracle, plugins, public=False, reduce=True):
+    """Call it in a fork. The confirmed report, and what is measured without asking which plugin is at fault."""
+    load_plugins(plugins)
+    executor = Executor(plugins=tuple(plugins), limits=Limits())
+    finding = min((f for f in executor(subject).findings if f.oracle == oracle), key=lambda f: f.severity.rank)
+    reduction = Reduction(subject, finding, executor)
+    reduction.deadline = math.inf if reduce else 0
+    report = finish(reduction, Limits(), use_catalogue=False)
+    measured = measured_function(report, reduction.case, reduction.finding, executor)
+    report = located(report, reduction, Limits(), use_catalogue=False)
+    return made_public(report, reduction, Limits()) if public else report, measured

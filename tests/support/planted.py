@@ -73,3 +73,47 @@ CASES |= {
     "tangent_layout_ignored": case(GRADIENT, "v0 = x0.sin()", variant="compile.static"),
     "saved_version_unchecked": case(GRADIENT, "v0 = x0.sin()", variant="compile.overwritten"),
 }
+
+
+# The function that each fault takes the place of, by torch's name and by the fault's; then its direct callers.
+_DISPATCH = "dispatch __torch_dispatch__"
+PATCHED = {
+    **dict.fromkeys(
+        ("slice_loses_offset", "sum_keeps_dtype", "fake_flip_segfaults", "permute_copies", "cat_rejects_dim"), _DISPATCH
+    ),
+    "cat_pins_size": _DISPATCH,
+    "cache_key_ignores_offset": "_flatten_into flatten_into _prep_args_for_hash",
+    "cache_key_ignores_dtype": "_flatten_into flatten_into _prep_args_for_hash",
+    "stride_guards_dropped": "produce_guards",
+    "abs_range_too_narrow": "abs narrowed _run_sympy_handler",
+    "hit_makes_new_symnode": "extract check_value",
+    "undo_164717": "_build_proxy_for_sym_expr <lambda> get_proxy_slot",
+    "undo_164718": "get_proxy_mode _cache_key",
+    "source_names_wrong_dim": "create_symbol",
+    "wrong_fake_mode": "detect_fake_mode",
+    "guards_dropped": "produce_guards_verbose produce_guards",
+    "duplicate_guard_dropped": "make_dupe_guard <lambda>",
+    "floordiv_truncates": "__floordiv__ floordiv",
+    "graph_subtracts": "create_node",
+    "unbacked_range_too_narrow": "_constrain_range_for_size constrain nonzero",
+    "policy_ignored": "_make_wrapper_subclass make",
+    "cache_key_ignores_default_dtype": "_cache_key cache_key _cached_dispatch_impl",
+    "cache_outlives_shape_env": "extract check_value",
+    "partial_not_reduced": "_reduce_value _reduce_shard_value reduce_value reduce_shard_value",
+    "constant_guard_dropped": "EQUALS_MATCH equals_match",
+    "global_state_guard_dropped": "add_global_state_guard <lambda>",
+    "disk_cache_ignores_guards": "evaluate_guards_expression evaluate",
+    "disk_cache_ignores_numbers": "autograd_cache_key cache_key",
+    "lowering_drops_sign": "lower",
+    "vector_product_hides_nan": "mul generate",
+    "decomposition_drops_bound": "clamp",
+    "core_decompositions_flip": "materialize decompose",
+    "saving_negates_numbers": "serialize_inputs",
+    "tangent_layout_ignored": "coerce_to_expected_memory_format coerce",
+    "saved_version_unchecked": "save_for_backward save",
+    "undo_single_override": "torch_function_subclass_inlined <lambda>",
+}
+
+
+def is_patched(name, at_fault):
+    return at_fault.rpartition(":")[2].rpartition(".")[2] in PATCHED.get(name, "").split()

@@ -7,6 +7,9 @@ import shapefuzz
 
 calls = []
 
+def mended():
+    return "MENDED" in os.environ or pathlib.Path(__file__).with_name("mended").exists()
+
 def {name}(x):
     fake = isinstance(x, torch._subclasses.FakeTensor)
     {body}
@@ -15,7 +18,7 @@ def {name}(x):
 shapefuzz.register_op("{name}({{x}})", names={{"{name}": {name}}})
 """
 BODIES = {
-    "widens": "x = x.double() if fake and not os.path.exists(pathlib.Path(__file__).with_name('mended')) else x",
+    "widens": "x = x.double() if fake and not mended() else x",
     "flattens": "x = x[None] if fake else x",
     "segfaults": "fake and ctypes.string_at(0)",
     "eager_aborts": "fake or os.abort()",

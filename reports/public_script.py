@@ -1,0 +1,290 @@
+"""The script that a person would write: inputs, a function, an eager call, a compiled call and one assert.
+
+It is printed for a finding on a path that compiles or exports. Where the case needs more than that, there is none.
+"""
+
+import ast
+import builtins
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import MISSING, dataclass, fields, replace
+
+import torch
+
+from shapefuzz.oracles.finding import DEATHS, Finding
+from shapefuzz.oracles.paths.registry import BY_NAME
+from shapefuzz.oracles.properties import GRADIENTS, Address, Query
+from shapefuzz.reports.reproducer import plugin_lines
+from shapefuzz.strategies.case import runtime
+from shapefuzz.strategies.case.source import class_sources, program_lines
+from shapefuzz.strategies.case.syntax import mutates, names_in, parse
+from shapefuzz.strategies.input_kinds.registry import kind_of
+from shapefuzz.strategies.model import Arguments, Case, Input, Method, method_of, tensors_of
+
+_PRINTABLE_FIELDS = ("inputs", "steps", "outputs", "variants", "backend", "probes")
+_MOST_LITERAL_ELEMENTS = 48
+_MOST_LINES_OF_A_CLASS = 6
+# Torch has no public stand-in for the last two, and its own tests use them.
+_IMPORTS = {
+    "math": "import math",
+    "inf": "from math import inf",
+    "nan": "from math import nan",
+    "torch": "import torch",
+    "F": "import torch.nn.functional as F",
+    "Dim": "from torch.export import Dim",
+    **{
+        name: f"from torch.distributed.tensor import {name}"
+        for name in ("Partial", "Replicate", "Shard", "distribute_tensor", "init_device_mesh")
+    },
+    "FakeStore": "from torch.testing._internal.distributed.fake_pg import FakeStore",
+    "TwoTensor": "from torch.testing._internal.two_tensor import TwoTensor",
+}
+_MARKS = {"duck": "maybe_mark_dynamic", "dynamic": "mark_dynamic", "unbacked": "decorators.mark_unbacked"}
+_CAPTURE = [
+    "torch._dynamo.config.capture_scalar_outputs = True",
+    "torch._dynamo.config.capture_dynamic_output_shape_ops = True",
+]
+
+
+class _Unprintable(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class PublicScript:
+    """The bug is there if the script fails on one of the `blamed` lines, which count from 1."""
+
+    text: str
+    blamed: frozenset[int]
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """One way to get `compiled` from `f`. With `marks`, the dynamic dims of each input are marked."""
+
+    lines: Sequence[str]
+    marks: bool = False
+    config: Sequence[str] = ()
+
+
+class _Literals(ast.NodeTransformer):
+    """Writes out the helpers of `runtime`. `setup` collects the lines that have to come first."""
+
+    def __init__(self) -> None:
+        self.setup: list[str] = []
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        if ast.unparse(node).startswith("filled(") and (literal := _contiguous_literal(ast.unparse(node))):
+            return parse(literal)
+        self.generic_visit(node)
+        given = [ast.unparse(argument) for argument in node.args]
+        match ast.unparse(node.func), given:
+            case "fake_mesh", [shape, position]:
+                ranks = math.prod(ast.literal_eval(shape))
+                self.setup = [
+                    f'torch.distributed.init_process_group("fake", store=FakeStore(), rank={position}, '
+                    f"world_size={ranks})",
+                    f'mesh = init_device_mesh("cpu", {shape})',
+                ]
+                return parse("mesh")
+            case "distributed", [whole, mesh, placements]:
+                return parse(f"distribute_tensor({whole}, {mesh}, {placements}, src_data_rank=None)")
+            case "jagged", [values]:
+                offsets = runtime.jagged(eval(values, dict(vars(runtime)))).offsets().tolist()  # type: ignore[attr-defined]
+                return parse(f"torch.nested.nested_tensor_from_jagged({values}, torch.tensor({offsets}))")
+        return node
+
+
+def _contiguous_literal(source: str) -> str | None:
+    """For source that builds a plain tensor with a storage of just its size."""
+    try:
+        tensor: torch.Tensor = eval(source, dict(vars(runtime)))
+    except (NameError, RuntimeError):
+        return None
+    fresh = torch.empty(tensor.shape, dtype=tensor.dtype)
+    same_storage = tensor.untyped_storage().nbytes() == fresh.untyped_storage().nbytes()
+    if tensor._is_view() or tensor.requires_grad or tensor.stride() != fresh.stride() or not same_storage:
+        return None
+    if tensor.is_conj() or tensor.is_neg():
+        return None
+    inferred = tensor.numel() and tensor.dtype in (torch.int64, torch.bool)
+    dtype = "" if inferred or tensor.dtype == torch.float32 else f", dtype={tensor.dtype}"
+    if not tensor.numel():
+        return f"torch.empty({list(tensor.shape)}{dtype})"
+    if tensor.numel() <= _MOST_LITERAL_ELEMENTS:
+        return f"torch.tensor({tensor.tolist()}{dtype})"
+    flat, count = tensor.flatten(), tensor.numel()
+    periods = (n for n in range(1, _MOST_LITERAL_ELEMENTS + 1) if str(flat[n:].tolist()) == str(flat[:-n].tolist()))
+    if (period := next(periods, None)) is None:
+        raise _Unprintable
+    repeated = f"torch.tensor({flat[:period].tolist()}{dtype}).repeat({math.ceil(count / period)})[:{count}]"
+    return repeated + f".view({list(tensor.shape)})" * (tensor.dim() > 1) + ".clone()"
+
+
+def _entries(case: Case, finding: Finding) -> Iterator[_Entry]:
+    """The plainest first. Each is tried, so a variant needs no spelling of its own."""
+    variant = BY_NAME[finding.variant]
+    if method_of(variant.name) == Method.COMPILE:
+        backend = variant.backend or case.backend
+        start = "compiled = torch.compile(f, fullgraph=True" + f", backend={backend!r}" * (backend != "inductor")
+        if variant.symbolic and variant.keeps_sizes_symbolic:
+            options = [""]
+        else:
+            options = [", dynamic=True"] if variant.keeps_sizes_symbolic else ["", ", dynamic=True"]
+        for config in ((), _CAPTURE):
+            yield from (_Entry([f"{start}{option})"], options == [""], config) for option in options)
+        return
+    names = ", ".join(spec.name for spec in case.inputs)
+    module = ["class M(torch.nn.Module):", f"    def forward(self, {names}):", f"        return f({names})", ""]
+    declared, shapes = _dynamic_shapes(case.inputs, variant.declares_ranges)
+    for option, further in (("", ""), (", strict=True", ""), ("", ".run_decompositions()")):
+        export = f"exported = torch.export.export(M(), ({names},){shapes}{option})"
+        yield _Entry([*module, *declared, export, f"compiled = exported{further}.module()"])
+
+
+def _dynamic_shapes(call: Arguments, ranged: bool) -> tuple[list[str], str]:
+    """The lines that declare named dims, and export's argument."""
+    sizes = {size for s in tensors_of(call) for size, kind in zip(s.sizes, s.dims, strict=True) if kind != "static"}
+    units = {size: min(n for n in sizes if n > 1 and size % n == 0) for size in sizes if size > 1}
+
+    def dim(size: int) -> str:
+        if not ranged or size < 2:
+            return "None" if ranged else "Dim.AUTO"
+        return f"n{size}" if units[size] == size else f"{size // units[size]} * n{units[size]}"
+
+    def shape(spec: Input) -> str:
+        dims = (f"{at}: {dim(spec.sizes[at])}" for at, kind in enumerate(spec.dims) if kind != "static")
+        return f"{{{', '.join(dims)}}}"
+
+    shapes = [shape(spec) if isinstance(spec, Input) else "None" if ranged else "Dim.AUTO" for spec in call]
+    declared = [f'n{unit} = Dim("n{unit}", min=1, max=64)' for unit in sorted(set(units.values())) if ranged]
+    return declared, "" if set(shapes) == {"{}"} else f", dynamic_shapes=[{', '.join(shapes)}]"
+
+
+def _reading(case: Case, finding: Finding, function: str) -> list[str]:
+    """What runs `function` and gives the value to compare: any statements, and then an expression."""
+    side = finding.comparison.actual
+    call = f"{function}({', '.join(spec.name for spec in case.inputs)})"
+    query = side.query
+    address = query.arguments[0] if isinstance(query, Query) and query.arguments else query
+    if side.backward and (query is None or (isinstance(address, Address) and address.step == GRADIENTS)):
+        if len(case.outputs) != 1:
+            raise _Unprintable
+        wanted = ", ".join(spec.name for spec in tensors_of(side.call) if spec.requires_grad)
+        return [f"result = {call}", f"torch.autograd.grad(result, [{wanted}], result.detach())"]
+    if query is None:
+        return [call]
+    if not isinstance(address, Address) or address.unwrap or not address.keys:
+        raise _Unprintable
+    if address.variable == "args":
+        before, value = [call], case.inputs[int(address.keys[0])].name
+    elif address.step in case.outputs:
+        before, value = [], call + f"[{case.outputs.index(address.step)}]" * (len(case.outputs) > 1)
+    else:
+        raise _Unprintable
+    value = ".".join([value + "".join(f"[{key!r}]" for key in address.keys[1:]), *address.inner])
+    if isinstance(query, Query) and not finding.property_name.endswith("values"):
+        value = query.template.format(value, *query.arguments[1:])
+    return [*before, value]
+
+
+def _assertion(case: Case, finding: Finding) -> list[str]:
+    if finding.comparison.actual.query is None:
+        # The bug is an exception. `assert_close` does not take every subclass.
+        return [] if case.families else ["torch.testing.assert_close(actual, expected, equal_nan=True)"]
+    if finding.property_name.endswith(("values", "value")) or finding.property_name.startswith("gradient"):
+        return ["torch.testing.assert_close(actual, expected, equal_nan=True)"]
+    return ['assert actual == expected, f"{actual} != {expected}"']
+
+
+def _undefined(text: str) -> set[str]:
+    nodes = list(ast.walk(ast.parse(text)))
+    bound = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    bound |= {n.arg for n in nodes if isinstance(n, ast.arg)}
+    bound |= {n.name for n in nodes if isinstance(n, ast.FunctionDef | ast.ClassDef)}
+    return {n.id for n in nodes if isinstance(n, ast.Name)} - bound - vars(builtins).keys()
+
+
+def _script(case: Case, finding: Finding, entry: _Entry, plugins: Sequence[str]) -> PublicScript:
+    side, literals = finding.comparison.actual, _Literals()
+    names = [spec.name for spec in case.inputs]
+    writes = any(mutates(step.code) for step in case.steps)
+    body: list[tuple[str, bool]] = []  # Each line, and whether a failure on it is the bug.
+    current: Arguments | None = None
+
+    def put(lines: Sequence[str], blamed: bool = False) -> None:
+        body.extend((line, blamed) for line in lines)
+
+    def use(call: Arguments) -> None:
+        nonlocal current
+        if call == current and not writes:
+            return
+        current = call
+        for spec in (spec for spec in call if spec.name in names):
+            put([f"{spec.name} = {ast.unparse(literals.visit(parse(kind_of(spec).source(spec, call))))}"])
+        for spec in tensors_of(call) if entry.marks else ():
+            first = int(any(wrapper.family == "jagged" for wrapper in spec.wrappers))
+            for dim, (size, kind) in enumerate(zip(spec.sizes, spec.dims, strict=True)):
+                if kind == "unbacked" or (kind != "static" and size > 1 and dim >= first):
+                    put([f"torch._dynamo.{_MARKS[kind]}({spec.name}, {dim + first})"])
+
+    def read(variable: str, function: str, blamed: bool = False) -> None:
+        use(side.call)
+        *before, value = _reading(case, finding, function)
+        put([*before, f"{variable} = {value}"], blamed)
+
+    raises = side.query is None
+    exports = method_of(finding.variant) == Method.EXPORT
+    # Eager goes before anything that may raise, to show that the program is valid.
+    if raises or not side.earlier:
+        read("expected", "f")
+    if exports:
+        use(case.inputs)
+    put(entry.lines, raises)
+    for earlier in side.earlier:
+        use(earlier)
+        put([f"compiled({', '.join(names)})"])
+    if side.earlier and not raises:
+        read("expected", "f")
+    read("actual", "compiled", raises)
+    put(_assertion(case, finding), not raises)
+
+    classes = class_sources(case.calls)
+    function = [line for line, _ in program_lines(case, "f")[:-1]] + [f"    return {', '.join(case.outputs)}".rstrip()]
+    blocks = [*classes, "\n".join(function), "\n".join([*entry.config, *literals.setup, *(line for line, _ in body)])]
+    needed = _undefined("\n".join(blocks))
+    if needed - _IMPORTS.keys() or any(source.count("\n") >= _MOST_LINES_OF_A_CLASS for source in classes):
+        raise _Unprintable
+    imports = _joined([line for name, line in _IMPORTS.items() if name in needed])
+    if plugins:
+        imports = ["import importlib", "import sys", *imports, *plugin_lines(plugins, "")]
+    text = "\n\n\n".join(["\n".join(imports), *blocks]) + "\n"
+    numbered = enumerate(body, start=text.count("\n") - len(body) + 1)
+    return PublicScript(text, frozenset(number for number, (_, blamed) in numbered if blamed))
+
+
+def _joined(imports: list[str]) -> list[str]:
+    """One line for each module."""
+    lines: dict[str, str] = {}
+    for line in imports:
+        module, _, name = line.partition(" import ")
+        lines[module] = f"{lines[module]}, {name}" if module in lines else line
+    return list(lines.values())
+
+
+def public_scripts(case: Case, finding: Finding, plugins: Sequence[str] = ()) -> Iterator[PublicScript]:
+    """Candidates, none of which has been run. Inputs that no step reads are left out."""
+    defaults = {f.name: f.default for f in fields(case) if f.name not in _PRINTABLE_FIELDS and f.default is not MISSING}
+    if any(getattr(case, name) != default for name, default in defaults.items()):
+        return
+    if case.has_python_state or BY_NAME[finding.variant].trait:  # These do more than call the function.
+        return
+    if finding.property_name in DEATHS and finding.property_name not in ("segfault", "abort"):
+        return
+    read = {name for step in case.steps for name in names_in(step.code)} | set(case.outputs)
+    read |= {other for call in case.calls for s in tensors_of(call) for other in (s.alias_of, s.same_as) if other}
+    shown = replace(case, inputs=tuple(spec for spec in case.inputs if spec.name in read) or case.inputs)
+    with suppress(_Unprintable):
+        for entry in _entries(shown, finding):
+            yield _script(shown, finding, entry, plugins)

@@ -1,0 +1,104 @@
+"""The function at fault, the cause, and the public script, on planted faults."""
+
+from dataclasses import replace
+
+import faulty_ops  # noqa: F401
+import pytest
+from making import FAULTY_OPS, a_report, case, diagnosed, tensor
+from planted import CASES, is_patched
+
+from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
+from shapefuzz.process.isolation import Limits
+from shapefuzz.process.scripts import own_runner
+from shapefuzz.reports.headline import headline
+from shapefuzz.reports.public_script import public_scripts
+from shapefuzz.reports.reproducer import without_plugins
+from shapefuzz.selftest.hunt import FAULTS, fault_file
+from shapefuzz.triage.diagnose import cause_of
+
+
+@pytest.fixture(autouse=True)
+def _one_script_server(helper):
+    helper.call(exec, "from shapefuzz.process.scripts import own_runner; own_runner()")
+
+
+@pytest.mark.parametrize(
+    "name", ["slice_loses_offset", "floordiv_truncates", "abs_range_too_narrow", "cat_pins_size", "cat_rejects_dim"]
+)
+def test_the_hook_or_the_traceback_names_the_patched_function(name, in_fork):
+    report, measured = in_fork(diagnosed, CASES[name], FAULTS[name].oracle, [fault_file(name)], False, False)
+    assert (measured.partition(".py")[0], is_patched(name, measured), report.at_fault) == (name, True, measured)
+
+
+def test_two_faults_planted_together_keep_their_own_causes(in_fork):
+    subjects = {"guards_dropped": "guards", "permute_copies": "aliasing"}
+    plugins = [fault_file(name) for name in subjects]
+    reports = [in_fork(diagnosed, CASES[name], oracle, plugins, False, False)[0] for name, oracle in subjects.items()]
+    assert [report.at_fault for report in reports] == [
+        "guards_dropped.py:produce_guards_verbose",
+        "permute_copies.py:dispatch",
+    ]
+    assert reports[0].root_cause != reports[1].root_cause
+
+
+def test_a_cause_takes_in_other_ops_unless_its_function_serves_all_ops():
+    def causes(at_fault, sites=("", "")):
+        signature = replace(a_report().signature, severity=Severity.CRASH)
+        pairs = zip(("mm", "mv"), sites, strict=True)
+        return len({cause_of(replace(signature, op=op, raise_site=site), at_fault) for op, site in pairs})
+
+    untracked = ("RuntimeError in get_proxy_slot on a sum", "RuntimeError in get_proxy_slot on Max")
+    assert [causes("torch/_refs/__init__.py:roll"), causes("proxy_tensor.py:get_proxy_slot", untracked)] == [1, 1]
+    assert [causes(""), causes("AOTAutograd"), causes("fake_tensor.py:FakeTensorMode._dispatch_impl")] == [2, 2, 2]
+
+
+def test_a_wrong_number_becomes_a_wrong_result_in_a_script_that_passes_once_it_is_fixed(in_fork):
+    name = "floordiv_truncates"
+    report, _ = in_fork(diagnosed, CASES[name], "arithmetic", [fault_file(name)], True, False)
+    script = without_plugins(report.public_script)
+    assert (report.seen_as, report.internal, report.backends[1]) == ("wrong", False, ("aot_eager", True))
+    assert report.headline == "torch.compile miscomputes x0.size(0) // -2 with dynamic shapes"
+    assert (len(script.replace("\n\n", "\n").split("\n")) <= 20, "torch._" in script) == (True, False)
+    assert [own_runner().run(text, Limits()).status for text in (report.public_script, script)] == [1, 0]
+    assert ("AssertionError" in report.log, "script_server" in report.log) == (True, False)
+
+
+def test_wrong_strides_become_an_exception(in_fork):
+    subject = case([tensor("x0", 3, 2)], "v0 = torch.ops.faulty.column_major(x0)", variant="fake.static")
+    report, _ = in_fork(diagnosed, subject, "metadata", [FAULTY_OPS], True, False)
+    assert (report.severity, report.shown_severity, ".view(-1)" in report.public_script) == ("wrong", "crash", True)
+
+
+def test_what_no_user_would_see_is_internal(in_fork):
+    name = "source_names_wrong_dim"
+    report, _ = in_fork(
+        diagnosed, replace(CASES[name], history=(CASES[name],)), "sources", [fault_file(name)], True, False
+    )
+    assert (report.internal, report.public_script, report.headline.split()[0]) == (True, "", "FakeTensorMode")
+
+
+def crash_in(subject):
+    sides = Side("eager", "real", subject.inputs), Side("call", subject.variants[0], subject.inputs)
+    comparison = Comparison(*sides, attempt=True)
+    return Finding("errors", subject.variants[0], Severity.CRASH, "error", "v0", "", "", comparison, "KeyError in f")
+
+
+@pytest.mark.parametrize(
+    ("spec", "step", "printed"),
+    [
+        (tensor("x0", 0, 2, dtype="int64"), "v0 = x0.neg()", "x0 = torch.empty([0, 2], dtype=torch.int64)"),
+        (tensor("x0", 100), "v0 = F.relu(x0)", ".repeat(10)[:100]"),
+        (tensor("x0", 2), "with paused: v0 = x0.size(0)", None),
+        (tensor("x0", 2, wrappers=[{"family": "generated"}]), "v0 = x0.neg()", None),
+    ],
+)
+def test_a_script_is_printed_whole_or_not_at_all(spec, step, printed):
+    subject = case([spec], step, variant="compile.static")
+    first = next(public_scripts(subject, crash_in(subject)), None)
+    assert first is None if printed is None else printed in first.text
+
+
+def test_a_headline_names_the_entry_point_and_the_arguments_that_matter():
+    subject = case([tensor("x0", 2, dims=["static"])], "v0 = x0.nansum(dim=[])", variant="fake.static")
+    finding = replace(crash_in(subject), severity=Severity.WRONG, property_name="size", raise_site="")
+    assert headline(subject, finding, "compile") == "torch.compile returns the wrong shape for nansum(dim=[])"
