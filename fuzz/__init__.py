@@ -7,7 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from shapefuzz.checks.function import check
+    from shapefuzz.checks.function import check, check_export
     from shapefuzz.checks.op import check_op
     from shapefuzz.checks.result import NoVerdict, Result
     from shapefuzz.checks.subclass.check import check_subclass
@@ -20,6 +20,7 @@ _HOMES = {
     "Result": "checks.result",
     "Severity": "oracles.finding",
     "check": "checks.function",
+    "check_export": "checks.function",
     "check_op": "checks.op",
     "check_subclass": "checks.subclass.check",
     "register_op": "strategies.generate.ops.registry",
@@ -31,6 +32,7 @@ __all__ = [
     "Result",
     "Severity",
     "check",
+    "check_export",
     "check_op",
     "check_subclass",
     "register_op",

@@ -121,6 +121,13 @@ def _title(finding: Finding, op: str, traits: tuple[str, ...]) -> str:
     return f"{op}: {what}" + (f" [{', '.join(traits)}]" if traits else "")
 
 
+def environment() -> str:
+    return (
+        f"PyTorch version: {torch.__version__} ({torch.version.git_version})\n"
+        f"Python version: {platform.python_version()}\nOS: {platform.system()} {platform.machine()}"
+    )
+
+
 def report_of(case: Case, finding: Finding) -> Report:
     finding = _placed(case, finding)
     signature = Signature.of(case, finding)
@@ -148,10 +155,7 @@ def report_of(case: Case, finding: Finding) -> Report:
         ops=tuple(dict.fromkeys(op_name(step.code) for step in case.steps)),
         steps=len(case.steps),
         case={**to_json(case), "finding": {"oracle": finding.oracle, "severity": str(finding.severity)}},
-        environment=(
-            f"PyTorch version: {torch.__version__} ({torch.version.git_version})\n"
-            f"Python version: {platform.python_version()}\nOS: {platform.system()} {platform.machine()}"
-        ),
+        environment=environment(),
     )
 
 

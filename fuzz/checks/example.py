@@ -1,8 +1,7 @@
-"""A user's call as a Case. Tensors are copied, so the arguments themselves are never touched."""
+"""A user's call of an op as a Case. Tensors are copied, so the arguments themselves are never touched."""
 
-import copy
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -33,7 +32,7 @@ class Example:
         self.names[name] = value
         return name
 
-    def tensor(self, tensor: torch.Tensor, kind: str = "dynamic") -> Input:
+    def tensor(self, tensor: torch.Tensor) -> Input:
         if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
             raise UsageError(f"an argument is a {type(tensor).__name__}; pass plain tensors, or use check_subclass")
         if tensor.device.type != "cpu" or tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
@@ -41,7 +40,7 @@ class Example:
         name, plain = f"x{len(self.inputs)}", tensor.detach().resolve_conj().resolve_neg()
         storage = plain.as_strided([plain.untyped_storage().nbytes() // plain.element_size()], [1], 0)
         spec = Input(
-            name, tuple(plain.shape), plain.stride(), (kind,) * plain.dim(), int(plain.storage_offset()),
+            name, tuple(plain.shape), plain.stride(), ("dynamic",) * plain.dim(), int(plain.storage_offset()),
             dtype_name(plain), self._values(name, storage), tensor.requires_grad,
             wrappers=(Wrapper("parameter"),) * isinstance(tensor, torch.nn.Parameter),
         )  # fmt: skip
@@ -90,26 +89,10 @@ class Example:
             return repr(value)
         return self.external("constant", copied(value))
 
-    def case(self, callee: str, args: Sequence[Any], kwargs: Mapping[str, Any] | None, first: str = "") -> Case:
+    def case(self, callee: str, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Case:
         require_call(args, kwargs)
-        parts = [first, *map(self.source, args)]
+        parts = list(map(self.source, args))
         for key, value in (kwargs or {}).items():
             parts.append(f"{key}={self.source(value)}" if key.isidentifier() else f"**{self.source({key: value})}")
-        code = renamed(f"{callee}({', '.join(filter(None, parts))})", {})
+        code = renamed(f"{callee}({', '.join(parts)})", {})
         return Case(tuple(self.inputs), (Step("v0", code),), ("v0",))
-
-    def call_of(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Case:
-        if not callable(function):
-            raise UsageError(f"there is nothing to call in a {type(function).__name__}")
-        if not isinstance(function, torch.nn.Module):
-            return self.case(self.external(getattr(function, "__name__", ""), function), args, kwargs)
-        # Parameters and buffers are static inputs, so every run starts from the same state.
-        module = copy.deepcopy(function)
-        state = {**dict(module.named_parameters()), **dict(module.named_buffers())}
-        names, specs = list(state), [self.tensor(tensor, "static") for tensor in state.values()]
-
-        def with_state(tensors: list[torch.Tensor], /, *args: Any, **kwargs: Any) -> Any:
-            return torch.func.functional_call(module, dict(zip(names, tensors)), args, kwargs)  # noqa: B905
-
-        first = f"[{', '.join(spec.name for spec in specs)}]"
-        return self.case(self.external(type(module).__name__, with_state), args, kwargs, first)

@@ -1,4 +1,4 @@
-"""Running a one-step example and its variations: the part that `check` and `check_op` share."""
+"""Running a one-step example and its variations, for `check_op`."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -62,19 +62,15 @@ def run_example(session: Session, case: Case) -> None:
         raise NoVerdict(f"eager gives no result for the example: {refusal}")
 
 
-def run_variations(session: Session, example: Case, count: int, step: int, of_op: bool) -> None:
+def run_variations(session: Session, example: Case, count: int, step: int) -> None:
     seen = {example}
 
     def usable(case: Case) -> bool:
         fresh = case not in seen and is_modest(case.inputs, example.inputs)
         seen.add(case)
         refusal = eager_refusal(session, case) if fresh else "seen"
-        return refusal is None or (of_op and "alias" in refusal)
+        return refusal is None or "alias" in refusal
 
-    valid = islice(filter(usable, variations(session.rng, example, step, of_op)), count)
+    valid = islice(filter(usable, variations(session.rng, example, step)), count)
     for case, variants in zip(valid, cycle(_TURNS)):
-        if not of_op and any(spec.alias_of or spec.same_as for spec in tensors_of(case.inputs)):
-            # Aliasing matters to a compiled function, and most when it changes between calls.
-            session.run(example.with_calls([example.inputs, case.inputs]), ("compile.static",))
-            variants = ("compile.static",)
         session.run(case, variants)

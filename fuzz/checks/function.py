@@ -1,41 +1,96 @@
-"""`check`: a function or nn.Module, on the given arguments and on variations of them."""
+"""`check` and `check_export`: a function or an nn.Module against eager, at every size that it may be called with."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+import math
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from os import PathLike
 from typing import Any
 
-from shapefuzz.checks.example import Example
-from shapefuzz.checks.exploring import INPUT_EDITS, run_example, run_variations
+import torch
+
+from shapefuzz.checks.model.paths import Compiled, Exported, Shipped, as_module, load_shipped
+from shapefuzz.checks.model.runner import Progress, Runner
+from shapefuzz.checks.model.search import declared
+from shapefuzz.checks.model.search.dims import Dim
+from shapefuzz.checks.model.search.learning import learnt_dims
+from shapefuzz.checks.model.subject import Subject
 from shapefuzz.checks.result import Result
-from shapefuzz.checks.session import CheckExecutor, Session, example_count
-from shapefuzz.oracles.finding import Finding, Severity
-from shapefuzz.oracles.judge import Verdict, judge
-from shapefuzz.strategies.case.source import externals
-from shapefuzz.strategies.model import Arguments
+from shapefuzz.checks.session import CheckRun, example_count
+from shapefuzz.checks.usage import require_backend, require_call, require_callable
+from shapefuzz.oracles.execute.calling import reset
+from shapefuzz.oracles.judge import quietly
+from shapefuzz.strategies.errors import UsageError
+
+# Inductor's first compile takes about this long, and cannot be interrupted.
+_INDUCTOR_SECONDS = 45
+_INDUCTOR_COMPILES = 3
 
 
-def _dynamo_specialises_too(verdict: Verdict) -> bool:
-    """Plain Python such as `math.sqrt(size)` specialises a size under FakeTensorMode, but not under Dynamo."""
-    marked = judge(replace(verdict.case, variants=("compile.marked",), backend="eager", probes=()))
-    failures = [sample.got.failure for observation in marked.observations for sample in observation.samples]
-    return any(failure and failure.kind == "ConstraintViolationError" for failure in failures)
+def show_progress(progress: Progress | None) -> None:
+    """One line that a terminal overwrites. None clears it."""
+    if sys.stderr.isatty():
+        line = f"{progress.name}: {progress.variant}, {progress.inputs}"[:79] if progress else ""
+        print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
 
 
-def _refine(verdict: Verdict, given: Arguments) -> None:
-    def stands(finding: Finding) -> bool:
-        if finding.property_name == "guards expression":  # About torch's caches, whatever the function.
-            return False
-        if finding.severity == Severity.LENIENT:
-            # An input that we made up and that eager rejects says nothing about the user's function.
-            return finding.oracle == "unbacked" or finding.comparison.actual.call == given
-        if finding.path != "compile" and (finding.deliberate or finding.raise_site == "TypeError"):
-            for observation in verdict.observations:
-                if observation.variant.name == finding.variant:
-                    observation.inconclusive = f"the function rejects symbolic input ({finding.detail})"
-            return False
-        return finding.property_name != "pinned" or _dynamo_specialises_too(verdict)
+ON_PROGRESS: ContextVar[Callable[[Progress | None], None]] = ContextVar("on_progress", default=show_progress)
 
-    verdict.findings = list(filter(stands, verdict.findings))
+
+@contextmanager
+def _running(
+    check_name: str, fn: Any, args: Any, kwargs: Any, seed: int | None, time: float | None, accept: Iterable[str] | str
+) -> Iterator[Runner]:
+    require_callable("the model", fn)
+    require_call(args, kwargs)
+    if time is not None and not (isinstance(time, int | float) and 0 < time < math.inf):
+        raise UsageError(f"time must be a positive number of seconds, as in time=60, not {time!r}")
+    ids = [accept] if isinstance(accept, str) or not isinstance(accept, Iterable) else list(accept)
+    if not all(isinstance(identifier, str) for identifier in ids):
+        raise UsageError(f"accept must list the ids of findings, as in accept=['Net-1a2b3c4d'], not {accept!r}")
+    run = CheckRun(
+        f"{check_name} {getattr(fn, '__module__', '')}.{getattr(fn, '__qualname__', type(fn).__name__)}", seed
+    )
+    with quietly():
+        subject = Subject(fn, args, kwargs)
+        try:
+            yield Runner(run, subject, time, frozenset(ids), ON_PROGRESS.get())
+        finally:
+            subject.state.restore(thoroughly=True)
+            reset()
+            ON_PROGRESS.get()(None)
+
+
+def _concluded(runner: Runner, raise_exception: bool) -> Result:
+    __tracebackhide__ = True
+    unused = runner.accept - {report.id for report in runner.result.accepted}
+    runner.result.notes += [f"accepted, but not found: {identifier}" for identifier in sorted(unused)]
+    result = runner.run.conclude(raise_exception)
+    if raise_exception:
+        print(result, file=sys.stderr)
+    return result
+
+
+def _declared_dims(runner: Runner, dynamic_shapes: Any) -> tuple[list[Dim], Any]:
+    module = as_module(runner.subject.function)
+    shapes = declared.resolved(module, runner.inputs, dynamic_shapes)
+    declarations = declared.declarations(module, runner.inputs, shapes)
+    return declared.declared_dims(runner.inputs, declarations, runner.eager.accepts), shapes
+
+
+def _why_no_inductor(runner: Runner) -> str | None:
+    if runner.result.failures:
+        return "it is left until the findings above are fixed or accepted"
+    if not runner.has_time(_INDUCTOR_SECONDS):
+        return "too little time was left"
+    from torch._inductor import cpp_builder, exc
+
+    try:
+        cpp_builder.get_cpp_compiler()
+    except exc.InvalidCxxCompiler:
+        return "there is no C++ compiler"
+    return None
 
 
 def check(
@@ -43,25 +98,78 @@ def check(
     args: Sequence[Any],
     kwargs: Mapping[str, Any] | None = None,
     *,
+    dynamic_shapes: Any = None,
     raise_exception: bool = True,
     seed: int | None = None,
     max_examples: int | None = None,
-    backend: str = "aot_eager",
+    backend: str | None = None,
+    time: float | None = None,
+    accept: Iterable[str] | str = (),
 ) -> Result:
-    """Run `fn(*args, **kwargs)` through every path and oracle, and then `max_examples` variations of the call.
+    """Compile and export a function or an nn.Module, and hold both against eager at many sizes.
 
-    Each finding names the first layer that diverges and the smallest input. With `raise_exception`, any above
-    `cosmetic` raises an AssertionError. Raises NoVerdict if no path can take the function.
+    `dynamic_shapes`, in `torch.export`'s form, says which dims vary; without it they are learnt from eager. The bounds
+    of each dim are tried, and `max_examples` further calls. With no `backend`, aot_eager goes first and inductor last.
+    `time` is in seconds, and `accept` lists the ids of findings that should not fail the check.
+
+    With `raise_exception`, a finding raises an AssertionError, and a pass prints what it compared. Raises NoVerdict if
+    nothing could be compared.
     """
     __tracebackhide__ = True
-    example = Example()
-    case = example.call_of(fn, args, kwargs)
-    count = example_count(max_examples, share=0.3)
-    key = f"check {getattr(fn, '__module__', '')}.{getattr(fn, '__qualname__', type(fn).__name__)}"
-    session = Session(key, seed, backend, CheckExecutor(refine=lambda verdict: _refine(verdict, case.inputs)))
-    with externals(example.names):
-        run_example(session, case)
-        run_variations(session, case, count, step=1, of_op=False)
-        for unreduced, finding in session.worst_first():
-            session.add(session.reduced(unreduced, finding, INPUT_EDITS))
-    return session.conclude(raise_exception)
+    require_backend(backend or "aot_eager")
+    count = example_count(max_examples, share=0.6)
+    with _running("check", fn, args, kwargs, seed, time, accept) as runner:
+        subject, shapes = runner.subject, None
+        if dynamic_shapes is None:
+            axes = [(at, dim) for at, shape in enumerate(runner.inputs.example.shapes) for dim in range(len(shape))]
+            dims = learnt_dims(runner.inputs, axes, runner.eager.accepts)
+        else:
+            dims, shapes = _declared_dims(runner, dynamic_shapes)
+        runner.make_plan(dims, count)
+        runner.check_kernels()
+        compiles = max(3, count // 12)
+        runner.hold_against_eager(Compiled(subject, dims, backend or "aot_eager", compiles, "compile.automatic"))
+        runner.check_export(
+            Exported(subject, dims, shapes, runner.plan.traceable() if dynamic_shapes is None else None)
+        )
+        if backend is None and (reason := _why_no_inductor(runner)):
+            runner.run.reasons["inductor.automatic"] = reason
+        elif backend is None:
+            runner.hold_against_eager(Compiled(subject, dims, "inductor", _INDUCTOR_COMPILES, "inductor.automatic"))
+    return _concluded(runner, raise_exception)
+
+
+def check_export(
+    module: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    dynamic_shapes: Any = None,
+    shipped: torch.export.ExportedProgram | str | PathLike[str] | Callable[..., Any] | None = None,
+    raise_exception: bool = True,
+    seed: int | None = None,
+    max_examples: int | None = None,
+    time: float | None = None,
+    accept: Iterable[str] | str = (),
+    strict: bool = False,
+) -> Result:
+    """Export a module, save and load it, and hold it against eager over the whole range of `dynamic_shapes`.
+
+    `shipped` is checked in place of a fresh export: an ExportedProgram, the path of a `.pt2` file, or any callable.
+    `strict` goes to `torch.export.export`. The other arguments are those of `check`.
+    """
+    __tracebackhide__ = True
+    count = example_count(max_examples, share=1.5)
+    with _running("check_export", module, args, kwargs, seed, time, accept) as runner:
+        artefact, setup = (None, "") if shipped is None else load_shipped(shipped)
+        if dynamic_shapes is None and isinstance(artefact, torch.export.ExportedProgram):
+            declarations, shapes = declared.declarations_of(artefact, runner.inputs), None
+            dims = declared.declared_dims(runner.inputs, declarations, runner.eager.accepts)
+        else:
+            dims, shapes = _declared_dims(runner, dynamic_shapes)
+        runner.make_plan(dims, count)
+        if shipped is None:
+            runner.check_export(Exported(runner.subject, dims, shapes, None, strict))
+        else:
+            runner.hold_against_eager(Shipped(runner.subject, dims, artefact, setup))
+    return _concluded(runner, raise_exception)

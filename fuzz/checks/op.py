@@ -89,6 +89,15 @@ def _is_torchs(report: Report) -> bool:
     )
 
 
+def _fake_kernel_location(overload: Any) -> str | None:
+    definition = torch._library.custom_ops._maybe_get_opdef(overload)
+    registered = torch._library.simple_registry.singleton.find(overload._name).fake_impl.kernel
+    code = getattr(definition._abstract_fn if definition else None, "__code__", None)
+    if code:
+        return f"{code.co_filename}:{code.co_firstlineno}"
+    return registered.source if registered and not definition else None
+
+
 def check_op(
     op: Any,
     args: Sequence[Any] | SearchStrategy[Any],
@@ -119,12 +128,14 @@ def check_op(
     with externals(drawing.run() if drawing else example.names):
         if case:
             run_example(session, case)
-            run_variations(session, case, count, constraints.step, of_op=True)
+            run_variations(session, case, count, constraints.step)
         for unreduced, finding in session.worst_first():
             # Once the op is at fault, what goes wrong further up follows from that.
             if not (session.result.failures and finding.path in ("compile", "export")):
                 report = (
                     drawing.shrunk(unreduced, finding) if drawing else session.reduced(unreduced, finding, INPUT_EDITS)
                 )
-                session.add(report, upstream=_is_torchs(report))
+                is_torchs = _is_torchs(report)
+                blames_fake = not (is_torchs or report.aspect.startswith("undeclared"))
+                session.add(report, is_torchs, _fake_kernel_location(overload) if blames_fake else None)
     return session.conclude(raise_exception)

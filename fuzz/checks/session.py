@@ -1,22 +1,24 @@
-"""What the three checks share: seeds, the example database, judging cases, and reducing what they show."""
+"""What the checks share: seeds, the example database, judging cases, and reducing what they show."""
 
 import random
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import hypothesis
 import torch
 
-from shapefuzz.checks.result import NoVerdict, Result
+from shapefuzz.checks.result import CheckReport, Fault, NoVerdict, Result
+from shapefuzz.checks.usage import require_backend
 from shapefuzz.oracles.execute.eager import Admits
 from shapefuzz.oracles.finding import Finding, Severity, Side
 from shapefuzz.oracles.judge import Verdict, judge, precedence
 from shapefuzz.oracles.signature import Signature
 from shapefuzz.process.executor import Executor
 from shapefuzz.reports.catalogue import known_bug
-from shapefuzz.reports.report import Report, report_of
-from shapefuzz.strategies.errors import UsageError, require_known
+from shapefuzz.reports.report import Report, describe, report_of
+from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.model import Case
 from shapefuzz.triage.blame import Reduction
 from shapefuzz.triage.reduce import Edit
@@ -47,18 +49,16 @@ def example_count(max_examples: int | None, share: float) -> int:
     return max_examples or max(1, round(share * _profile().max_examples))
 
 
-class Session:
+class CheckRun:
     """One call of a check. `key` names it in Hypothesis' example database, which keeps the seed that failed."""
 
-    def __init__(self, key: str, seed: int | None, backend: str, executor: CheckExecutor) -> None:
+    def __init__(self, key: str, seed: int | None) -> None:
         if seed is not None and type(seed) is not int:
             raise UsageError(f"seed must be an int, not {seed!r}")
-        require_known("backend", backend, torch._dynamo.list_backends(exclude_tags=()))
-        self.key, self.backend, self.executor = f"shapefuzz {key}".encode(), backend, executor
+        self.key = f"shapefuzz {key}".encode()
         self.database = _profile().database if seed is None else None
         self.result = Result(self._choose_seed() if seed is None else seed)
         self.rng = random.Random(self.result.seed)
-        self.unreduced: dict[Signature, tuple[Case, Finding]] = {}
         self.reached: set[str] = set()
         self.reasons: dict[str, str] = {}
 
@@ -68,6 +68,31 @@ class Session:
             return int(min(stored, default=b"0"))
         # pytest-randomly seeds `random` before each test. Looking at its state follows that, and draws nothing.
         return zlib.crc32(repr(random.getstate()).encode())
+
+    def conclude(self, raise_exception: bool) -> Result:
+        __tracebackhide__ = True
+        result = self.result
+        result.inconclusive = {variant: why for variant, why in self.reasons.items() if variant not in self.reached}
+        if not self.reached and not (result.findings or result.accepted):
+            reasons = "; ".join(f"{variant}: {why}" for variant, why in result.inconclusive.items())
+            raise NoVerdict(f"no path reached a verdict ({reasons})")
+        for reports in (result.findings, result.upstream):
+            reports.sort(key=lambda report: report.severity.rank)
+        if self.database:
+            (self.database.save if result.failures else self.database.delete)(self.key, str(result.seed).encode())
+        if raise_exception and result.failures:
+            raise AssertionError(str(result))
+        return result
+
+
+class Session(CheckRun):
+    """A check that goes through Cases, as those of ops and subclasses do."""
+
+    def __init__(self, key: str, seed: int | None, backend: str, executor: CheckExecutor) -> None:
+        require_backend(backend)
+        super().__init__(key, seed)
+        self.backend, self.executor = backend, executor
+        self.unreduced: dict[Signature, tuple[Case, Finding]] = {}
 
     def run(self, case: Case, variants: Sequence[str]) -> list[Finding]:
         case = replace(case, variants=tuple(variants), backend=self.backend)
@@ -94,25 +119,13 @@ class Session:
         reduction.run()
         return with_catalogue(reduction.explained(report_of(reduction.case, reduction.finding)))
 
-    def add(self, report: Report, upstream: bool = False) -> None:
+    def add(self, report: Report, upstream: bool = False, location: str | None = None) -> None:
         reports = self.result.upstream if upstream else self.result.findings
         if all(report.id != other.id for other in reports):
-            reports.append(replace(report, state="confirmed"))
-
-    def conclude(self, raise_exception: bool) -> Result:
-        __tracebackhide__ = True
-        result = self.result
-        result.inconclusive = {variant: why for variant, why in self.reasons.items() if variant not in self.reached}
-        if not self.reached and not result.findings:
-            reasons = "; ".join(f"{variant}: {why}" for variant, why in result.inconclusive.items())
-            raise NoVerdict(f"no path reached a verdict ({reasons})")
-        for reports in (result.findings, result.upstream):
-            reports.sort(key=lambda report: report.severity.rank)
-        if self.database:
-            (self.database.save if result.failures else self.database.delete)(self.key, str(result.seed).encode())
-        if raise_exception and result.failures:
-            raise AssertionError(str(result))
-        return result
+            fields: dict[str, Any] = {**vars(report), "state": "confirmed"}
+            text = describe(report) + (f"\nthe fake kernel is at {location}" if location else "")
+            fault = Fault.TORCH if upstream else Fault.MODEL
+            reports.append(CheckReport(**fields, location=location, fault=fault, text=text))
 
 
 def with_catalogue(report: Report) -> Report:

@@ -1,10 +1,16 @@
 """Checks of the arguments that all checks take. Each error says what to write instead."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from shapefuzz.strategies.errors import UsageError
+import torch
+
+from shapefuzz.strategies.errors import UsageError, require_known
+
+
+def require_backend(backend: object) -> None:
+    require_known("backend", backend, torch._dynamo.list_backends(exclude_tags=()))
 
 
 def require_callable(name: str, value: object) -> None:
@@ -19,8 +25,8 @@ def require_call(args: object, kwargs: object) -> None:
         raise UsageError("kwargs must be a dict with the arguments' names as its keys, as in {'mask': mask}")
 
 
-def copied(value: Any) -> Any:
+def copied(value: Any, keeping: Iterable[object] = ()) -> Any:
     try:
-        return copy.deepcopy(value)
+        return copy.deepcopy(value, {id(kept): kept for kept in keeping})
     except Exception as error:
         raise UsageError(f"each run gets a copy of the arguments, but copy.deepcopy fails on one: {error}") from error

@@ -6,9 +6,7 @@ from dataclasses import replace
 from random import Random
 
 from shapefuzz.strategies.case.syntax import rewrite
-from shapefuzz.strategies.draw import example
 from shapefuzz.strategies.generate import probes
-from shapefuzz.strategies.generate.calls import sharing
 from shapefuzz.strategies.input_kinds.layout import (
     LAYOUTS,
     contiguous,
@@ -27,15 +25,9 @@ CONTENTS = ((1,), tuple(range(1, 398)), (0,), (-1,))
 Change = Callable[[Input], Input]
 
 
-def _varied(call: Arguments) -> list[Input]:
-    """A module's parameters and buffers, which are static, stay as they are."""
-    return [spec for spec in tensors_of(call) if "static" not in spec.dims]
-
-
 def _all_and_each(call: Arguments, change: Change) -> Iterator[Arguments]:
-    varied = _varied(call)
-    yield tuple(change(spec) if isinstance(spec, Input) and spec in varied else spec for spec in call)
-    yield from (substitute(call, change(spec)) for spec in varied)
+    yield tuple(change(spec) if isinstance(spec, Input) else spec for spec in call)
+    yield from (substitute(call, change(spec)) for spec in tensors_of(call))
 
 
 def _with_dtype(dtype: str) -> Change:
@@ -70,11 +62,11 @@ def _size_changes(rng: Random, call: Arguments, step: int) -> Iterator[Arguments
         # Equal sizes may be equal by chance: move some of them.
         for _ in range(6):
             changed = call
-            for spec in _varied(call):
+            for spec in tensors_of(call):
                 sizes = [n + step if n == size and rng.random() < 0.5 else n for n in spec.sizes]
                 changed = substitute(changed, resized(spec, sizes))
             yield changed
-    for spec in _varied(call):
+    for spec in tensors_of(call):
         yield from (with_dim(call, spec, dim, 1) for dim in range(len(spec.sizes)))
 
 
@@ -86,8 +78,8 @@ def _other_literal(rng: Random, node: ast.expr) -> ast.expr | None:
     return None
 
 
-def single_changes(rng: Random, case: Case, step: int, of_op: bool) -> list[list[Case]]:
-    """One list for each kind of change. Ranks, dtypes and literals vary for an op; aliasing for a function."""
+def single_changes(rng: Random, case: Case, step: int) -> list[list[Case]]:
+    """One list for each kind of change."""
     call = case.inputs
     scalars = [spec for spec in call if isinstance(spec, Scalar)]
     layouts = [_reversed_strides, *(_with_layout(rng, layout) for layout in list(LAYOUTS)[1:])]
@@ -101,26 +93,23 @@ def single_changes(rng: Random, case: Case, step: int, of_op: bool) -> list[list
             for n in (s.value + 1, -1, 0, 1, 2, 3, -2, 2 * s.value + 3)
         ],
     ]
-    if of_op:
-        ranks = (_with_leading(2 * step), lambda spec: without_dim(spec, 0) if spec.sizes else spec)
-        kinds.append([changed for dtype in DTYPES for changed in _all_and_each(call, _with_dtype(dtype))])
-        kinds.append([changed for rank in ranks for changed in _all_and_each(call, rank)])
-    else:
-        kinds.append([example(sharing(call), rng.random()) for _ in range(4)])
+    ranks = (_with_leading(2 * step), lambda spec: without_dim(spec, 0) if spec.sizes else spec)
+    kinds.append([changed for dtype in DTYPES for changed in _all_and_each(call, _with_dtype(dtype))])
+    kinds.append([changed for rank in ranks for changed in _all_and_each(call, rank)])
     cases = [[replace(case, inputs=changed) for changed in kind] for kind in kinds]
-    codes = [rewrite(case.steps[0].code, lambda node: _other_literal(rng, node)) for _ in range(6 * of_op)]
+    codes = [rewrite(case.steps[0].code, lambda node: _other_literal(rng, node)) for _ in range(6)]
     cases.append([replace(case, steps=(replace(case.steps[0], code=code),)) for code in codes])
     return [[other for other in dict.fromkeys(kind) if other != case] for kind in cases]
 
 
-def variations(rng: Random, case: Case, step: int, of_op: bool) -> Iterator[Case]:
+def variations(rng: Random, case: Case, step: int) -> Iterator[Case]:
     """Every single change, the kinds taking turns; then random combinations."""
-    kinds = single_changes(rng, case, step, of_op)
+    kinds = single_changes(rng, case, step)
     for row in range(max(map(len, kinds))):
         yield from (kind[row] for kind in kinds if row < len(kind))
     for _ in range(600):
         changed = case
         for _ in range(rng.randint(2, 3)):
-            choices = list(filter(None, single_changes(rng, changed, step, of_op)))
+            choices = list(filter(None, single_changes(rng, changed, step)))
             changed = rng.choice(rng.choice(choices)) if choices else changed
         yield changed

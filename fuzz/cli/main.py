@@ -175,18 +175,26 @@ def reduce(case: Path, out: Path | None, plugin: tuple[str, ...], case_time: flo
 @click.argument("target", metavar="FILE.py:FUNCTION")
 @click.argument("arguments", metavar="[ARGUMENT]...", nargs=-1)
 @click.option("--seed", type=int, help="[default: random]")
-@click.option("--max-examples", type=click.IntRange(1), help="Variations to try. [default: 30]")
-@click.option("--backend", default="aot_eager", show_default=True)
+@click.option("--max-examples", type=click.IntRange(1), help="Calls to try beyond the bounds of each dim.")
+@click.option("--backend", help="The Dynamo backend. [default: aot_eager, then inductor]")
+@click.option("--export", is_flag=True, help="Check only the export, over the file's dynamic_shapes.")
+@click.option("--shipped", type=PATH, help="Check this .pt2 file in place of a fresh export.")
+@click.option("--accept", metavar="ID", multiple=True, help="A finding that should not fail the check.")
+@click.option("--time", type=Duration(), help="Start nothing new after this long.")
+@click.option("--call-time", type=Duration(), default="10m", show_default=True, help="After this, a call hangs.")
+@click.option(
+    "--memory", type=click.IntRange(64), help="Megabytes that the check may take. [default: all that is free]"
+)
 @click.option("--fail-on", type=click.Choice(options.SEVERITIES), default="crash", show_default=True)
-def check(target: str, arguments: tuple[str, ...], fail_on: str, **settings: Any) -> int:
-    """Check a function or nn.Module of your own.
+def check(target: str, arguments: tuple[str, ...], **settings: Any) -> int:
+    """Check a function or nn.Module of your own, in a child process.
 
     An ARGUMENT is a tensor such as float32[3,4], or a Python literal. With none, the file has to define
-    `example_args`: a tuple, or a function that returns one.
+    `example_args`: a tuple, or a function that returns one. It may define `example_kwargs` and `dynamic_shapes` too.
     """
     from shapefuzz.cli.check import check_file
 
-    return check_file(target, arguments, fail_on, settings)
+    return check_file(target, arguments, **settings)
 
 
 @cli.command("list")

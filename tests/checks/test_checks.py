@@ -1,5 +1,4 @@
 import copy
-import math
 import random
 
 import example_ops
@@ -12,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.database import InMemoryExampleDatabase
 from torch import nn
 
-from shapefuzz import NoVerdict, check, check_op, check_subclass
+from shapefuzz import check, check_op, check_subclass
 from shapefuzz.reports.catalogue import KnownBug, catalogue
 
 QUIET = {"raise_exception": False, "seed": 0}
@@ -105,47 +104,6 @@ def test_a_custom_op_that_returns_its_input_is_caught():
     assert "undeclared aliasing" in [finding.aspect for finding in failures]
 
 
-ORDINARY = {
-    "mlp": (lambda: nn.Sequential(nn.Linear(6, 8), nn.ReLU(), nn.Linear(8, 3)), [(4, 6)]),
-    "attention": (lambda: lambda q, k, v: (q @ k.mT / math.sqrt(q.size(-1))).softmax(-1) @ v, [(2, 5, 8)] * 3),
-    "dropout": (lambda: nn.Dropout(0.5), [(4, 6)]),
-    "empty_like": (lambda: torch.empty_like, [(4, 6)]),
-    "branch": (lambda: lambda x: x * 2 if x.size(0) > 4 else x.sum(0), [(4, 6)]),
-}
-
-
-@pytest.mark.parametrize("name", ORDINARY)
-def test_ordinary_code_passes(name):
-    make, shapes = ORDINARY[name]
-    result = check(make(), [torch.randn(shape) for shape in shapes], seed=0, max_examples=8)
-    assert (result.failures, result.inconclusive) == ([], {})
-
-
-def test_aliasing_is_varied_and_arguments_stay_as_they_were():
-    def program(written, read):
-        """Eager reads after the write and the compiled function before it, which shows only if the two overlap."""
-        before = read * 2
-        written.add_(10)
-        return before if torch.compiler.is_compiling() else read * 2
-
-    args = (torch.arange(5.0), torch.ones(5))
-    worst = check(program, args, max_examples=10, **QUIET).findings[0]
-    assert (worst.path, worst.aspect, worst.severity) == ("compile", "values", "wrong")
-    assert args[0].tolist() == [0, 1, 2, 3, 4]
-
-
-def test_a_path_that_cannot_take_the_function_is_inconclusive():
-    result = check(lambda x: torch.from_numpy(x.numpy() + 1), (torch.ones(3),), seed=0, max_examples=1)
-    assert result.inconclusive["fake.symbolic"] == "needs real data"
-
-
-def test_no_verdict_is_an_error_and_never_a_pass():
-    with pytest.raises(NoVerdict, match="eager gives no result"):
-        check(lambda x: x.view(5), (torch.ones(3),), **QUIET)
-    with pytest.raises(NoVerdict, match="no path reached a verdict"):
-        check(lambda x: x if x.sum() > 0 else -x, (torch.ones(3),), max_examples=1, **QUIET)
-
-
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -174,7 +132,7 @@ def test_global_state_is_left_as_it_was():
 
     module, x = nn.Sequential(nn.BatchNorm1d(3), nn.Dropout()), torch.randn(4, 3)
     before = state()
-    check(module, (x,), raise_exception=False, max_examples=1)
+    check(module, (x,), raise_exception=False, max_examples=1, backend="aot_eager")
     assert state() == before
     assert module[0].num_batches_tracked == 0
 

@@ -114,7 +114,7 @@ def test_check_takes_a_file_and_arguments(shapefuzz_cli, tmp_path):
     (tmp_path / "mine.py").write_text(
         "import torch\ndef branch(x, n):\n    return x + n if torch.compiler.is_compiling() else x - n\n"
     )
-    ran = shapefuzz_cli("check", "mine.py:branch", "float32[8]", "-3", "--max-examples", "1")
+    ran = shapefuzz_cli("check", "mine.py:branch", "float32[8]", "-3", "--max-examples", "1", "--backend", "eager")
     assert (ran.status, "wrong: branch" in ran.out) == (1, True)
     assert "did you mean 'branch'" in shapefuzz_cli("check", "mine.py:brnch").err
 

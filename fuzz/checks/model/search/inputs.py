@@ -1,0 +1,243 @@
+"""Calls like the user's example, at other sizes. Each is Python source, so a snippet shows just what ran."""
+
+import copy
+import inspect
+import math
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from shapefuzz.checks.model.trees import is_wrapper, leaves
+from shapefuzz.checks.usage import copied
+from shapefuzz.strategies.errors import UsageError
+
+Shape = tuple[int, ...]
+
+# For each: the least rank that it applies to, and what is appended to the source of a tensor.
+LAYOUTS = {
+    "transposed": (2, ".mT.contiguous().mT"),
+    "strided": (1, ".repeat_interleave(2, -1)[..., 1::2]"),
+    "channels last": (3, ".movedim(1, -1).contiguous().movedim(-1, 1)"),
+}
+# The range to draw floats from, given the largest magnitude in the example.
+_FLOAT_RANGES: dict[str, Callable[[float], tuple[float, float]]] = {
+    "negative": lambda largest: (-largest, 0),
+    "positive": lambda largest: (0, largest),
+    "large": lambda largest: (-30 * largest, 30 * largest),
+}
+DATA = ("padded", "zeros", *_FLOAT_RANGES, "redrawn")
+
+
+@dataclass(frozen=True)
+class Call:
+    """`shapes` has one entry for each Leaf. With `shared`, tensors of one shape and dtype are one tensor."""
+
+    shapes: tuple[Shape, ...]
+    layout: str = ""
+    data: str = ""
+    shared: bool = False
+
+
+# Calls that are made one after the other, from the model's first state. The last one is compared.
+Trial = tuple[Call, ...]
+
+
+def _literal(number: Any) -> str:
+    return repr(number) if math.isfinite(number) else f"float('{number}')"
+
+
+@dataclass
+class Leaf:
+    """A tensor or an int among the arguments. An int counts as having one dim, whose size is its value."""
+
+    address: str
+    name: str
+    value: Any
+
+    @property
+    def is_int(self) -> bool:
+        return isinstance(self.value, int)
+
+    @cached_property
+    def shape(self) -> Shape:
+        """Empty where we cannot make the tensor at another size."""
+        if self.is_int:
+            return (self.value,)
+        is_dense = self.value.layout == torch.strided and not (self.value.is_nested or self.value.is_quantized)
+        return tuple(self.value.shape) if is_dense and self.value.numel() else ()
+
+    @property
+    def is_plain(self) -> bool:
+        return bool(self.shape) and type(self.value) in (torch.Tensor, torch.nn.Parameter)
+
+    @cached_property
+    def mask_values(self) -> tuple[Any, Any] | None:
+        """For a mask, the value that most of it has, and the other one."""
+        if not self.is_plain or self.value.is_complex():
+            return None
+        tensor = self.value.detach()
+        low, high = tensor.min().item(), tensor.max().item()
+        if not bool(((tensor == low) | (tensor == high)).all()):
+            return None
+        if {low, high} <= {0, 1} and (not tensor.is_floating_point() or "mask" in self.name):
+            low, high = 0, 1
+        elif not (high == 0 and low <= -1e4):
+            return None
+        return (high, low) if 2 * int((tensor == high).sum()) >= tensor.numel() else (low, high)
+
+    @cached_property
+    def _triangle(self) -> tuple[Any, Any] | None:
+        """For a causal mask, the values above and below its diagonal."""
+        if self.mask_values and len(self.shape) > 1 and min(self.shape[-2:]) > 1:
+            rows, columns = self.shape[-2:]
+            for upper, lower in (self.mask_values, self.mask_values[::-1]):
+                above = torch.ones(rows, columns, dtype=torch.bool).triu(1 + columns - rows)
+                if bool(((self.value == upper) == above).all()):
+                    return upper, lower
+        return None
+
+    @cached_property
+    def _counts_up(self) -> bool:
+        """As position ids do."""
+        is_index = self.is_plain and self.value.dtype in (torch.int32, torch.int64) and self.shape[-1] > 1
+        return is_index and bool((self.value - self.value.flatten()[0] == torch.arange(self.shape[-1])).all())
+
+    @cached_property
+    def _range(self) -> tuple[float, float]:
+        tensor = self.value.detach()
+        tensor = (tensor.real if tensor.is_complex() else tensor).nan_to_num(0, 0, 0)
+        low, high = tensor.min().item(), tensor.max().item()
+        if not (self.value.is_floating_point() or self.value.is_complex()):
+            return low, high + 1
+        low, high = float(f"{low:.3g}"), float(f"{high:.3g}")
+        return (low, high) if low < high else (low - (abs(low) / 2 or 1), high + (abs(high) / 2 or 1))
+
+    def _mask(self, shape: Shape, data: str) -> str:
+        assert self.mask_values
+        usual, other = self.mask_values
+        if self._triangle:
+            usual, other = self._triangle
+            where = f"torch.ones({shape[-2:]}, dtype=torch.bool).triu({1 + shape[-1] - shape[-2]})"
+        elif data == "padded" or bool((self.value == other).any()):
+            where = f"torch.arange({shape[-1]}) < torch.randint(1, {shape[-1] + 1}, {(*shape[:-1], 1)})"
+        else:
+            return f"torch.full({shape}, {_literal(usual)}, dtype={self.value.dtype})"
+        other = bool(other) if self.value.dtype == torch.bool else other
+        return f"torch.full({shape}, {_literal(usual)}, dtype={self.value.dtype}).where({where}, {_literal(other)})"
+
+    def _plain(self, shape: Shape, data: str) -> str:
+        dtype = self.value.dtype
+        if self.mask_values:
+            return self._mask(shape, data)
+        if self._counts_up:
+            start = int(self.value.flatten()[0])
+            return f"torch.arange({start}, {start + shape[-1]}, dtype={dtype}).repeat({(*shape[:-1], 1)})"
+        if data == "zeros":
+            return f"torch.zeros({shape}, dtype={dtype})"
+        low, high = self._range
+        if data in _FLOAT_RANGES and dtype.is_floating_point:
+            low, high = _FLOAT_RANGES[data](max(-low, high))
+        return f"torch.testing.make_tensor({shape}, dtype={dtype}, device='cpu', low={low}, high={high})"
+
+    def source(self, shape: Shape, call: Call) -> str | None:
+        """None where a deep copy of the example will do."""
+        source = f"{self.address}.detach().clone()"
+        if self.is_plain and (shape != self.shape or call.data):
+            source = self._plain(shape, call.data)
+        elif shape != self.shape:
+            # Only its own class knows how to make one, so it is repeated and cut.
+            source = f"{self.address}.detach()"
+            for dim, (new, old) in enumerate(zip(shape, self.shape, strict=True)):
+                if new != old:
+                    source = f"torch.cat([{source}] * {-(-new // old)}, {dim}).narrow({dim}, 0, {new}).clone()"
+        elif self.value.is_leaf and not call.layout and not is_wrapper(self.value):
+            return None
+        if call.layout and self.is_plain and len(shape) >= LAYOUTS[call.layout][0]:
+            source += LAYOUTS[call.layout][1]
+        return f"{source}.requires_grad_()" if self.value.requires_grad else source
+
+
+def _parameter_names(function: Any) -> list[str]:
+    with suppress(TypeError, ValueError):  # Builtins have no signature.
+        parameters = inspect.signature(function.forward if isinstance(function, torch.nn.Module) else function)
+        return [p.name for p in parameters.parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    return []
+
+
+class Inputs:
+    """The user's arguments, which are only ever copied."""
+
+    def __init__(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> None:
+        self.args, self.kwargs = tuple(args), dict(kwargs or {})
+        self.leaves: list[Leaf] = []
+        self.modules: dict[str, torch.nn.Module] = {}
+        names = _parameter_names(function)
+        for position, value in enumerate(self.args):
+            self._add(f"args[{position}]", names[position] if position < len(names) else f"args[{position}]", value)
+        for name, value in self.kwargs.items():
+            self._add(f"kwargs[{name!r}]", name, value)
+        self.example = Call(tuple(leaf.shape for leaf in self.leaves))
+        copied((self.args, self.kwargs), keeping=[*self.modules.values(), *(leaf.value for leaf in self.leaves)])
+
+    def _add(self, address: str, name: str, argument: Any) -> None:
+        if type(argument) is int:
+            self.leaves.append(Leaf(address, name, argument))
+        for at, value in leaves(argument, address):
+            if isinstance(value, torch.nn.Module):
+                self.modules[at] = value
+            elif torch.is_tensor(value) and at.startswith(address) and all(value is not x.value for x in self.leaves):
+                if not value.is_cpu:
+                    raise UsageError(f"{name} is on {value.device}; move the model and its arguments to the CPU")
+                self.leaves.append(Leaf(at, name + at.removeprefix(address), value))
+
+    def source(self, call: Call, name: str = "inputs") -> str:
+        """A function that makes the call's `args` and `kwargs` from those of the example."""
+        lines = [f"new[id({address})] = {address}" for address in self.modules]
+        ints: list[str] = []
+        first_alike: dict[object, str] = {}
+        for leaf, shape in zip(self.leaves, call.shapes, strict=True):
+            if leaf.is_int:
+                ints += [f"new_{leaf.address} = {shape[0]}"] * (shape != leaf.shape)
+                continue
+            source = leaf.source(shape, call)
+            if call.shared and leaf.is_plain:
+                first = first_alike.setdefault((shape, leaf.value.dtype, leaf.value.requires_grad), leaf.address)
+                own = source or f"copy.deepcopy({leaf.address})"
+                source = own if first == leaf.address else f"new[id({first})]"
+            if source:
+                lines.append(f"new[id({leaf.address})] = {source}")
+        memo = ", new" if lines else ""
+        if lines:
+            lines[:0] = [f"torch.default_generator.manual_seed({int(call.data == 'redrawn')})", "new = {}"]
+        deep_copy = f"copy.deepcopy((list(args), kwargs){memo})"
+        lines += (
+            [f"new_args, new_kwargs = {deep_copy}", *ints, "return new_args, new_kwargs"]
+            if ints
+            else [f"return {deep_copy}"]
+        )
+        return "\n    ".join([f"def {name}():", *lines])
+
+    def build(self, call: Call) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        scope: dict[str, Any] = {"torch": torch, "copy": copy, "args": self.args, "kwargs": self.kwargs}
+        exec(self.source(call), scope)
+        args, kwargs = scope.pop("inputs")()
+        return tuple(args), kwargs
+
+    def bytes_of(self, call: Call) -> int:
+        pairs = zip(self.leaves, call.shapes, strict=True)
+        return sum(math.prod(shape) * leaf.value.element_size() for leaf, shape in pairs if not leaf.is_int)
+
+    def describe(self, call: Call) -> str:
+        parts = [
+            f"{leaf.name}={shape[0]}"
+            if leaf.is_int
+            else f"{leaf.name}={str(leaf.value.dtype).removeprefix('torch.')}{list(shape or leaf.value.shape)}"
+            for leaf, shape in zip(self.leaves, call.shapes, strict=True)
+            if leaf.is_int or shape or not leaf.value.is_nested
+        ]
+        traits = [call.layout, call.data and f"{call.data} data", call.shared * "one tensor passed twice"]
+        return ", ".join([*parts, *filter(None, traits)])

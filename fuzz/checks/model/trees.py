@@ -1,0 +1,71 @@
+"""Finding the tensors in whatever a model takes, returns or holds."""
+
+import dataclasses
+import sys
+from collections import deque
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+
+_PLAIN_VALUES = (bool, int, float, complex, str, type(None))
+
+
+def is_record(value: object) -> bool:
+    """An instance of a class of the user's or of a library, such as a KV cache. It is walked by its attributes."""
+    package = type(value).__module__.partition(".")[0]
+    is_ours_to_open = package not in {*sys.stdlib_module_names, "torch"} - {"types"}
+    return is_ours_to_open and hasattr(value, "__dict__") and not isinstance(value, type | torch.Tensor)
+
+
+def _children(value: Any) -> list[tuple[str, Any]] | None:
+    """Each with the Python that reaches it from `value`."""
+    if isinstance(value, Mapping):
+        return [(f"[{key!r}]", item) for key, item in value.items()]
+    if isinstance(value, list | tuple | deque):
+        return [(f"[{position}]", item) for position, item in enumerate(value)]
+    if dataclasses.is_dataclass(value) and not isinstance(value, type | torch.Tensor):
+        return [(f".{field.name}", getattr(value, field.name, None)) for field in dataclasses.fields(value)]
+    return None
+
+
+def leaves(value: Any, address: str, above: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """Tensors, modules and plain values, each with an expression for it. A record's plain values are left out."""
+    if isinstance(value, (torch.Tensor, torch.nn.Module, *_PLAIN_VALUES)):
+        yield address, value
+    elif id(value) in above:
+        return
+    elif (children := _children(value)) is not None:
+        for step, child in children:
+            yield from leaves(child, address + step, (*above, id(value)))
+    elif hasattr(value, "__array__"):
+        yield f"torch.as_tensor({address})", torch.as_tensor(value)
+    elif is_record(value):
+        for name, child in vars(value).items():
+            found = leaves(child, f"{address}.{name}", (*above, id(value)))
+            yield from ((at, leaf) for at, leaf in found if not isinstance(leaf, _PLAIN_VALUES))
+
+
+def tensors(value: Any, address: str) -> dict[str, torch.Tensor]:
+    return {at: leaf for at, leaf in leaves(value, address) if isinstance(leaf, torch.Tensor)}
+
+
+def is_wrapper(tensor: torch.Tensor) -> bool:
+    return type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+
+
+def dense_parts(tensor: Any, address: str) -> Iterator[tuple[str, torch.Tensor]]:
+    """Copies of the plain tensors that hold its data."""
+    if hasattr(tensor, "__tensor_flatten__"):
+        for name in tensor.__tensor_flatten__()[0]:
+            if isinstance(inner := getattr(tensor, name), torch.Tensor):
+                yield from dense_parts(inner, f"{address}.{name}")
+    elif tensor.is_nested:
+        yield f"{address}.to_padded_tensor(0)", tensor.detach().to_padded_tensor(0)
+    elif tensor.layout != torch.strided:
+        yield f"{address}.to_dense()", tensor.detach().to_dense()
+    elif tensor.is_quantized:
+        yield f"{address}.dequantize()", tensor.dequantize()
+    else:
+        copy = tensor.detach().clone()
+        yield address, copy if is_wrapper(copy) or type(copy) is torch.Tensor else copy.as_subclass(torch.Tensor)
