@@ -51,6 +51,8 @@ class Failure:
     @property
     def raise_site(self) -> str:
         """The exception and where it comes from. The tracer has a handler for each form of size, so that counts."""
+        if self.graph_break:  # All are raised in one place.
+            return f"{self.kind} for {self.short_message}"
         where = f"{self.kind} in {self.function}" if self.function else self.kind
         size, untracked, _ = self.message.partition("is not tracked with proxy")
         if not untracked:

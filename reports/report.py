@@ -110,6 +110,8 @@ def _title(finding: Finding, op: str, traits: tuple[str, ...]) -> str:
         what = f"{where} accepts what eager rejects ({finding.message})"
     elif finding.property_name.startswith("undeclared"):
         what = finding.property_name
+    elif finding.property_name == "graph break":
+        what = f"{where} breaks the graph ({finding.message})"
     elif finding.raise_site:
         what = f"{where} raises {finding.raise_site}"
     elif finding.severity == Severity.SPECIALISES:

@@ -1,15 +1,19 @@
 """Observing DTensors on all ranks. The reference is the same program on plain tensors."""
 
+from dataclasses import replace
+
 from shapefuzz.oracles.execute.eager import Eager
 from shapefuzz.oracles.observation import Observation
 from shapefuzz.oracles.skips import Skip, Skipped
 from shapefuzz.oracles.variant import Variant
-from shapefuzz.strategies.model import Case, tensors_of, unwrapped
+from shapefuzz.strategies.input_kinds.layout import contiguous
+from shapefuzz.strategies.model import Case, Input, tensors_of, unwrapped
 
 
 def observe_ranks(case: Case, variant: Variant, eager: Eager) -> Observation:
-    overlapping = any(spec.alias_of or spec.same_as or spec.view for spec in tensors_of(case.inputs))
-    plain = Eager(case.with_calls([unwrapped(case.inputs)]), eager.announce)
+    overlapping = any(spec.alias_of or spec.same_as for spec in tensors_of(case.inputs))
+    dense = (replace(s, view=None, strides=contiguous(s.sizes)) if isinstance(s, Input) else s for s in case.inputs)
+    plain = Eager(case.with_calls([unwrapped(tuple(dense))]), eager.announce)
     if case.families != ("dtensor",) or overlapping or plain.outcome(plain.case.inputs).failure:
         raise Skipped(Skip.NO_PLAIN_RUN)
     needs_backward = plain.has_backward(plain.case.inputs)

@@ -67,6 +67,7 @@ VARIANTS = (
     Variant(export_nonstrict, PROMISED, cache_off=_NO_CACHE, tried_in_blame=True),
     Variant(export_strict, PROMISED),
     Variant(export_ranged, PROMISED, declares_ranges=True),
-    Variant(export_decomposed, DECOMPOSED),
+    # The result is a functional graph, in which a view of a tensor that is written to is a value like any other.
+    Variant(export_decomposed, DECOMPOSED, keeps_aliasing=False),
     Variant(export_saved, PROMISED, takes_subclasses=False, trait="saved"),
 )

@@ -15,13 +15,17 @@ from shapefuzz.strategies.case.runtime import fake_mesh
 
 def spread(whole: torch.Tensor, mesh: Any, names: list[str]) -> Any:
     """The tensor as a DTensor of the same value. Only halves are exact, so other sums are left replicated."""
+    from torch.distributed._local_tensor import LocalTensor
+
+    # A collective is simulated only for a LocalTensor.
+    copies = LocalTensor({rank: whole.detach().contiguous().clone() for rank in mesh.mesh.flatten().tolist()})
     placements: list[Any] = []
     for name, ranks in zip(names, mesh.shape, strict=False):
         dim = int(name[6]) if name.startswith("Shard") else whole.dim()
         partial = name == "Partial()" and ranks == 2 and whole.is_floating_point()
         placements.append(Partial() if partial else Shard(dim) if dim < whole.dim() else Replicate())
     stored = [Replicate() if placement.is_partial() else placement for placement in placements]
-    local = distribute_tensor(whole.detach().contiguous().clone(), mesh, stored, src_data_rank=None).to_local()
+    local = distribute_tensor(copies, mesh, stored, src_data_rank=None).to_local()
     for placement in placements:
         local = local / 2 if placement.is_partial() else local
     tensor = DTensor.from_local(local, mesh, placements, shape=whole.shape, stride=torch.empty(whole.shape).stride())

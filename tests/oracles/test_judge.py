@@ -45,7 +45,8 @@ def serious(subject):
 def test_every_variant_agrees_on_a_correct_program(variant):
     if missing := missing_for(variant):
         pytest.skip(f"needs {missing}")
-    sharded = [tensor("x0", 4, 6, requires_grad=True, wrappers=[{"family": "dtensor", "placement": "Shard(0)"}])]
+    placed = {"family": "dtensor", "mesh": "2x2", "placement": "Shard(0)", "second_placement": "Partial()"}
+    sharded = [tensor("x0", 4, 6, requires_grad=True, wrappers=[placed])]
     inputs = sharded if method_of(variant) == Method.RANKS else X
     verdict = judge(case(inputs, "v0 = x0.t()", "v1 = v0.mul(x0.size(0))", "v2 = v1.sum(0)", variant=variant))
     assert [observation.inconclusive for observation in verdict.observations if observation.inconclusive] == []
