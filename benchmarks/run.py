@@ -12,6 +12,7 @@ import torch
 sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 from campaigns import guidance, reach, report, scaling
 from checks import ops, subclasses
+from judging import exempt, inductor
 from peers import opinfo
 from rediscovery import rediscovery
 from speed import speed
@@ -23,7 +24,20 @@ from shapefuzz.cli.main import pin_hash_seed
 _TRIAGE = (locating, planted_values, causes, untracked_sizes, regressions, public_scripts)
 SECTIONS = {
     section.__name__: section
-    for section in (rediscovery, *_TRIAGE, opinfo, scaling, guidance, reach, report, speed, ops, subclasses)
+    for section in (
+        rediscovery,
+        *_TRIAGE,
+        opinfo,
+        scaling,
+        guidance,
+        reach,
+        report,
+        speed,
+        exempt,
+        inductor,
+        ops,
+        subclasses,
+    )
 }
 
 if __name__ == "__main__":
