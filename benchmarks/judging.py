@@ -18,9 +18,9 @@ def drawn(profile, seed, scope=None):
 
 
 def exempt():
-    """Of the tensors that 500 programs on plain tensors return, those with an element that could be anything."""
+    """Of the tensors that 1,000 programs on plain tensors return, those with an element that could be anything."""
     load_opinfo()
-    masks = [mask for seed in range(500) for _, mask in exempt_elements(drawn("tensor", seed)).values()]
+    masks = [mask for seed in range(1000, 2000) for _, mask in exempt_elements(drawn("tensor", seed)).values()]
     partly, wholly = sum(bool(mask.any()) for mask in masks), sum(bool(mask.all()) for mask in masks)
     print(
         f"of {len(masks)} outputs, {partly / len(masks):.1%} have an exempt element, {wholly / len(masks):.1%} no other"

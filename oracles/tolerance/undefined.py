@@ -31,6 +31,11 @@ def _positions(tensor: torch.Tensor) -> torch.Tensor:
     return _bytes_of(tensor, torch.arange(tensor.untyped_storage().nbytes()))
 
 
+def _outside(tensor: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
+    """The elements that lie at other places in the storage than these."""
+    return ~torch.isin(_positions(tensor).contiguous(), positions.flatten()).all(-1)
+
+
 def _overlaps_itself(tensor: torch.Tensor) -> bool:
     return not tensor.is_contiguous() and len(_positions(tensor)[..., 0].unique()) < tensor.numel()
 
@@ -43,18 +48,23 @@ def _clobbers(call: OpCall, written: torch.Tensor, operand: torch.Tensor) -> boo
     if is_own_destination and sum(other is written for other in call.operands) == 1:
         return False
     targets, sources = _positions(written), _positions(operand)
-    return not (call.is_pointwise and targets.equal(sources)) and bool(torch.isin(targets, sources).any())
+    return not (call.is_pointwise and targets.equal(sources)) and bool(
+        torch.isin(targets.flatten(), sources.flatten()).any()
+    )
 
 
 def _written_twice(call: OpCall, out: torch.Tensor) -> Mask:
-    """The elements to which several indices write, in an order that is not defined."""
+    """The elements to which several indices write different values, in an order that is not defined."""
     given = call.arguments
+    written = next((given[name] for name in ("values", "source", "src") if torch.is_tensor(given.get(name))), None)
+    if written is not None and (not written.numel() or bool((written == written.flatten()[0]).all())):
+        return False
     if call.name in ("index_put", "_index_put_impl", "put") and not given["accumulate"]:
         counts = torch.zeros(out.shape)
         if call.name == "put":
             return counts.put(given["index"], torch.ones(given["index"].shape), accumulate=True) > 1
         torch.ops.aten.index_put_(counts, given["indices"], torch.ones(()), True)
-        return counts > 1 if given["values"].numel() > 1 else False
+        return counts > 1
     if call.name == "index_copy":
         return torch.zeros(out.shape).index_add(given["dim"], given["index"], torch.ones(given["source"].shape)) > 1
     if call.name == "scatter" and "src" in given and "reduce" not in given:
@@ -74,7 +84,7 @@ def _outside_domain(call: OpCall, out: torch.Tensor) -> Mask:
     if call.name in ("searchsorted", "bucketize"):
         rows = given["boundaries" if call.name == "bucketize" else "sorted_sequence"]
         rows = rows if given.get("sorter") is None else rows.gather(-1, given["sorter"])
-        return not bool((rows[..., 1:] >= rows[..., :-1]).all())
+        return not bool((rows.real[..., 1:] >= rows.real[..., :-1]).all())
     if call.name in ("_to_copy", "copy") and not (
         out.is_floating_point() or out.is_complex() or out.dtype == torch.bool
     ):
@@ -134,10 +144,10 @@ class Undefined(OnPlainTensors):
         out = call.run()
         results = plain_tensors(out) or call.written
         if kept is not None:
-            self._mark(out, ~torch.isin(_positions(out), kept).all(-1), Exempt.UNINITIALISED)
+            self._mark(out, _outside(out, kept), Exempt.UNINITIALISED)
         elif call.name in ("as_strided", "as_strided_copy") and results and call.operands:
             viewed = call.args[0].as_strided(*(call.arguments[key] for key in ("size", "stride", "storage_offset")))
-            self._mark(out, ~torch.isin(_positions(viewed), _positions(call.args[0])).all(-1), Exempt.BEYOND_TENSOR)
+            self._mark(out, _outside(viewed, _positions(call.args[0])), Exempt.BEYOND_TENSOR)
         if call.is_view:
             return out
         if call.tagged(torch.Tag.data_dependent_output) or call.tagged(torch.Tag.dynamic_output_shape):

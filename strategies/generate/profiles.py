@@ -187,7 +187,8 @@ PROFILES = {
         mutants=0,
     ),
     "ranks": Profile(
-        3, 16, WRAPPED, (1, 2, 3), ({"ranks.local": 1},), InputOdds(STATIC, gradients=50, plain_layouts=100, max_rank=3),
+        3, 16, WRAPPED, (1, 2, 3), ({"ranks.local": 1},),
+        InputOdds(STATIC, gradients=50, plain_layouts=100, max_rank=3),
         mutants=0, families={"dtensor": 1}, takes_other_families=False,
     ),
 }  # fmt: skip

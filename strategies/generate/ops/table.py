@@ -74,8 +74,8 @@ TABLE = {
         {x:m,n,k,...}[{index:i}, :, {index:i}]
         F.embedding({index:i,j}, {float:m,n})
         F.one_hot({index:i}, {int:8,9})
-        torch.searchsorted({x:n}, {tensor:i,j})
-        torch.bucketize({x}, {tensor:i})
+        torch.searchsorted({x:n}.msort(), {tensor:i,j})
+        torch.bucketize({x}, {tensor:i}.msort())
     """,
     "join": """
         torch.cat([{x}, {tensor:@}], {dim})
@@ -218,7 +218,7 @@ TABLE = {
         {x}.scatter_add({dim}, {index:*}, {tensor:*})
         {x}.scatter_reduce({dim}, {index:*}, {tensor:*}, {one:'sum'|'amax'}, include_self={bool})
         {x}.index_add({dim}, {index:i}, {tensor:^})
-        {x}.index_copy({dim}, {index:i}, {tensor:^})
+        {x}.index_copy({dim}, torch.arange({size:i}).flip([0]), {tensor:^})
         {x}.index_fill({dim}, {index:i}, {number})
         {x:m,...}.index_put([{index:i}], {tensor:i,...}, accumulate={bool})
         {x}.masked_scatter({mask:~}, {tensor:*})
