@@ -1,5 +1,6 @@
 """What a check returns or raises."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -45,7 +46,10 @@ class Compared:
         ranges = [f"{name} {low}" + f" to {high}" * (high != low) for name, (low, high) in self.ranges.items()]
         lines = [f"{self.calls} calls compared; {', '.join(ranges) or 'no dim varies'}"]
         lines += [f"{name} is pinned by {site}" for name, site in self.pinned.items()]
-        lines += [f"no verdict on {count}: {reason}" for reason, count in self.no_verdict.items()]
+        reasons = Counter(self.no_verdict).most_common()
+        lines += [f"no verdict on {count}: {reason}" for reason, count in reasons[:_MOST_SHOWN]]
+        if rest := sum(count for _, count in reasons[_MOST_SHOWN:]):
+            lines.append(f"no verdict on {rest} for other reasons")
         return "\n  ".join(lines)
 
 

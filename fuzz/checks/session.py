@@ -73,7 +73,7 @@ class CheckRun:
         __tracebackhide__ = True
         result = self.result
         result.inconclusive = {variant: why for variant, why in self.reasons.items() if variant not in self.reached}
-        if not self.reached and not (result.findings or result.accepted):
+        if not self.reached and not result.findings:
             reasons = "; ".join(f"{variant}: {why}" for variant, why in result.inconclusive.items())
             raise NoVerdict(f"no path reached a verdict ({reasons})")
         for reports in (result.findings, result.upstream):

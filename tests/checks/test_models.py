@@ -59,6 +59,19 @@ def test_the_input_is_the_smallest_and_a_finding_can_be_accepted():
     assert "accepted, but not found: gone" in result.notes
 
 
+def test_past_an_accepted_refusal_the_range_that_export_takes_is_compared():
+    call = example_models.GrowsTable().eval(), example()
+    [found] = check_export(*call, dynamic_shapes=SHAPES, raise_exception=False, **QUICK).findings
+    result = check_export(*call, dynamic_shapes=SHAPES, accept=found.id, **QUICK)
+    assert result.compared["export.nonstrict"].ranges["length"][1] <= 48
+
+
+def test_a_model_with_no_backward_is_still_compared():
+    result = check(lambda x: x.exp().add_(1), (torch.randn(3, requires_grad=True),), **COMPILE)
+    assert "compile.automatic" in result.compared
+    assert any(note.startswith("gradients are not compared") for note in result.notes)
+
+
 def test_a_fault_of_the_backend_fails_the_check_and_is_torchs():
     def model(x):
         doubled = x * 2
@@ -121,11 +134,22 @@ def test_dims_that_go_together_are_learnt_through_dataclasses_and_caches():
     assert cache.keys.shape == (2, 5, 4)
 
 
+def test_a_mask_stays_with_its_tokens_though_eager_takes_one_of_any_length():
+    def model(ids, mask, target):
+        assert mask.size(1) == ids.size(1) or not torch.compiler.is_compiling()
+        return ids.sum() + mask.sum() + target.sum()
+
+    ids = torch.arange(14).view(2, 7) + 3
+    # 7 is also 2 + 5, as if the mask spanned the batch and the target.
+    assert check(model, (ids, torch.ones_like(ids), ids[:, :5].clone()), **COMPILE).compared
+
+
 ORDINARY = {
     "attention": (lambda q, k: (q @ k.mT / math.sqrt(q.size(-1))).softmax(-1), lambda: [torch.randn(2, 5)] * 2),
     "dropout": (nn.Dropout(0.5), lambda: [torch.randn(4)]),
     "empty_like": (torch.empty_like, lambda: [torch.randn(4)]),
     "branch": (lambda x: x * 2 if x.size(0) > 4 else x.sum(0), lambda: [torch.randn(4)]),
+    "cond": (lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)), lambda: [torch.randn(4)]),
     "int": (lambda x, n: x[:n] * n, lambda: [torch.randn(4), 3]),
     "subclass": (lambda x: x.cumsum(0), lambda: [TwoTensor(torch.randn(4), torch.randn(4))]),
 }

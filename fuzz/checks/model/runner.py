@@ -49,6 +49,9 @@ class Runner:
         if not self.eager.accepts(self.inputs.example):
             raise NoVerdict(f"eager gives no result for the example: {self.eager.refusals[self.inputs.example]}")
         subject.state.restore(thoroughly=True)
+        if error := subject.eager((self.inputs.example,), in_full=True).error:
+            subject.has_backward = False
+            self.result.notes.append(f"gradients are not compared: eager's backward raises {summary(error)}")
 
     def has_time(self, seconds: float = 0) -> bool:
         return time.monotonic() + seconds < self.deadline
@@ -259,3 +262,8 @@ class Runner:
             self._report_refusal(path, refusal)
         if not error:
             self.hold_against_eager(path)
+        elif path.is_declared and self.result.accepted and not self.result.failures:
+            # The refusal is accepted, so what is left to check is whatever export does take.
+            for dim in self.dims:
+                dim.promised = False
+            self.check_export(Exported(self.subject, self.dims, None, self.plan.traceable(), path.strict))

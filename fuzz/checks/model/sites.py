@@ -14,9 +14,9 @@ from typing import Any
 
 import torch
 
-import shapefuzz
+import shapefuzz.oracles
 
-_MACHINERY = tuple(f"{Path(package.__path__[0])}/" for package in (torch, shapefuzz))
+_MACHINERY = tuple(f"{Path(package.__path__[0])}/" for package in (torch, shapefuzz, shapefuzz.oracles))
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
 

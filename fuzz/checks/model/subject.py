@@ -12,6 +12,7 @@ from shapefuzz.checks.model.sites import Sites
 from shapefuzz.checks.model.state import Snapshot, holders
 from shapefuzz.checks.model.trees import dense_parts, is_wrapper, leaves, tensors
 from shapefuzz.oracles.tolerance.elements import Tolerance, distance, same_data
+from shapefuzz.strategies.errors import UsageError
 
 Function = Callable[..., Any]
 Mode = AbstractContextManager[Any]
@@ -65,12 +66,17 @@ def _shown(value: Any) -> str:
 
 class Subject:
     def __init__(self, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> None:
+        if isinstance(function, torch._dynamo.OptimizedModule):  # It would be its own reference.
+            function = function._orig_mod
+        if isinstance(function, torch.nn.Module) and any(map(torch.nn.parameter.is_lazy, function.parameters())):
+            raise UsageError("the model has lazy parameters; call it once before the check, so that it makes them")
         self.function, self.inputs = function, Inputs(function, args, kwargs)
         self.name = getattr(function, "__name__", type(function).__name__)
         held = [*holders(function), *self.inputs.modules.values()]
         self.state = Snapshot(held)
         self.sites = Sites(holder for holder in held if isinstance(holder, torch.nn.Module))
         self.trains = isinstance(function, torch.nn.Module) and function.training
+        self.has_backward = True
 
     def _gradients(self, outputs: list[torch.Tensor], passed: Mapping[str, torch.Tensor]) -> dict[str, Any]:
         wanted = dict(passed)
@@ -97,6 +103,7 @@ class Subject:
             for address, leaf in returned.items()
             if torch.is_tensor(leaf) and leaf.requires_grad and leaf.is_floating_point() and not is_wrapper(leaf)
         }
+        outputs = outputs if self.has_backward else {}
         effects |= self._gradients(list(outputs.values()), passed)
         return Outcome(_recorded(returned), _recorded(effects), tuple(outputs))
 

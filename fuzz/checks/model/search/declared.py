@@ -59,7 +59,8 @@ def declarations_of(program: torch.export.ExportedProgram, inputs: Inputs) -> di
     """What an exported program says about its own inputs."""
     values = {node.name: node.meta.get("val") for node in program.graph.find_nodes(op="placeholder")}
     specs = [spec for spec in program.graph_signature.input_specs if spec.kind.name == "USER_INPUT"]
-    order = program.call_spec.in_spec.child(1).context if program.call_spec.in_spec else []
+    in_spec: Any = program.call_spec.in_spec
+    order = in_spec.unflatten(range(in_spec.num_leaves))[1]
     given = tree_leaves((inputs.args, [inputs.kwargs.get(name) for name in order]))
     found: dict[Axis, Any] = {}
     for spec, value in zip(specs, given, strict=False):

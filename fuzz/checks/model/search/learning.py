@@ -37,14 +37,17 @@ class _Learner:
         yield equal
 
     def _spanning_masks(self, axes: Axes) -> Axes:
-        """A mask may span two lengths, such as the cached tokens and the new ones."""
-        others = {self._size(axis) for axis in self.axes if axis not in axes and not self._is_mask(axis)}
+        """A mask may span two lengths, such as the cached tokens and the new ones, unless it has a tensor's shape."""
+        shapes = self.example.shapes
+        data = [axis for axis in self.axes if not self._is_mask(axis)]
+        lengths = {self._size(axis) for axis in data if axis not in axes and (axis[1] or len(shapes[axis[0]]) == 1)}
         return tuple(
             axis
             for axis in self.axes
-            if self._is_mask(axis) and axis[1] == len(self.example.shapes[axis[0]]) - 1
+            if self._is_mask(axis) and axis[1] == len(shapes[axis[0]]) - 1
+            if all(shapes[axis[0]] != shapes[position] for position, _ in data)
             if axis[0] not in {position for position, _ in axes}
-            if self._size(axis) - self._size(axes[0]) in others
+            if self._size(axis) - self._size(axes[0]) in lengths
         )
 
     def _with_masks(self, axes: Axes, equal: Axes) -> Axes:

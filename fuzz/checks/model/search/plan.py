@@ -21,6 +21,7 @@ _MOST_COST, _MOST_COST_IN_ALL = 512 * _MB, 3072 * _MB
 _MOST_INPUT, _MOST_DECLARED_INPUT = 4 * _MB, 64 * _MB
 # A dim with no declared end goes past both this and the constants in the code, up to the second number.
 _LONG, _LONGEST = 129, 4097
+_MODEST = 25
 _COMMON_SIZES = (2, 3, 8, 16, 17, 4, 7, 32, 33, 64, 65, 128, 9, 15, 31, 63, 5, 6, 12, 24, 100, 256, 257, 512, 513)
 
 
@@ -81,9 +82,10 @@ class Plan:
         """Other dims have these sizes while one dim is varied. They are not 1, which is special to the compiler."""
         call = self.example
         for place, dim in enumerate(self.dims):
-            smaller = self.with_size(call, dim, 3 + 2 * place)
-            if not 2 <= dim.size_in(call) <= 16 and self.eager.accepts(smaller):
-                call = smaller
+            size = dim.size_in(call)
+            other = self.with_size(call, dim, (3 if size < 2 else _MODEST) + 2 * place)
+            if not 2 <= size <= 2 * _MODEST and self.eager.accepts(other):
+                call = other
         return call
 
     def _edge(self, dim: Dim, accepted: int, rejected: int) -> int:
