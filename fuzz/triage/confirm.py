@@ -1,5 +1,6 @@
 """Confirming a finding: its script has to fail as stated, in a fresh process that has only imported torch."""
 
+import re
 import signal
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -9,6 +10,7 @@ from functools import cache
 import torch
 
 from shapefuzz.oracles.finding import DEATHS
+from shapefuzz.process.executor import HarnessFailure
 from shapefuzz.process.isolation import Limits
 from shapefuzz.process.scripts import ScriptRun, ScriptRunner, own_runner, runner_for
 from shapefuzz.reports.catalogue import catalogue, known_bug
@@ -18,6 +20,8 @@ from shapefuzz.strategies.case.codec import from_json
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.model import PATHS
 from shapefuzz.triage.blame import Reduction
+
+_BROKEN_SCRIPT = re.compile(r'repro\.py", line \d+.*\n(    .*\n)*(NameError|SyntaxError|IndentationError): ')
 
 
 def dies_as_stated(how: str, status: int, errors: str) -> bool:
@@ -91,6 +95,9 @@ def finish(
     if fails_as_stated(report, ran.status, ran.errors):
         return replace(report, state="confirmed", log=portable(ran.errors))
     ending = "".join(ran.errors.strip().splitlines()[-1:])
+    if _BROKEN_SCRIPT.search(ran.errors):
+        # As a flaky finding it would fail nothing, though it was never tried.
+        raise HarnessFailure(f"the script of {report.title} cannot run: {ending}")
     return replace(report, detail=f"In a fresh process the script exits with {ran.status}. {ending}\n{report.detail}")
 
 

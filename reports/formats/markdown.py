@@ -19,7 +19,7 @@ def plain(text: str) -> str:
 def title(text: str) -> str:
     """An issue's title field shows entities as they are, and knows only code spans."""
     text = " ".join(printable(text).split())
-    has_markup = re.search(r"[\\`*<&~$@#]|\][(\[]|(?<!\w)_", text)
+    has_markup = re.search(r"[\\`<&~$@#]|\*[^ *]|\][(\[]|(?<!\w)_", text)
     return f"`{text.replace('`', chr(39))}`" if has_markup else text
 
 

@@ -7,7 +7,7 @@ from making import FAULTY_OPS, a_report, case, case_json, tensor
 
 from shapefuzz.oracles.execute.eager import Eager
 from shapefuzz.oracles.finding import Side
-from shapefuzz.process.executor import Executor, death
+from shapefuzz.process.executor import Executor, HarnessFailure, death
 from shapefuzz.process.isolation import Limits
 from shapefuzz.process.scripts import ScriptRun, own_runner
 from shapefuzz.reports.catalogue import KnownBug, catalogue
@@ -180,3 +180,10 @@ def test_when_time_is_up_a_finding_is_confirmed_as_it_is():
     reduction.deadline = 0
     report = finish(reduction, Limits(), use_catalogue=True)
     assert (report.state, report.steps, report.detail.startswith("Time ran out")) == ("confirmed", 4, True)
+
+
+def test_a_script_that_cannot_run_is_our_error_and_no_flaky_finding(monkeypatch):
+    monkeypatch.setattr("shapefuzz.triage.confirm.reproducer", lambda *_: "never_defined()\n")
+    subject = case([tensor("x0", 2, offset=1)], "v0 = torch.ops.faulty.keeps_offset(x0)", variant="fake.static")
+    with pytest.raises(HarnessFailure, match="never_defined"):
+        finish(Reduction(subject, Executor()(subject).first[0], Executor()), Limits(), use_catalogue=False)
