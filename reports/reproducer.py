@@ -99,10 +99,10 @@ class _Script:
                 symbols += f" | unbacked_values(trace, {inputs}, {self.program(case)}(*{inputs}))"
             answer = f"concrete({answer}, {symbols})"
         generates_code = "generates_code=True" * (side.variant in GENERATING_CODE)
-        decorator = f"@own_disk_cache({generates_code})\n" if compiles(side.variant) else ""
-        return f"{decorator}def {name}():\n" + indent(
-            "\n".join([*lines, *([f"return {answer}"] * (answer != "None"))]), "    "
-        )
+        body = "\n".join([*lines, *([f"return {answer}"] * (answer != "None"))])
+        if compiles(side.variant):  # No decorator: support comes later in the script, and is not yet defined.
+            body = f"with own_disk_cache({generates_code}):\n{indent(body, '    ')}"
+        return f"def {name}():\n{indent(body, '    ')}"
 
 
 def plugin_lines(plugins: Sequence[str], script: str) -> list[str]:
