@@ -86,17 +86,26 @@ def planted_values():
     print(f"a planted wrong value is new for {list(statuses.values()).count('new')} of {len(statuses)} ops: {statuses}")
 
 
-def causes(seconds=40):
-    """A campaign on each fault, planted together with the next. A finding is the fault's if its script needs it."""
-    names, counts, merged = list(PATCHED), [], 0
+def _new_findings(planted, scope, seconds):
+    """The cause of each new finding, by id, in a campaign on the paths and families of the faults in `scope`."""
+    paths = ",".join(sorted({path for name in scope for path in FAULTS[name].paths}))
+    families = ",".join(sorted({family for name in scope for family in FAULTS[name].families})) or "none"
+    plugins = " ".join(f"--plugin {fault_file(name)}" for name in planted)
+    summary = run(f"--time {seconds}s --seed 1 --paths {paths} --subclasses {families} {plugins}")
+    return {finding["id"]: finding["cause"] for finding in summary["findings"] if finding["status"] == "new"}
+
+
+def causes(names=tuple(PATCHED), seconds=30):
+    """A campaign on each fault, and on each pair. A fault's findings are the new ones that its partner lacks."""
+    counts, merged = [], 0
     for pair in zip(names[::2], names[1::2], strict=False):
-        paths = ",".join({path for name in pair for path in FAULTS[name].paths})
-        families = ",".join({family for name in pair for family in FAULTS[name].families}) or "none"
-        plugins = " ".join(f"--plugin {fault_file(name)}" for name in pair)
-        summary = run(f"--time {seconds}s --seed 1 --paths {paths} --subclasses {families} {plugins}")
-        found = [{f["cause"] for f in summary["findings"] if (f["at_fault"] or "").startswith(n)} for n in pair]
-        counts, merged = counts + [len(each) for each in found if each], merged + bool(found[0] & found[1])
-        print(f"{pair}: {found}, of {len(summary['findings'])} findings", flush=True)
+        first, second = (_new_findings([name], pair, seconds) for name in pair)
+        own = first.keys() - second.keys(), second.keys() - first.keys()
+        together = _new_findings(pair, pair, seconds)
+        counts += [len({found[key] for key in keys}) for found, keys in zip((first, second), own, strict=True) if keys]
+        in_pair = [{together[key] for key in keys & together.keys()} for keys in own]
+        merged += bool(in_pair[0] & in_pair[1])
+        print(f"{pair}: {[len(keys) for keys in own]} findings alone; causes together: {in_pair}", flush=True)
     print(f"causes of a fault that was found: median {median(counts)} over {len(counts)}; pairs merged: {merged}")
 
 
