@@ -42,7 +42,8 @@ def _among_ordinary(draw: st.DrawFn, special: tuple[float, ...]) -> tuple[float,
     one = pick(draw, special)
     match draw(weighted({"frequent": 2, "rare": 2, "all": 2, "only": 1})):
         case "frequent":
-            return (*RAMP[:3], one, *RAMP[4:])
+            # It takes the place of no zero: minus zero equals that, and the values would pass for the default.
+            return (*RAMP[:2], one, *RAMP[3:])
         case "rare":
             return (*(RAMP * 4)[:5], one, *(RAMP * 4)[:37])
         case "all":
@@ -65,5 +66,5 @@ def contents(draw: st.DrawFn, dtype: str) -> tuple[float, ...]:
         case "fractions":
             return tuple(value / 4 for value in RAMP)
         case "special":
-            return draw(_among_ordinary(tuple(n for n in special_numbers(dtype) if abs(n) < 1 << 63)))
+            return draw(_among_ordinary(special_numbers(dtype)))
     return RAMP

@@ -38,8 +38,8 @@ FAMILY_STEPS = {
     "override": {"overridden": 50}, "members": {"members": 45, "member_writes": 10},
 }  # fmt: skip
 # The paths that can take a group of steps, where not all can.
-ONLY_ON: dict[str, tuple[str, ...]] = {
-    "graph_break": (),
+ONLY_ON = {
+    "graph_break": ("compile", "inductor"),
     "member_writes": ("compile",),
     "dtensor": ("compile",),
     "members": ("fake", "cached", "proxy", "compile"),
@@ -143,7 +143,9 @@ PROFILES = {
     ),
     # Subclasses on the core paths, where they cost a fraction of a compile.
     "traced_subclass": Profile(
-        14, 24, WRAPPED, (1, 1, 2, 2, 3), ({"cached.warm": 4, "cached.static": 2, **CORE_VARIANTS[1]},),
+        14, 24, WRAPPED, (1, 1, 2, 2, 3),
+        ({"cached.warm": 3, "cached.static": 2, "proxy.symbolic": 8, "proxy.warm": 4, "proxy.fake": 2,
+          "proxy.real": 1},),
         InputOdds(UNMIXED, gradients=10, plain_layouts=70, max_rank=3, few_symbols=True), mutants=0,
         families=TRACED_FAMILY_WEIGHTS,
     ),
@@ -154,7 +156,8 @@ PROFILES = {
         {"contents": 3, "resize": 2}, changes=(10, 15),
     ),
     "structure": Profile(
-        6, 6, STRUCTURED, (1, 2, 2, 3, 4), ({**COMPILE_VARIANTS, "compile.static": 8, "export.nonstrict": 2},),
+        6, 6, STRUCTURED, (1, 2, 2, 3, 4),
+        ({**COMPILE_VARIANTS, "compile.static": 8, "export.nonstrict": 2, "inductor.static": 4},),
         InputOdds(gradients=40, plain_layouts=70, max_rank=3), {"data": 2, "grow": 2, "neighbour": 1},
     ),
     # Only entries without symbols outlive a trace, so most dims are static.
@@ -183,7 +186,8 @@ PROFILES = {
         InputOdds(plain_layouts=70), {"grow": 1}, changes=(0, 1), mutants=0,
     ),
     "aoti": Profile(
-        2, 2, FUSABLE, (3, 5, 8), ({"aoti.dynamic": 1},), InputOdds(DYNAMIC, plain_layouts=80, scalar=0), {"data": 1},
+        2, 2, FUSABLE, (3, 5, 8), ({"aoti.dynamic": 1},),
+        InputOdds(DYNAMIC, plain_layouts=80, scalar=0, max_rank=4, extremes=True), {"contents": 1}, changes=(5, 10),
         mutants=0,
     ),
     "ranks": Profile(

@@ -127,11 +127,8 @@ def cases_of(
     lengths = lengths or profile.lengths
     family = hints.family or _draw_family(draw, profile_name, scope)
     wrapper = draw(wrappers(family)) if family else None
-    tables = (
-        [COMPILE_VARIANTS]
-        if family and FAMILIES[family].only_compiled and profile.compiles
-        else scope.variant_tables(profile)
-    )
+    only_compiled = family and FAMILIES[family].only_compiled and profile.compiles
+    tables = [COMPILE_VARIANTS] if only_compiled else scope.variant_tables(profile)
     variants = tuple(draw(weighted(table)) for table in tables)
     builder = CaseBuilder(draw, draw_style(draw, profile.inputs, wrapper), announce)
     weights = _step_weights(profile, wrapper, variants)
@@ -160,7 +157,9 @@ def _surround(builder: CaseBuilder, case: Case, profile: Profile, scope: Scope) 
     if "cached.shared" in case.variants:
         case = draw(with_earlier_traces(case))
     if compiles(case.variants[0]) and profile.calls:
-        case = replace(case, backend=scope.backend or draw(weighted({"aot_eager": 6, "eager": 1})))
+        # A class with only `__torch_function__` is Dynamo's business, and AOTAutograd sees plain tensors.
+        backends = {"aot_eager": 1 if "function" in case.families else 6, "eager": 1}
+        case = replace(case, backend=scope.backend or draw(weighted(backends)))
         # Intermediates that are not returned take another way through AOTAutograd, and only they can be fused away.
         if draw(chance(70 if builder.style.extremes else 40)):
             case = replace(case, outputs=case.outputs[-1:])

@@ -22,6 +22,7 @@ _COMPOSITE = ("arithmetic", "paused", "autocast", "again", "from_data", "index_m
 # Pure and deterministic, as the body of a higher-order op has to be.
 _BODY_WEIGHTS = {"pointwise": 6, "math": 3, "reduce": 3, "view": 2, "index": 2, "copy": 1, "matmul": 1, "norm": 1}
 _INT_GROUPS = ("reshape", "view", "copy", "index", "join", "pointwise", "reduce", "scatter", "factory", "mutate")
+_TENSOR_SUBSCRIPT = re.compile(r"\[.*\{index:")
 _TAKES_AN_INT = re.compile(r"\{(count|length|position|number|shape|expansion|subscript|parts|repeats|padding)\}")
 
 
@@ -76,7 +77,7 @@ class StepBuilder:
             case "autocast":
                 self._inside("autocast", lambda: self.add_op("matmul", "window", "norm"))
             case "index_mode":
-                self._inside("index_mode", lambda: self.add_op("vmap"))
+                self._inside("index_mode", self._add_subscript)
             case group:
                 self.add_op(group, invalid=invalid)
 
@@ -86,6 +87,10 @@ class StepBuilder:
             add()
         finally:
             self.builder.region = None
+
+    def _add_subscript(self) -> None:
+        """A subscript with tensors is all that the index mode changes, and vmap is where it is used."""
+        self.write(self._op_of(["vmap"]) if self.draw(chance(30)) else self._op_of(["index"], _TENSOR_SUBSCRIPT.search))
 
     def _add_again(self) -> None:
         """An earlier step once more, perhaps spelled otherwise: the cache then hits in part, or in full."""

@@ -90,10 +90,11 @@ FAMILIES.update(
 @cache
 @st.composite
 def wrappers(draw: st.DrawFn, family: str) -> Wrapper:
-    """Each trait leans to its plainest choice, so that one bug in a trait does not mask most cases."""
+    """Among many traits, each leans to its plainest choice, so that one bug in a trait does not mask most cases."""
+    traits = FAMILIES[family].traits.items()
+    bias = 2 if len(traits) > 2 else 0
 
     def leaning(choices: tuple[str, ...]) -> dict[str, int]:
-        return dict.fromkeys(choices, 3) | {choices[0]: 3 + 2 * len(choices)}
+        return dict.fromkeys(choices, 3) | {choices[0]: 3 + bias * len(choices)}
 
-    traits = FAMILIES[family].traits.items()
     return Wrapper(family, tuple((trait, draw(weighted(leaning(choices)))) for trait, choices in traits))

@@ -28,8 +28,11 @@ def test_released_kinds_are_still_drawn(kind):
 
 
 def test_the_core_paths_keep_two_fifths_of_a_default_run():
-    shares = [(profile.share, profile.compiles) for profile in PROFILES.values()]
-    assert sum(share for share, compiles in shares if not compiles) >= 0.4 * sum(share for share, _ in shares)
+    def on_core_paths(profile):
+        return all(path_of(variant) in ("fake", "cached", "proxy") for table in profile.variants for variant in table)
+
+    total = sum(profile.share for profile in PROFILES.values())
+    assert 5 * sum(profile.share for profile in PROFILES.values() if on_core_paths(profile)) >= 2 * total
 
 
 def test_a_third_of_subclass_cases_go_through_proxy():
@@ -49,7 +52,7 @@ def test_codegen_cases_have_long_dims_small_types_special_values_and_many_calls(
     specs = [spec for case in cases for call in case.calls for spec in tensors_of(call)]
     assert {15, 16, 17, 64, 65, 257} <= {size for spec in specs for size in spec.sizes}
     assert {"uint8", "int8", "float16", "bfloat16", "bool"} <= {spec.dtype for spec in specs}
-    assert {"-0.0", "255", "-128"} <= {repr(value) for spec in specs for value in spec.values}
+    assert {"-0.0", "nan", "-inf", "255", "-128"} <= {repr(value) for spec in specs for value in spec.values}
     assert any(len(set(spec.values)) > 300 for spec in specs)
     assert sum(len(case.calls) for case in cases) >= 8 * len(cases)
 
@@ -63,6 +66,7 @@ def test_any_op_may_take_its_ints_from_data():
 def test_structured_cases_have_drawn_bodies_and_their_source_needs_only_torch():
     cases = some(cases_of("structure"), 70)
     by_op = {op_name(step.code): case for case in cases for step in case.steps}
+    assert "graph_break" in by_op
     helpers = ["traced_cond", "traced_while_loop", "traced_scan", "traced_map", "checkpointed", "in_nested_region"]
     for name in [*helpers, "with_backward", "vmap"]:
         case = by_op[name]

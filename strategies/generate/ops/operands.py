@@ -311,6 +311,12 @@ class Operands:
             raise Rejected
         return self.x.code
 
+    def empty_out(self) -> str:
+        # Dynamo does not take an `out=` that is resized, so no code would be generated.
+        if self.builder.style.extremes:
+            raise Rejected
+        return self.step(".new_zeros([0])")
+
     def step(self, call: str) -> str:
         return self.builder.add_step(self.x.code + call).code
 
@@ -337,7 +343,7 @@ FILLERS: dict[str, Callable[[Operands, str], object]] = {
     "x": lambda o, _: o.x.code,
     "float": lambda o, _: o.x.code,
     "clone": lambda o, _: o.step(".clone()"),
-    "out": lambda o, _: o.step(".new_zeros([0])"),
+    "out": lambda o, _: o.empty_out(),
     "own": lambda o, _: o.own(),
     "function": lambda o, parameters: o.function(parameters, alike=False),
     "update": lambda o, parameters: o.function(parameters, alike=True),
