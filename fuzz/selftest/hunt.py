@@ -58,7 +58,9 @@ def hunt(name: str, seconds: float, seed: int, workers: int) -> Report | None:
         real: set[str] = set()
 
         def is_planted(unreduced: UnreducedFinding) -> bool:
-            if unreduced.signature.oracle != fault.oracle or unreduced.signature.bucket in real or campaign.queue.taken:
+            # Until triage, a value that is wrong in later calls too is put down to the guards.
+            oracles = (fault.oracle, "guards") if fault.oracle == "values" else (fault.oracle,)
+            if unreduced.signature.oracle not in oracles or unreduced.signature.bucket in real or campaign.queue.taken:
                 return False
             case = from_json(unreduced.case)
             anyway = any(
