@@ -115,13 +115,13 @@ def _old_python():
 
 def untracked_sizes():
     if old := _old_python():
-        summary = run("--time 90s --seed 1 --no-known --paths proxy --subclasses none --oracles identity", old)
+        summary = run("--cases 300 --seed 1 --no-known --paths proxy --subclasses none --oracles identity", old)
         found = [finding for finding in summary["findings"] if "get_proxy_slot" in finding["title"]]
         print(f"{len(found)} findings of an untracked size have {len({finding['cause'] for finding in found})} causes")
 
 
 def regressions():
-    arguments = f"--time 40s --seed 1 --no-known --paths fake,proxy --subclasses none --against {sys.executable}"
+    arguments = f"--cases 200 --seed 1 --no-known --paths fake,proxy --subclasses none --against {sys.executable}"
     for python in filter(None, (sys.executable, _old_python())):
         summary = run(arguments, python)
         statuses = dict(Counter(finding["status"] for finding in summary["findings"]))
