@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import inf, nan  # noqa: F401
 from typing import Any
 
@@ -16,9 +16,6 @@ from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing  # no
 from torch.testing._internal.two_tensor import TwoTensor  # noqa: F401
 from torch.utils._python_dispatch import return_and_correct_aliasing  # noqa: F401
 from torch.utils._pytree import tree_leaves, tree_map_only  # noqa: F401
-from torch.utils.checkpoint import checkpoint
-
-Body = Callable[..., torch.Tensor]
 
 
 def filled(
@@ -48,100 +45,3 @@ def distributed(whole: torch.Tensor, mesh: DeviceMesh, placements: list[Any]) ->
 def jagged(values: torch.Tensor) -> torch.Tensor:
     rows = len(values)
     return torch.nested.nested_tensor_from_jagged(values, torch.tensor([0, rows // 3, rows // 2, rows]))
-
-
-def shaped_like(value: torch.Tensor, model: torch.Tensor) -> torch.Tensor:
-    """Branches and turns of a loop have to agree in dtype, sizes and strides, and may alias nothing."""
-    return value.to(model.dtype).expand_as(model).clone(memory_format=torch.contiguous_format)
-
-
-# Eager's higher-order ops compile their bodies too, and could share a bug. So eager runs plain Python in these four.
-def traced_cond(flag: torch.Tensor, if_true: Body, if_false: Body, x: torch.Tensor) -> Any:
-    branches: list[Body] = [lambda x: shaped_like(if_true(x), x), lambda x: shaped_like(if_false(x), x)]
-    if torch.compiler.is_compiling():
-        return torch.cond(flag, branches[0], branches[1], (x,))
-    results = [branch(x) for branch in branches]  # A trace runs both, so both have to be valid.
-    return results[0] if flag else results[1]
-
-
-def traced_while_loop(count: torch.Tensor, body: Body, x: torch.Tensor) -> Any:
-    def goes_on(turn: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
-        return turn < count.clamp(max=4)
-
-    def advance(turn: torch.Tensor, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        return turn + 1, shaped_like(body(x), x)
-
-    state = torch.zeros((), dtype=torch.int64), shaped_like(x, x)
-    if torch.compiler.is_compiling():
-        return torch.while_loop(goes_on, advance, state)[1]
-    advance(*state)  # A trace runs the body even if the loop does not.
-    while goes_on(*state):
-        state = advance(*state)
-    return state[1]
-
-
-def traced_scan(combine: Body, rows: torch.Tensor) -> Any:
-    def advance(carry: torch.Tensor, row: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        carry = shaped_like(combine(carry, row), carry)
-        return carry, carry.clone()
-
-    carry, results = shaped_like(rows[0], rows[0]), []
-    if torch.compiler.is_compiling():
-        return torch._higher_order_ops.scan(advance, carry, rows)
-    for row in rows:
-        carry, result = advance(carry, row)
-        results.append(result)
-    return carry, torch.stack(results)
-
-
-def traced_map(body: Body, rows: torch.Tensor) -> Any:
-    def fresh(row: torch.Tensor) -> torch.Tensor:
-        return body(row).clone(memory_format=torch.contiguous_format)
-
-    if torch.compiler.is_compiling():
-        return torch._higher_order_ops.map(fresh, rows)  # type: ignore[arg-type]
-    return torch.stack([fresh(row) for row in rows])
-
-
-def checkpointed(body: Body, x: torch.Tensor) -> Any:
-    return checkpoint(lambda x: body(x).clone(), x, use_reentrant=False)
-
-
-@torch.compiler.nested_compile_region
-def nested_region(body: Body, x: torch.Tensor) -> torch.Tensor:
-    return body(x).clone()
-
-
-def in_nested_region(body: Body, x: torch.Tensor) -> Any:
-    """Twice, since the second call may reuse the graph of the first."""
-    return nested_region(body, x), nested_region(body, x.flip(tuple(range(x.dim()))))
-
-
-class DrawnFunction(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: torch.Tensor, forward: Body, backward: Body) -> torch.Tensor:
-        ctx.save_for_backward(x)
-        ctx.backward_body = backward
-        return forward(x).clone()
-
-    @staticmethod
-    def backward(ctx: Any, gradient: torch.Tensor) -> Any:
-        (x,) = ctx.saved_tensors
-        return shaped_like(ctx.backward_body(shaped_like(gradient.sum(), x), x), x), None, None
-
-
-def with_backward(forward: Body, backward: Body, x: torch.Tensor) -> Any:
-    """`backward` gets the sum of the result's gradient, spread over the sizes of `x`, and `x`."""
-    return DrawnFunction.apply(x, forward, backward)  # type: ignore[no-untyped-call]
-
-
-# A custom op takes its schema from annotations, which reproducers leave out.
-@torch.library.custom_op("drawn::add_into_", mutates_args=["target"], schema="(Tensor(a!) target, Tensor other) -> ()")
-def add_into_(target: torch.Tensor, other: torch.Tensor) -> None:
-    target.add_(other.clone())
-
-
-@torch.library.custom_op("drawn::shift_all_", mutates_args=["targets"], schema="(Tensor(a!)[] targets, int by) -> ()")
-def shift_all_(targets: list[torch.Tensor], by: int) -> None:
-    for target in targets:
-        target.add_(by)

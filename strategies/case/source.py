@@ -11,7 +11,7 @@ from functools import lru_cache, reduce
 from types import CodeType
 from typing import Any
 
-from shapefuzz.strategies.case import runtime, runtime_state
+from shapefuzz.strategies.case import runtime, runtime_state, runtime_structure
 from shapefuzz.strategies.input_kinds.registry import kind_of
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
 from shapefuzz.strategies.model import Arguments, Case, Input, tensors_of
@@ -29,7 +29,7 @@ PROGRAM_FILE = "<program"
 
 # Objects of plugins and checks that generated source refers to by name.
 EXTERNALS: dict[str, object] = {}
-RUNTIME_MODULES = (runtime, runtime_state)
+RUNTIME_MODULES = (runtime, runtime_state, runtime_structure)
 _RUNTIME = {
     name: value for module in RUNTIME_MODULES for name, value in vars(module).items() if not name.startswith("__")
 }

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from shapefuzz.strategies.errors import UsageError, known_names, list_of, only_keys, require_known, typed
+from shapefuzz.strategies.input_kinds import behaviour
 from shapefuzz.strategies.input_kinds.base import InputKind, fields_as_json, in_turns
 from shapefuzz.strategies.input_kinds.layout import (
     LAYOUTS,
@@ -46,8 +47,14 @@ def _is_value(value: Any) -> bool:
     return math.isfinite(value) if type(value) is float else value in ("nan", "inf", "-inf")
 
 
+def _stored_traits(wrapper: Wrapper) -> dict[str, str]:
+    """Format 1 has no traits of behaviour, so they are left out where a class has none."""
+    return {trait: value for trait, value in wrapper.traits if behaviour.TRAITS.get(trait, [None])[0] != value}
+
+
 def _format(spec: Input) -> int:
-    return 1 if all(abs(value) < 1 << 63 for value in spec.values) else 2
+    has_behaviour = any(trait in behaviour.TRAITS for wrapper in spec.wrappers for trait in _stored_traits(wrapper))
+    return 2 if has_behaviour or not all(abs(value) < 1 << 63 for value in spec.values) else 1
 
 
 def _from_json(name: str, data: dict[str, Any], earlier: Arguments) -> Input:
@@ -103,7 +110,7 @@ def _to_json(spec: Input) -> dict[str, Any]:
     if "values" in data:
         data["values"] = [value if math.isfinite(value) else str(value) for value in spec.values]
     if spec.wrappers:
-        data["wrappers"] = [{"family": w.family, **dict(w.traits)} for w in spec.wrappers]
+        data["wrappers"] = [{"family": w.family, **_stored_traits(w)} for w in spec.wrappers]
     return data
 
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 
 from shapefuzz import strategies
 from shapefuzz.reports.inline import support_for
-from shapefuzz.strategies.case import runtime
+from shapefuzz.strategies.case import runtime_structure
 from shapefuzz.strategies.case.source import inputs_source
 from shapefuzz.strategies.case.syntax import op_name
 from shapefuzz.strategies.draw import example
@@ -82,12 +82,12 @@ def test_structured_cases_have_drawn_bodies_and_their_source_needs_only_torch():
 
 def test_eager_runs_control_flow_as_python_loops():
     rows = torch.tensor([[1.0], [2.0], [3.0]])
-    carry, results = runtime.traced_scan(lambda carry, row: carry + row, rows)
+    carry, results = runtime_structure.traced_scan(lambda carry, row: carry + row, rows)
     assert (carry.tolist(), results.tolist()) == ([7], [[2], [4], [7]])
-    assert runtime.traced_while_loop(torch.tensor(3), lambda x: x * 2, rows[0]).tolist() == [8]
-    assert runtime.traced_while_loop(torch.tensor(0), lambda x: x * 2, rows[0]).tolist() == [1]
-    assert runtime.traced_map(lambda row: row.neg(), rows).tolist() == [[-1], [-2], [-3]]
-    assert runtime.traced_cond(torch.tensor(False), torch.neg, torch.sum, rows).tolist() == [[6], [6], [6]]
+    assert runtime_structure.traced_while_loop(torch.tensor(3), lambda x: x * 2, rows[0]).tolist() == [8]
+    assert runtime_structure.traced_while_loop(torch.tensor(0), lambda x: x * 2, rows[0]).tolist() == [1]
+    assert runtime_structure.traced_map(lambda row: row.neg(), rows).tolist() == [[-1], [-2], [-3]]
+    assert runtime_structure.traced_cond(torch.tensor(False), torch.neg, torch.sum, rows).tolist() == [[6], [6], [6]]
 
 
 @settings(max_examples=15)

@@ -60,7 +60,11 @@ def test_drawn_scenarios_are_format_2_and_load_again(seed):
 
 def test_only_a_case_that_needs_it_is_format_2():
     special = case([tensor("x0", 3, values=["nan", "-inf", 1])], "v0 = x0.neg()")
-    assert [to_json(subject)["format"] for subject in (PLAIN, special)] == [1, 2]
+    plain_class, overriding = (
+        case([tensor("x0", 3, wrappers=[{"family": "generated", "override": override}])], "v0 = x0.neg()")
+        for override in ("none", "scales")
+    )
+    assert [to_json(subject)["format"] for subject in (PLAIN, plain_class, special, overriding)] == [1, 1, 2, 2]
     assert from_json(json.loads(json.dumps(to_json(special), allow_nan=False))) == special
     torch.testing.assert_close(build_inputs(special.inputs)[0], torch.tensor([math.nan, -math.inf, 1]), equal_nan=True)
 

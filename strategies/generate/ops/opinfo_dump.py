@@ -6,6 +6,7 @@ Run it as a process of its own: importing the database freezes `torch.backends` 
 import json
 import math
 import os
+import random
 import sys
 import warnings
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from random import Random
 from threading import Thread
 from typing import Any
 
+import numpy
 import torch
 
 from shapefuzz.strategies.case.allowed import is_allowed
@@ -97,7 +99,10 @@ def dump() -> dict[str, list[dict[str, Any]]]:
 
     found: dict[str, list[dict[str, Any]]] = {}
     for info in op_db:
+        # Samples draw from all three, and a seed has to give the same cases on every machine.
         torch.default_generator.manual_seed(0)
+        random.seed(0)
+        numpy.random.seed(0)
         for sample in _samples(info):
             found.setdefault(info.name, []).append(sample)
     return found
