@@ -12,34 +12,40 @@ from shapefuzz.oracles.finding import DEATHS, Severity
 from shapefuzz.reports.report import environment
 
 _ORACLES = {"raises": "errors", "refuses": "errors", "values": "values", "undeclared mutation": "aliasing"}
+_CALLING = ("torch.manual_seed(0)", "out = function(*args, **kwargs)")
 _PREAMBLE = """\
 # `model`, `args`, `kwargs` and any `dynamic_shapes` or `shipped` are what you passed to the check.
 import copy, io, torch"""
 
 
-def snippet(subject: Subject, setup: str, trial: Trial, difference: Difference) -> str:
+def _result_function(makers: list[str], difference: Difference | None) -> str:
+    """Source of a function that makes the calls, and returns the part of the outcome that differs."""
+    body = [f"args, kwargs = {makers[0] if len(makers) == 1 else 'make'}()", *_CALLING]
+    if len(makers) > 1:
+        body = [f"for make in [{', '.join(makers)}]:", *(f"    {line}" for line in body)]
+    address = difference.address if difference else "out"
+    if difference and difference.differentiated and (difference.error or "autograd.grad" in address):
+        body += [f"outputs = [{', '.join(difference.differentiated)}]", f"loss = {LOSS}"]
+        body += ["loss.backward()"] if difference.error else []
+    if difference and difference.actual_address not in ("", address):
+        address = f"{address} if function is eager else {difference.actual_address}"
+    return "\n    ".join(["def result(function):", *body, f"return {address}"])
+
+
+def snippet(subject: Subject, setup: str, trial: Trial, difference: Difference | None = None) -> str:
     """It fails for as long as the difference is there."""
     names = {call: f"inputs{number or ''}" for number, call in enumerate(dict.fromkeys(trial))}
-    body = [f"for inputs in [{', '.join(names[call] for call in trial)}]:"] if len(trial) > 1 else []
-    calling = ["args, kwargs = inputs()", "torch.manual_seed(0)", "out = function(*args, **kwargs)"]
-    body += [indent(line, "    " * (len(trial) > 1)) for line in calling]
-    if len(trial) > 1:
-        body = [line.replace("for inputs in", "for make in").replace("= inputs()", "= make()") for line in body]
-    if difference.differentiated and (difference.error or "autograd.grad" in difference.address):
-        body += [f"outputs = [{', '.join(difference.differentiated)}]", f"loss = {LOSS}"]
-    address, other = difference.address, difference.actual_address
-    if difference.error and difference.differentiated:
-        body.append("loss.backward()")
-    if other and other != address:
-        address = f"{address} if eager else {other}"
-    result = "\n    ".join(
-        [f"def result(function{', eager=False' * ('if eager' in address)}):", *body, f"return {address}"]
-    )
-    model = "copy.deepcopy(model)" if subject.state.ever_changed else "model"
-    expected = f"expected = result({model}{', eager=True' * ('if eager' in address)})"
-    blocks = [_PREAMBLE, *(subject.inputs.source(call, name) for call, name in names.items()), result, expected]
-    blocks += [f"model = {model}"] if subject.state.ever_changed else []
-    return "\n\n".join([*blocks, setup, "torch.testing.assert_close(result(function), expected, equal_nan=True)"])
+    has_state = subject.state.ever_changed
+    models = "eager, model = copy.deepcopy(model), copy.deepcopy(model)" if has_state else "eager = model"
+    blocks = [
+        _PREAMBLE,
+        *(subject.inputs.source(call, name) for call, name in names.items()),
+        _result_function([names[call] for call in trial], difference),
+        f"{models}\nexpected = result(eager)",
+        setup,
+        "torch.testing.assert_close(result(function), expected, equal_nan=True)",
+    ]
+    return "\n\n".join(blocks)
 
 
 def _what(variant: str, difference: Difference) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from shapefuzz.checks.model import blame
 from shapefuzz.checks.model.blame import Blame
-from shapefuzz.checks.model.kernels import kernel_faults
+from shapefuzz.checks.model.kernels import KernelFault, kernel_faults
 from shapefuzz.checks.model.paths import Artefact, Compiled, Exported, Path
 from shapefuzz.checks.model.report import finding_id, report_of, snippet
 from shapefuzz.checks.model.search.dims import Dim
@@ -60,7 +60,7 @@ class Runner:
         return "; then ".join(map(self.inputs.describe, trial))
 
     def _announce(self, variant: str, setup: str, trial: Trial) -> None:
-        script = snippet(self.subject, setup, trial, Difference("", "out", "", ""))
+        script = snippet(self.subject, setup, trial)
         self.on_progress(Progress(self.subject.name, variant, self._described(trial), script, self.result))
 
     def _before_eager(self, call: Call) -> bool:
@@ -178,6 +178,25 @@ class Runner:
         if isinstance(path, Artefact):
             path.restore()
 
+    def _report_custom_op(self, fault: KernelFault, trial: Trial) -> None:
+        name = self.subject.name
+        known = {report.id for report in (*self.result.findings, *self.result.accepted)}
+        if finding_id(name, fault.difference, blame.of_kernel(fault)) in known:
+            return
+
+        def fails(other: Trial) -> bool:
+            nonlocal fault
+            is_valid = self.has_time() and all(map(self.eager.accepts, other))
+            faults = kernel_faults(self.subject, other, custom_only=True)[0] if is_valid else []
+            alike = [found for found in faults if (found.op, found.site) == (fault.op, fault.site)]
+            fault = alike[0] if alike else fault
+            return bool(alike)
+
+        trial = self._shrunk(trial, fails)
+        script = snippet(self.subject, "function = torch.compile(model, dynamic=True)", trial)
+        cause = blame.of_kernel(fault)
+        self._add(report_of(name, "fake.static", self._described(trial), fault.difference, cause, script))
+
     def check_kernels(self) -> None:
         """torch's own kernels at the example, and custom ops in every trial."""
         for place, trial in enumerate(self.trials):
@@ -186,36 +205,14 @@ class Runner:
             self._announce("fake.static", "function = model", trial)
             faults, has_custom_ops = kernel_faults(self.subject, trial, custom_only=place > 0)
             for fault in faults:
-                cause, smallest = blame.of_kernel(fault), trial
-                known = {report.id for report in (*self.result.findings, *self.result.accepted)}
-                if finding_id(self.subject.name, fault.difference, cause) in known:
-                    continue
                 if fault.is_custom:
-                    smallest = self._shrunk(trial, lambda other, op=fault.op: self._has_fault(op, other))  # type: ignore[misc]
-                    fault = next(f for f in kernel_faults(self.subject, smallest, True)[0] if f.op == fault.op)
-                script = snippet(
-                    self.subject, "function = torch.compile(model)", smallest, Difference("", "out", "", "")
-                )
-                report = report_of(
-                    self.subject.name,
-                    "fake.static",
-                    self._described(smallest),
-                    fault.difference,
-                    blame.of_kernel(fault),
-                    script * fault.is_custom,
-                    cosmetic=not fault.is_custom,
-                )
-                if fault.is_custom:
-                    self._add(report)
-                elif all(report.op != other.op for other in self.result.upstream):
+                    self._report_custom_op(fault, trial)
+                elif all(str(fault.op) != other.op for other in self.result.upstream):
+                    about = self.subject.name, "fake.static", self._described(trial)
+                    report = report_of(*about, fault.difference, blame.of_kernel(fault), cosmetic=True)
                     self.result.upstream.append(report)
             if not has_custom_ops:
                 return
-
-    def _has_fault(self, op: object, trial: Trial) -> bool:
-        if not (self.has_time() and all(map(self.eager.accepts, trial))):
-            return False
-        return any(fault.op == op for fault in kernel_faults(self.subject, trial, custom_only=True)[0])
 
     def _report_refusal(self, path: Exported, error: Exception) -> None:
         """Where export narrows a range, the smallest input that it leaves out says more than its error does."""
