@@ -1,6 +1,6 @@
 """`check` and `check_export` on models with one mistake each, and on the zoo. Prints tables of docs/checking.md.
 
-Usage: python benchmarks/models.py mistakes | zoo [MODEL]... | memory
+Usage: python benchmarks/models.py mistakes | zoo [MODEL]... | alarms | memory
 
 Each measurement has a process of its own, forked after the imports, so that every compile is cold.
 """
@@ -72,6 +72,24 @@ def zoo(*names):
         print(f"### check_export: {seconds:.1f} s, {peak} MB\n{result}", flush=True)
 
 
+def alarms():
+    """The zoo's alarms, in plain torch."""
+    from zoo import ZOO
+
+    for name in ("LSTM", "GPT-2, KV cache", "Llama, KV cache"):
+        model, args, kwargs, shapes = ZOO[name]()
+        try:
+            with quietly(), torch.no_grad():
+                program = torch.export.export(model, args, kwargs, dynamic_shapes=shapes).module()
+                one, mask = torch.full((2, 1), 5), torch.ones(2, 2, dtype=torch.int64)
+                for function in (model, program):
+                    model(one, cache=(cache := type(kwargs["cache"])(config=model.config)))
+                    function(input_ids=one, attention_mask=mask, cache=cache)
+            print(f"{name}: no error")
+        except Exception as error:
+            print(f"{name}: {type(error).__name__}: {str(error).splitlines()[0]}")
+
+
 def memory():
     """What a check of a 10 MB input takes, beyond a process that has compiled and exported a small one."""
     model = torch.nn.Sequential(torch.nn.Linear(2500, 8), torch.nn.ReLU()).eval()
@@ -85,4 +103,4 @@ def memory():
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    {"mistakes": mistakes, "zoo": zoo, "memory": memory}[sys.argv[1]](*sys.argv[2:])
+    {"mistakes": mistakes, "zoo": zoo, "alarms": alarms, "memory": memory}[sys.argv[1]](*sys.argv[2:])
