@@ -62,6 +62,8 @@ def _call(code: str) -> str:
 def _verb(finding: Finding) -> str:
     if finding.severity == Severity.LENIENT:
         return "accepts arguments that eager rejects in"
+    if finding.raise_site.startswith("Unsupported"):
+        return "breaks the graph at"
     if finding.severity == Severity.SPECIALISES:
         return "recompiles needlessly for" if finding.property_name == "compilations" else "specializes a size in"
     if finding.raise_site and finding.property_name not in DEATHS:

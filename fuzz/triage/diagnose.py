@@ -167,6 +167,8 @@ def made_public(report: Report, reduction: Reduction, limits: Limits) -> Report:
     seen = escalate(case, finding, executor, for_scripts(limits))
     if seen is None:
         return replace(report, internal=True)
+    if not compiles(seen.finding.path):
+        return report  # Users can see it, but no short script shows that.
     # A crash that turns into a wrong result is told as the wrong result.
     told = (seen.case, seen.finding) if finding.raise_site and not seen.finding.raise_site else (case, finding)
     return replace(

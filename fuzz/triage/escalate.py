@@ -38,7 +38,7 @@ _WITHOUT_DISK_CACHES = (
 
 @dataclass(frozen=True)
 class Escalation:
-    """A finding on a path that users call. `script` is empty if no public script fails in the same way."""
+    """A finding as users see it. If no public script fails in that way, it is the original one, with no `script`."""
 
     case: Case
     finding: Finding
@@ -159,5 +159,5 @@ def escalate(case: Case, finding: Finding, executor: Executor, limits: Limits) -
         ran = own_runner().run(_WITHOUT_DISK_CACHES + script.text, limits, executor.beat)
         if _fails_alike(script, escalation.finding, ran):
             return replace(escalation, script=script.text, log=ran.errors)
-    # Without a script of its own, only the original finding has been confirmed in a fresh process.
-    return Escalation(case, finding) if compiles(finding.path) else None
+    # Without a public script, only the original finding has been confirmed in a fresh process.
+    return Escalation(case, finding) if seen else None
