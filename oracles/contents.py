@@ -25,7 +25,6 @@ class Has(Enum):
     DTENSOR = "a DTensor"
     WRITE = "a write to a tensor"
     FUNCTION = "a function that is given to an op such as vmap or cond"
-    OVERWRITING = "a variant that overwrites the inputs before the backward pass"
     ARITHMETIC = "arithmetic on sizes"
     SYMBOLIC_SIZE = "a size or an int that is declared dynamic"
 
@@ -86,7 +85,6 @@ class Contents:
             Has.DTENSOR: lambda: "dtensor" in case.families,
             Has.WRITE: lambda: any(mutates(step.code) for step in steps),
             Has.FUNCTION: lambda: "lambda" in self.code,
-            Has.OVERWRITING: lambda: any(variant.endswith(".overwritten") for variant in case.variants),
             Has.ARITHMETIC: lambda: any(is_arithmetic(step.code) or operators_in(step.code) for step in steps),
             Has.SYMBOLIC_SIZE: lambda: any(set(getattr(spec, "dims", ["dynamic"])) - {"static"} for spec in self.call),
         }

@@ -119,6 +119,8 @@ def _require_fit(case: Case, variant: Variant, eager: Eager) -> None:
         raise Skipped(Skip.PYTHON_STATE)
     if set(case.families) - {"parameter"} and not variant.takes_subclasses:
         raise Skipped(Skip.SUBCLASS)
+    if variant.runs_twice and any(eager.outcome(case.inputs).mutated):
+        raise Skipped(Skip.WRITES_TO_INPUT)
     if variant.tensors_only:
         values = eager.outcome(case.inputs).properties.values()
         if case.families or any("value" in row or row["requires_grad"] for row in values):

@@ -26,7 +26,6 @@ class Skip(StrEnum):
     NEEDS_DATA = "needs real data"
     OTHER_TANGENT = "tangent differs from the guess"
     MIXED_BRANCHES = "sym_ite asks for two branches of one type"
-    SAVED_TENSOR_CHANGED = "the backward pass notices that a saved tensor has changed"
     BROKEN_ASSUMPTION = "the data breaks an assumption checked at run time"
     # Eager raises for a reason that no path without data, or without the CPU's kernels, could foresee.
     EAGER_DATA = "eager's error: depends on data"
@@ -50,6 +49,7 @@ class Skip(StrEnum):
     SUBCLASS = "the variant does not take this subclass"
     NOT_ONLY_TENSORS = "the variant takes and returns only plain tensors"
     PYTHON_STATE = "only a compiled function takes Python state"
+    WRITES_TO_INPUT = "the variant takes no program that writes to its inputs"
     UNAVAILABLE = "this machine or this torch cannot run the variant"
     NO_PLAIN_RUN = "the program is not one of DTensors that plain tensors can run too"
     DTENSOR_REFUSES = "DTensor does not take the program"
@@ -147,7 +147,6 @@ PATH_RULES = (
         Skip.OTHER_TANGENT, "RuntimeError",
         r"guessed its\s+metadata incorrectly|__coerce_same_metadata_as_tangent__", _AOT, (Has.SUBCLASS,),
     ),
-    Rule(Skip.SAVED_TENSOR_CHANGED, "RuntimeError", "modified by an inplace operation", "", (Has.OVERWRITING,)),
     Rule(Skip.MIXED_BRANCHES, "AssertionError", "", r"^__init__\.py:sym_ite", (Has.ARITHMETIC,)),
     Rule(
         Skip.NO_COLLECTIVES, "IndexError|RuntimeError",

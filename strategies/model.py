@@ -34,7 +34,7 @@ PATH_TABLE = {
         Method.COMPILE,
         "static dynamic marked automatic globals closure attribute in_fake_mode overwritten restarted",
     ),
-    "export": (Method.EXPORT, "no_cache nonstrict strict ranged decomposed saved"),
+    "export": (Method.EXPORT, "no_cache nonstrict strict ranged functional decomposed saved"),
     "inductor": (Method.COMPILE, "decomposed static dynamic overwritten restarted"),
     "aoti": (Method.EXPORT, "dynamic"),
     "ranks": (Method.RANKS, "local"),

@@ -90,6 +90,8 @@ class Eager:
     def untouched_inputs(self, call: Arguments) -> list[Any]:
         """Arguments for guards and sources to look at. Nothing runs on them."""
         if call not in self._inputs:
+            if not self.admits(self.case, call):
+                raise Skipped(Skip.OUTSIDE_CONSTRAINTS)
             self._inputs[call] = fresh_inputs(call)
         return self._inputs[call]
 

@@ -142,14 +142,29 @@ def overwritten(args: Any) -> Iterator[None]:
     saved = [tensor.clone() for tensor in inputs]
     for tensor in inputs:
         tensor.add_(1)
-    yield
-    for tensor, values in zip(inputs, saved, strict=True):
-        tensor.copy_(values)
+    try:
+        yield
+    finally:
+        for tensor, values in zip(inputs, saved, strict=True):
+            tensor.copy_(values)
 
 
 def compile_overwritten(program: Program, backend: Any) -> Program:
-    """The inputs change between the forward and the backward pass, which has to notice that or not need them."""
-    return with_gradients(compiled_as(program, backend, dynamic=False), overwritten)
+    """The inputs change between the forward and the backward pass, which has to notice that or not need them.
+
+    The program may be run twice, so it must not write to its inputs.
+    """
+    compiled = compiled_as(program, backend, dynamic=False)
+
+    def call(*args: Any) -> dict[str, Any]:
+        try:
+            return with_gradients(compiled, overwritten)(*args)
+        except RuntimeError as error:
+            if "modified by an inplace operation" not in str(error):
+                raise
+        return with_gradients(compiled)(*args)  # It has noticed, which is right.
+
+    return call
 
 
 # Where in its storage a fresh result starts is the compiler's choice, and so are the conj and neg bits.
@@ -163,6 +178,6 @@ VARIANTS = (
     *(Variant(run, PROMISED) for run in (compile_automatic, compile_globals, compile_closure, compile_attribute)),
     # A kernel that a backend has generated would read memory that fake tensors do not have.
     Variant(compile_in_fake_mode, SHAPE, real_results=False, keeps_aliasing=False, backend="aot_eager"),
-    Variant(compile_overwritten, PROMISED, trait="overwritten input"),
+    Variant(compile_overwritten, PROMISED, runs_twice=True, trait="overwritten input"),
     Variant(compile_restarted, PROMISED, trait="disk cache"),
 )

@@ -38,6 +38,10 @@ def export_strict(program: Program, args: list[Any], dims: Dims) -> Any:
     return exported(program, args, automatic_shapes(args, dims), strict=True).module()
 
 
+def export_functional(program: Program, args: list[Any], dims: Dims) -> Any:
+    return exported(program, args, automatic_shapes(args, dims)).run_decompositions({}).module()
+
+
 def export_decomposed(program: Program, args: list[Any], dims: Dims) -> Any:
     return exported(program, args, automatic_shapes(args, dims)).run_decompositions().module()
 
@@ -67,7 +71,8 @@ VARIANTS = (
     Variant(export_nonstrict, PROMISED, cache_off=_NO_CACHE, tried_in_blame=True),
     Variant(export_strict, PROMISED),
     Variant(export_ranged, PROMISED, declares_ranges=True),
-    # The result is a functional graph, in which a view of a tensor that is written to is a value like any other.
+    # These give a functional graph, in which a view of a tensor that is written to is a value like any other.
+    Variant(export_functional, PROMISED, keeps_aliasing=False),
     Variant(export_decomposed, DECOMPOSED, keeps_aliasing=False),
     Variant(export_saved, PROMISED, takes_subclasses=False, trait="saved"),
 )

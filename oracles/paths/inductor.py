@@ -32,6 +32,6 @@ VARIANTS = (
     Variant(inductor_decomposed, DECOMPOSED, backend="aot_eager_decomp_partition", probed=True, tried_in_blame=True),
     Variant(inductor_static, PROMISED, backend="inductor", probed=True, tried_in_blame=True),
     Variant(inductor_dynamic, PROMISED, backend="inductor", probed=True),
-    Variant(inductor_overwritten, PROMISED, backend="inductor", trait="overwritten input"),
+    Variant(inductor_overwritten, PROMISED, backend="inductor", runs_twice=True, trait="overwritten input"),
     Variant(inductor_restarted, PROMISED, backend="inductor", trait="disk cache"),
 )

@@ -24,7 +24,7 @@ REGIONS = {
     "index_mode": "TransformGetItemToIndex()",
 }
 # How a subclass says that it cannot wrap a tensor.
-REFUSALS = (RuntimeError, ValueError, NotImplementedError, AssertionError)
+REFUSALS = (RuntimeError, ValueError, NotImplementedError, AssertionError, IndexError)
 PROGRAM_FILE = "<program"
 
 # Objects of plugins and checks that generated source refers to by name.

@@ -119,7 +119,7 @@ PROFILES = {
     "unbacked": Profile(
         11, 12, {**COMMON, "unbacked": 45, "from_data": 20, "arithmetic": 6}, (1, 2, 3, 4),
         ({"proxy.symbolic": 4, "cached.warm": 2, "compile.marked": 3, "compile.dynamic": 2,
-          "export.nonstrict": 1, "export.decomposed": 1, "fake.with_data": 2},),
+          "export.nonstrict": 1, "export.functional": 1, "fake.with_data": 2},),
         InputOdds(unbacked=25), {"data": 3, "grow": 1},
     ),
     "compiled": Profile(
@@ -182,7 +182,8 @@ PROFILES = {
         InputOdds(STATIC, gradients=100, plain_layouts=90, max_rank=3), {"data": 1}, changes=(0, 0), mutants=0,
     ),
     "shipped": Profile(
-        4, 8, {**CORE, "paused": 0, "opinfo": 30}, (1, 2, 3), ({"export.decomposed": 1, "export.saved": 1},),
+        4, 8, {**CORE, "paused": 0, "opinfo": 30}, (1, 2, 3),
+        ({"export.decomposed": 3, "export.saved": 3, "export.functional": 1},),
         InputOdds(plain_layouts=70), {"grow": 1}, changes=(0, 1), mutants=0,
     ),
     "aoti": Profile(

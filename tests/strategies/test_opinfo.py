@@ -34,7 +34,8 @@ def test_stored_cases_load_without_opinfo(drawn, tmp_path):
     for number, case in enumerate(drawn.values()):
         (tmp_path / f"{number}.json").write_text(pretty(to_json(case)))
     script = (
-        "import pathlib; from shapefuzz.strategies import load_case, opinfo\n"
+        "import pathlib; from shapefuzz.strategies import load_case\n"
+        "from shapefuzz.strategies.generate.ops import opinfo\n"
         "print(len([load_case(path) for path in pathlib.Path().glob('*.json')]), opinfo.is_loaded())"
     )
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=False)
@@ -42,7 +43,7 @@ def test_stored_cases_load_without_opinfo(drawn, tmp_path):
 
 
 def test_samples_are_varied(drawn):
-    cases = [example(cases_of("opinfo", Scope(ops=("addr",)), lengths=[1]), seed) for seed in range(40)]
+    cases = [example(cases_of("opinfo", Scope(ops=("addr",)), lengths=[1]), seed) for seed in range(80)]
     firsts = [next(tensors_of(case.inputs)) for case in cases]
     assert len({spec.sizes for spec in firsts}) > 10
     assert len({spec.dtype for spec in firsts}) > 1

@@ -75,7 +75,7 @@ def check_subclass(
         return all(constraints.allow(s, spec) and (where is None or where(*fresh_inputs((s,)))) for s in varied)
 
     key = f"check_subclass {type(wrapped).__module__}.{type(wrapped).__qualname__}"
-    session = Session(key, seed, backend, CheckExecutor(admits=admits, refine=refine))
+    session = Session(key, seed, backend, CheckExecutor(admits=admits, refine=refine, explore=False))
     with _registered(given, from_plain, to_plain):
         scan = OpSupportScan(session, Programs(session.rng, spec, constraints), reference, bool(inner_tensors(wrapped)))
         scan.discover()

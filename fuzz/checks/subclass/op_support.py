@@ -90,10 +90,11 @@ class OpSupportScan:
     def trace(self, compiles: int) -> None:
         rng, ops = self.session.rng, list(self.supported)
         for case, _ in self.supported.values() if self.traceable else ():
-            self._run(case, "fake.symbolic")
+            self._run(replace(case, probes=tuple(self._other_sizes(case))), "fake.symbolic")
         rng.shuffle(ops)
         first_of_name = {op.name: op for op in reversed(ops)}
-        ops.sort(key=lambda op: (first_of_name[op.name] is not op, op.name not in _COMMON))
+        # A clone comes first of all: it shows whatever flattening and unflattening lose.
+        ops.sort(key=lambda op: (first_of_name[op.name] is not op, op.name != "clone", op.name not in _COMMON))
         singles = ops[: max(1, 2 * compiles // 3)]
         for op in singles:
             self._compile(self.supported[op][0], "compile.dynamic")

@@ -1,5 +1,6 @@
 """Programs for a user's subclass: one for each op that it supports in eager, and sequences of those."""
 
+import ast
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,7 +9,7 @@ from random import Random
 from hypothesis import strategies as st
 
 from shapefuzz.checks.constraints import Constraints
-from shapefuzz.strategies.case.syntax import names_in
+from shapefuzz.strategies.case.syntax import SIZE_QUERIES, names_in, op_name, parse, rewrite
 from shapefuzz.strategies.draw import chance, example
 from shapefuzz.strategies.generate.builder import CaseBuilder, Rejected, Style
 from shapefuzz.strategies.generate.ops.operands import Operands
@@ -37,6 +38,11 @@ def candidate_ops() -> list[Op]:
     ]
 
 
+def _without_sizes(node: ast.expr) -> ast.expr | None:
+    """A step that only asks for a tensor's size does not test the op on that tensor."""
+    return parse("0") if isinstance(node, ast.Call) and op_name(ast.unparse(node)) in SIZE_QUERIES else None
+
+
 class Programs:
     def __init__(self, rng: Random, example: Input, constraints: Constraints) -> None:
         self.rng, self.example, self.constraints = rng, example, constraints
@@ -63,6 +69,7 @@ class Programs:
     def _add(self, builder: CaseBuilder, op: Op) -> None:
         wrapped = type(builder.values[0].real)
         code = Operands(builder, op.template).fill()
-        if not any(type(value.real) is wrapped and names_in(value.code) & names_in(code) for value in builder.values):
+        read = names_in(rewrite(code, _without_sizes))
+        if not any(type(value.real) is wrapped and names_in(value.code) & read for value in builder.values):
             raise Rejected
         builder.add_step(code)
