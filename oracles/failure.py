@@ -137,7 +137,9 @@ def _excuse(rules: Sequence[skips.Rule], chain: Sequence[BaseException], content
     for error in reversed(chain):
         for rule in rules:
             of_class = any(re.fullmatch(rule.exception, kind.__name__) for kind in type(error).__mro__)
-            fits = of_class and re.search(rule.message, str(error)) and re.search(rule.raised_in, _raised_in(error))
+            # Dynamo wipes the tracebacks of the causes of a graph break.
+            in_place = error.__traceback__ is None or re.search(rule.raised_in, _raised_in(error))
+            fits = of_class and in_place and re.search(rule.message, str(error))
             if fits and any(need in contents for need in rule.needs):
                 return rule.reason
     return None

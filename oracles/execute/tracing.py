@@ -224,6 +224,8 @@ def _step_of_fake_kernel(case: Case, check: Any) -> str | None:
 
 
 def _evaluate(value: Any, symbols: dict[str, Any]) -> Any:
+    if isinstance(value, Address):
+        return value
     try:
         return readers.concrete(value, symbols)
     except (NameError, ArithmeticError):

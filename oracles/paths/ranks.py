@@ -1,6 +1,8 @@
 """The ranks path: DTensors with real data on every rank, which LocalTensorMode simulates in one process."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -49,6 +51,18 @@ def on_one_rank(tensor: Any) -> Any:
     return first if all(close(first, other) for other in others) else sum(others, first)
 
 
+@contextmanager
+def own_sharding_cache() -> Iterator[None]:
+    """DTensor caches sizes that hold for one rank only, and here the process is another rank than elsewhere."""
+    from torch.distributed.tensor.debug import _clear_sharding_prop_cache
+
+    _clear_sharding_prop_cache()  # type: ignore[no-untyped-call,unused-ignore]
+    try:
+        yield
+    finally:
+        _clear_sharding_prop_cache()  # type: ignore[no-untyped-call,unused-ignore]
+
+
 def ranks_local(program: Program, distributions: list[Any]) -> Program:
     """Takes plain tensors, and gives back plain results and gradients."""
     from torch.distributed._local_tensor import LocalTensorMode
@@ -59,7 +73,7 @@ def ranks_local(program: Program, distributions: list[Any]) -> Program:
 
     def call(*args: Any) -> dict[str, Any]:
         tensors = [arg for arg in args if torch.is_tensor(arg)]
-        with LocalTensorMode(frozenset(mesh.mesh.flatten().tolist())):
+        with LocalTensorMode(frozenset(mesh.mesh.flatten().tolist())), own_sharding_cache():
             placed = {
                 id(t): spread(t, mesh, d[1] if d else ["Replicate()"] * 2)
                 for t, d in zip(tensors, distributions, strict=True)

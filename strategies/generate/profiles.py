@@ -143,7 +143,7 @@ PROFILES = {
     ),
     # Subclasses on the core paths, where they cost a fraction of a compile.
     "traced_subclass": Profile(
-        14, 24, WRAPPED, (1, 1, 2, 2, 3),
+        21, 24, WRAPPED, (1, 1, 2, 2, 3),
         ({"cached.warm": 3, "cached.static": 2, "proxy.symbolic": 8, "proxy.warm": 4, "proxy.fake": 2,
           "proxy.real": 1},),
         InputOdds(UNMIXED, gradients=10, plain_layouts=70, max_rank=3, few_symbols=True), mutants=0,

@@ -19,7 +19,7 @@ from shapefuzz.oracles.observation import outcome_of
 from shapefuzz.oracles.paths import fake
 from shapefuzz.oracles.paths.compile import compile_marked
 from shapefuzz.oracles.paths.registry import BY_NAME
-from shapefuzz.oracles.properties import OUT
+from shapefuzz.oracles.properties import OUT, source_of
 from shapefuzz.oracles.readers import as_python, substituted
 from shapefuzz.oracles.skips import Skip
 from shapefuzz.strategies import build_inputs, build_program
@@ -366,3 +366,9 @@ def test_the_default_decompositions_are_run():
 def test_fake_tensors_never_meet_generated_code():
     verdict = judge(case(X, "v0 = x0.clone()", variant="compile.in_fake_mode", backend="inductor"))
     assert (verdict.findings, verdict.observations[0].inconclusive) == ([], None)
+
+
+def test_a_script_names_the_input_that_a_fake_result_wrongly_aliases():
+    subject = case(X, "v0 = torch.ops.faulty.aliases(x0)", variant="fake.static")
+    (finding,) = judge(subject, oracles=["aliasing"]).findings
+    assert source_of(finding.comparison.actual.query, str) == "same_storage(out['v0'], args[0])"

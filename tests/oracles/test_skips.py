@@ -134,3 +134,10 @@ def test_any_exception_in_our_own_code_is_a_harness_error(monkeypatch, kind):
     monkeypatch.setattr(identity, "FOREIGN_NODES", identity.Property("foreign nodes", broken))
     with pytest.raises(kind):
         judge(case(X, "v0 = x0.neg()"))
+
+
+def test_an_op_with_no_fake_kernel_is_excused_under_dynamo_too():
+    verdict = judge(case([tensor("x0", 2, 2)], "v0 = torch.geqrf(x0)", variant="compile.static", backend="eager"))
+    assert verdict.findings == []
+    # A release may add the kernel.
+    assert verdict.observations[0].inconclusive in (Skip.NO_FAKE_KERNEL, None)

@@ -17,4 +17,5 @@ def _define(name, fake):
 
 
 _define("column_major", lambda x: x.new_empty(x.shape[::-1]).permute(*reversed(range(x.dim()))))
+_define("aliases", lambda x: x.view(x.shape))
 _define("keeps_offset", lambda x: x.new_empty(x.storage_offset() + x.numel())[x.storage_offset() :].view(x.shape))
