@@ -10,6 +10,7 @@ from pathlib import Path
 
 import torch
 
+from shapefuzz.oracles.execute.tracing import JOINED_GUARDS_ACCEPT
 from shapefuzz.oracles.finding import DEATHS, Finding, Severity
 from shapefuzz.oracles.paths.registry import BY_NAME
 from shapefuzz.oracles.signature import Signature
@@ -93,6 +94,8 @@ def measured_function(report: Report, case: Case, finding: Finding, executor: Ex
     """The function at fault; or for a compiled result, the component. Empty where neither can be measured."""
     if finding.raise_site or finding.property_name in DEATHS:
         return _raised_in(report)
+    if finding.property_name == JOINED_GUARDS_ACCEPT.name:  # The property is that function's result.
+        return "torch/fx/experimental/symbolic_shapes.py:ShapeEnv.produce_guards_expression"
     if method_of(finding.path) == Method.TRACE and finding.comparison.actual.stage == "trace":
         with suppress(Exception):  # The trace may depend on its history, and then there is nothing to watch.
             return first_wrong(case, finding)

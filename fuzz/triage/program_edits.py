@@ -88,6 +88,8 @@ def drop_history(case: Case) -> Iterator[Case]:
         for smaller in (*alone, *drop_steps(earlier)):
             if smaller.steps:
                 yield replace(case, history=(*case.history[:position], smaller, *case.history[position + 1 :]))
+    for dropped in case.earlier_traces:
+        yield replace(case, earlier_traces=tuple(other for other in case.earlier_traces if other != dropped))
     if case.twin:
         yield replace(case, twin=None)
         yield from (replace(case, twin=twin) for twin in drop_steps(case.twin) if twin.steps)

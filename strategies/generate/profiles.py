@@ -160,10 +160,10 @@ PROFILES = {
         ({**COMPILE_VARIANTS, "compile.static": 8, "export.nonstrict": 2, "inductor.static": 4},),
         InputOdds(gradients=40, plain_layouts=70, max_rank=3), {"data": 2, "grow": 2, "neighbour": 1},
     ),
-    # Only entries without symbols outlive a trace, so most dims are static.
+    # Only entries without symbols outlive a trace, so most dims are static. Settings bear most on promoted dtypes.
     "history": Profile(
-        4, 60, {**CORE, "paused": 0, "factory": 20, "pointwise": 20}, (1, 2, 3), ({"cached.shared": 1},),
-        InputOdds({("static",): 3, ("dynamic",): 1}, gradients=15, few_symbols=True), mutants=0,
+        6, 40, {**CORE, "paused": 0, "factory": 15, "pointwise": 25, "math": 45}, (1, 2, 3), ({"cached.shared": 1},),
+        InputOdds({("static",): 2, ("dynamic",): 1}, gradients=15, few_symbols=True, extremes=True), mutants=0,
     ),
     "scenario": Profile(
         8, 8, {**COMMON, "factory": 8, "mutate": 4, "graph_break": 4}, (1, 2, 3),

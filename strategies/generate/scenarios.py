@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from shapefuzz.strategies.case.source import build_inputs, build_program
 from shapefuzz.strategies.case.syntax import is_arithmetic, names_in, parse, rewrite
-from shapefuzz.strategies.draw import chance, integers, pick, pick_distinct
+from shapefuzz.strategies.draw import chance, pick, pick_distinct
 from shapefuzz.strategies.input_kinds.state import READS
 from shapefuzz.strategies.model import (
     SETTINGS,
@@ -115,12 +115,6 @@ def as_scenario(draw: st.DrawFn, case: Case) -> Case:
 
 @st.composite
 def with_earlier_traces(draw: st.DrawFn, case: Case) -> Case:
-    """One to three traces that come first, each under one or two settings that the last one does not have."""
-    names = (*SETTINGS, *SETTINGS[1:], *SHAPE_ENV_SETTINGS)
-    count = draw(integers(1, 3))
-    return replace(
-        case,
-        earlier_traces=tuple(
-            tuple(dict.fromkeys(pick_distinct(draw, names, draw(integers(1, 2))))) for _ in range(count)
-        ),
-    )
+    """Each trace that comes first differs from the last in one setting: a key that lacks it then meets its entries."""
+    names = [*pick_distinct(draw, SETTINGS[1:], 3), pick(draw, ("default", *SHAPE_ENV_SETTINGS))]
+    return replace(case, earlier_traces=tuple((name,) for name in pick_distinct(draw, names)))

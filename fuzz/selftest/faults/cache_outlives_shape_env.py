@@ -1,26 +1,17 @@
-# oracle=identity paths=fake,cached
-"""Cache entries with symbols in them are kept for the whole process, and come back with their old ShapeEnv."""
+# oracle=guards paths=fake,cached
+"""Cache entries with symbols in them outlive their ShapeEnv, so a later trace skips the guards that made them."""
 
 from typing import Any
 
-import torch
-from torch._subclasses._fake_tensor_utils import _DeconstructedSymNode, _SymIntOutputStub
 from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
-_extract = _SymIntOutputStub.extract
-_cache_clear = FakeTensorMode.cache_clear
-_first_sizes: dict[str, torch.SymInt] = {}
-
-
-def extract(self: Any, key: Any, shape_env: Any) -> torch.SymInt:
-    size = _extract(self, key, shape_env)
-    return _first_sizes.setdefault(str(size), size) if isinstance(self.value, _DeconstructedSymNode) else size
+_init = ShapeEnv.__init__
 
 
-def cache_clear() -> None:
-    _first_sizes.clear()
-    _cache_clear()
+def init(self: Any, *args: Any, **kwargs: Any) -> None:
+    _init(self, *args, **kwargs)
+    self.fake_tensor_cache = FakeTensorMode.cache
 
 
-_SymIntOutputStub.extract = extract  # type: ignore[method-assign]
-FakeTensorMode.cache_clear = staticmethod(cache_clear)  # type: ignore[method-assign]
+ShapeEnv.__init__ = init  # type: ignore[method-assign]
