@@ -113,8 +113,11 @@ def as_scenario(draw: st.DrawFn, case: Case) -> Case:
     return _with_state(draw, case) if draw(chance(65)) else _with_settings(draw, case)
 
 
+
+
 @st.composite
 def with_earlier_traces(draw: st.DrawFn, case: Case) -> Case:
-    """Each trace that comes first differs from the last in one setting: a key that lacks it then meets its entries."""
-    names = [*pick_distinct(draw, SETTINGS[1:], 3), pick(draw, ("default", *SHAPE_ENV_SETTINGS))]
-    return replace(case, earlier_traces=tuple((name,) for name in pick_distinct(draw, names)))
+    """The entries that a later trace meets are those of the first one with the same key, so that has most settings."""
+    first = tuple(name for name in SETTINGS[1:] if draw(chance(40)))
+    others = pick_distinct(draw, (*SETTINGS, *SHAPE_ENV_SETTINGS), draw(integers(0, 2)))
+    return replace(case, earlier_traces=(first, *((name,) for name in others)))
