@@ -9,6 +9,7 @@ from shapefuzz.campaign.coordinator import Campaign
 from shapefuzz.campaign.pools import LocalPool
 from shapefuzz.campaign.settings import Settings
 from shapefuzz.oracles.signature import Signature
+from shapefuzz.process.executor import HarnessFailure
 from shapefuzz.process.scripts import own_runner
 from shapefuzz.reports.report import Report
 from shapefuzz.reports.reproducer import without_plugins
@@ -80,5 +81,7 @@ def hunt(name: str, seconds: float, seed: int, workers: int) -> Report | None:
 
         campaign = Campaign(settings, store, {}, [listen])
         campaign.worth_triage = is_planted
-        campaign.run(LocalPool(workers), time.monotonic())
+        errors = campaign.run(LocalPool(workers), time.monotonic()).harness_errors
+    if errors and not caught:  # That would be no miss of the oracle's.
+        raise HarnessFailure(errors[0])
     return caught[0] if caught else None

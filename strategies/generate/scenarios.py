@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from shapefuzz.strategies.case.source import build_inputs, build_program
 from shapefuzz.strategies.case.syntax import is_arithmetic, names_in, parse, rewrite
-from shapefuzz.strategies.draw import chance, pick, pick_distinct
+from shapefuzz.strategies.draw import chance, integers, pick, pick_distinct
 from shapefuzz.strategies.input_kinds.state import READS
 from shapefuzz.strategies.model import (
     SETTINGS,
