@@ -1,4 +1,4 @@
-"""A blind campaign, and which of the bugs in tests/regressions it finds by itself."""
+"""Which of the bugs in tests/regressions a campaign finds. The generator was written with them in view."""
 
 import json
 import random
