@@ -113,8 +113,6 @@ def as_scenario(draw: st.DrawFn, case: Case) -> Case:
     return _with_state(draw, case) if draw(chance(65)) else _with_settings(draw, case)
 
 
-
-
 @st.composite
 def with_earlier_traces(draw: st.DrawFn, case: Case) -> Case:
     """The entries that a later trace meets are those of the first one with the same key, so that has most settings."""
