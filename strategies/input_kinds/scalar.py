@@ -17,7 +17,7 @@ _OTHER_VALUES = tuple(23 * step % 61 - 20 for step in range(1, 62))
 
 def _from_json(name: str, data: dict[str, Any], earlier: Arguments) -> Scalar:
     only_keys(data, [f.name for f in fields(Scalar)])
-    if abs(typed(data["value"], int, f"{name}.value")) >= 1 << 63:
+    if not -(1 << 63) <= typed(data["value"], int, f"{name}.value") < 1 << 63:
         raise UsageError(f"{name}.value is beyond the limit of 64 bits")
     return Scalar(name, data["value"])
 

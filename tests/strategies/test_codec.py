@@ -9,6 +9,7 @@ from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
 from shapefuzz.strategies.generate.profiles import PROFILES
 from shapefuzz.strategies.generate.programs import cases_of
+from shapefuzz.strategies.model import Case, Scalar, Step
 
 X = [tensor("x0", 2, 3)]
 
@@ -26,6 +27,13 @@ def test_drawn_cases_survive_a_file(kind, tmp_path):
         case = example(cases_of(kind), seed)
         save_case(case, tmp_path / "case.json")
         assert load_case(tmp_path / "case.json") == case
+
+
+@pytest.mark.parametrize("value", [-(1 << 63), (1 << 63) - 1])
+def test_an_int_at_either_end_of_64_bits_loads(value, tmp_path):
+    case = Case((Scalar("n0", value),), (Step("v0", "n0 + 0"),), ("v0",), ("fake.static",))
+    save_case(case, tmp_path / "case.json")
+    assert load_case(tmp_path / "case.json").inputs[0].value == value
 
 
 def test_a_power_inside_a_bounded_exponent_loads(tmp_path):
