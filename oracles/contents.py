@@ -22,7 +22,7 @@ class Has(Enum):
     TENSOR_ARGUMENT = "an op with a second tensor, which may stand for a number, an index or a mask"
     FAILING_INDEX = "an op that raises in eager, and that is given a tensor of integers or bools"
     SUBCLASS = "a tensor subclass"
-    DTENSOR = "a DTensor"
+    DTENSOR_INDEX = "a DTensor, and an op that is given a tensor of integers"
     WRITE = "a write to a tensor"
     FUNCTION = "a function that is given to an op such as vmap or cond"
     ARITHMETIC = "arithmetic on sizes"
@@ -66,6 +66,9 @@ class Contents:
     def _has_jagged(self) -> bool:
         return "jagged" in self.case.families or "torch.nested." in self.code
 
+    def _has_index(self) -> bool:
+        return any(tensor.dtype in (torch.int32, torch.int64) for _, tensors in self._calls for tensor in tensors)
+
     def _last_op_takes_integers(self) -> bool:
         tensors = self._calls[-1][1] if self._calls else []
         others = tensors[1:] or [t for t in tensors if not getattr(self._calls[-1][0], "is_view", False)]
@@ -74,7 +77,7 @@ class Contents:
     def __contains__(self, wanted: Has) -> bool:
         case, steps = self.case, self.case.steps
         if "torch.ops." in self.code or any(names_in(step.code) & EXTERNALS.keys() for step in steps):
-            return wanted != Has.DTENSOR or "dtensor" in case.families
+            return wanted != Has.DTENSOR_INDEX or "dtensor" in case.families
         tests: dict[Has, Callable[[], object]] = {
             Has.ANY_OP: lambda: True,
             Has.USER_CODE: lambda: False,
@@ -82,7 +85,7 @@ class Contents:
             Has.TENSOR_ARGUMENT: lambda: any(len(tensors) > 1 for _, tensors in self._calls),
             Has.FAILING_INDEX: self._last_op_takes_integers,
             Has.SUBCLASS: lambda: set(case.families) - {"parameter"} or self._has_jagged(),
-            Has.DTENSOR: lambda: "dtensor" in case.families,
+            Has.DTENSOR_INDEX: lambda: "dtensor" in case.families and self._has_index(),
             Has.WRITE: lambda: any(mutates(step.code) for step in steps),
             Has.FUNCTION: lambda: "lambda" in self.code,
             Has.ARITHMETIC: lambda: any(is_arithmetic(step.code) or operators_in(step.code) for step in steps),

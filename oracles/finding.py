@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from shapefuzz.oracles.properties import Address, Query
-from shapefuzz.strategies.case.syntax import is_arithmetic, op_name
+from shapefuzz.strategies.case.syntax import is_arithmetic, op_in
 from shapefuzz.strategies.model import Arguments, Case, path_of
 
 DEATHS = ("segfault", "abort", "hang", "out of memory", "exit")
@@ -80,4 +80,4 @@ class Finding:
     def op(self, case: Case) -> str:
         """The op of the diverging step; empty if the finding is about no one step."""
         code = next((step.code for step in case.steps if step.name == self.step), None)
-        return "" if code is None else "arithmetic" if is_arithmetic(code) else op_name(code)
+        return "" if code is None else "arithmetic" if is_arithmetic(code) else op_in(case, code)

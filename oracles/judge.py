@@ -99,7 +99,7 @@ def _why_inconclusive(observation: Observation) -> str | None:
 def _assumes_wrongly_before(step: str | None, variant: Variant, eager: Eager) -> bool:
     """A trace that takes an unbacked size for what it is not may fail on that, before its run-time check can say so."""
     prefix = eager.case.first_steps(eager.case.steps_before(step))
-    if not prefix.outputs or prefix.has_python_state:
+    if not prefix.outputs or prefix.has_python_state or prefix.modules:
         return False
     example = prefix.inputs
     if not variant.symbolic or method_of(variant.name) == Method.EXPORT:  # These heed no mark of a dim as unbacked.
@@ -117,6 +117,8 @@ def _require_fit(case: Case, variant: Variant, eager: Eager) -> None:
         raise Skipped(Skip.UNAVAILABLE)
     if case.has_python_state and method_of(variant.name) != Method.COMPILE:
         raise Skipped(Skip.PYTHON_STATE)
+    if case.modules and method_of(variant.name) != Method.COMPILE and not variant.takes_modules:
+        raise Skipped(Skip.MODULE)
     if set(case.families) - {"parameter"} and not variant.takes_subclasses:
         raise Skipped(Skip.SUBCLASS)
     if variant.runs_twice and any(eager.outcome(case.inputs).mutated):

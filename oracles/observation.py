@@ -10,7 +10,7 @@ import torch
 
 from shapefuzz.oracles.failure import Failure
 from shapefuzz.oracles.properties import ARGS, OUT, TENSOR_PROPERTIES, Address, Query
-from shapefuzz.oracles.readers import inner_tensors, python_state, structure
+from shapefuzz.oracles.readers import inner_tensors, module_state, python_state, structure
 from shapefuzz.oracles.tolerance.elements import Mismatch
 from shapefuzz.oracles.variant import Variant
 from shapefuzz.strategies.model import Arguments, Case, Input
@@ -103,7 +103,7 @@ class Observation:
 
 
 def addressed(address: Address, value: Any) -> Iterator[tuple[Address, Any]]:
-    """Every tensor and number inside `value`, inner tensors of subclasses included."""
+    """Every tensor and number inside `value`, with the inner tensors of subclasses and the buffers of modules."""
     if isinstance(value, dict | tuple | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from addressed(address.item(key), item)
@@ -113,6 +113,9 @@ def addressed(address: Address, value: Any) -> Iterator[tuple[Address, Any]]:
             # A jagged tensor's cached lengths come and go.
             if not name.endswith("_seqlen_tensor"):
                 yield from addressed(address._replace(inner=(*address.inner, name)), inner)
+    elif isinstance(value, torch.nn.Module):
+        held = module_state(value).items()
+        yield from ((address._replace(inner=(name,)), item) for name, item in held if torch.is_tensor(item))
     elif isinstance(value, int | float | torch.SymInt | torch.SymFloat | torch.SymBool):
         yield address, value
 

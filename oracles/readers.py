@@ -309,7 +309,8 @@ def tangent(result: torch.Tensor, position: int) -> torch.Tensor:
 
 def with_gradients(function: Program, around_backward: Callable[[Any], Any] = nullcontext) -> Program:
     def run(*args: Any) -> dict[str, Any]:
-        wanted = [arg for arg in args if torch.is_tensor(arg) and arg.requires_grad]
+        parameters = [p for arg in args if isinstance(arg, torch.nn.Module) for p in arg.parameters()]
+        wanted = [leaf for leaf in (*args, *parameters) if torch.is_tensor(leaf) and leaf.requires_grad]
         out = dict(function(*args))
         results = [t for t in tree_leaves(out) if torch.is_tensor(t) and t.requires_grad]
         if results and wanted and "gradients" not in out:
@@ -321,6 +322,14 @@ def with_gradients(function: Program, around_backward: Callable[[Any], Any] = nu
     return run
 
 
+def module_state(module: torch.nn.Module) -> dict[str, Any]:
+    """Its own buffers and public attributes."""
+    return {**module._buffers, **{name: value for name, value in vars(module).items() if not name.startswith("_")}}
+
+
 def python_state(value: Any) -> Any:
     """What a program can change in an argument that is no tensor."""
+    if isinstance(value, torch.nn.Module):
+        state = sorted(module_state(value).items())
+        return repr({name: item if type(item) in (int, bool) else type(item).__name__ for name, item in state})
     return hash(value.getstate()[1]) if isinstance(value, Random) else repr(value) if isinstance(value, list) else None

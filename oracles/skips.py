@@ -49,6 +49,7 @@ class Skip(StrEnum):
     SUBCLASS = "the variant does not take this subclass"
     NOT_ONLY_TENSORS = "the variant takes and returns only plain tensors"
     PYTHON_STATE = "only a compiled function takes Python state"
+    MODULE = "the variant takes no module"
     WRITES_TO_INPUT = "the variant takes no program that writes to its inputs"
     UNAVAILABLE = "this machine or this torch cannot run the variant"
     NO_PLAIN_RUN = "the program is not one of DTensors that plain tensors can run too"
@@ -100,6 +101,7 @@ _FAKE = r"_subclasses/|_library/|^_ops\.py|^library\.py"
 _SHAPES = r"fx/experimental/"
 _DYNAMO = r"_dynamo/"
 _AOT = r"_functorch/"
+_SUBCLASS = r"^<subclass|^<user|distributed/|nested/"
 # An error from C++ is raised in the Python frame that called it, which may be any.
 _KERNEL = ""
 _DATA = (Has.DATA, Has.TENSOR_ARGUMENT)
@@ -135,8 +137,8 @@ PATH_RULES = (
     # In any other case a graph break is a finding.
     Rule(Skip.GRAPH_BREAK, "Unsupported", "", _DYNAMO, (Has.USER_CODE, Has.SUBCLASS)),
     Rule(Skip.USER_ERROR, "UserError", "", f"{_DYNAMO}|export/", (Has.USER_CODE, Has.FUNCTION)),
-    Rule(Skip.NOT_IMPLEMENTED, "NotImplementedError", "", r"^<subclass|^<user|distributed/|nested/", (Has.SUBCLASS,)),
-    Rule(Skip.NOT_IMPLEMENTED, "RuntimeError|AssertionError", _NOT_YET, _KERNEL, (Has.SUBCLASS,)),
+    Rule(Skip.NOT_IMPLEMENTED, "NotImplementedError", "", _SUBCLASS, (Has.SUBCLASS,)),
+    Rule(Skip.NOT_IMPLEMENTED, "RuntimeError|AssertionError", _NOT_YET, f"{_SUBCLASS}|{_AOT}", (Has.SUBCLASS,)),
     Rule(
         Skip.REFUSED_ALIASING, "RuntimeError|AssertionError",
         r"aot_autograd\(\) does not yet handle|Encountered aliased inputs that are mutated"
@@ -150,7 +152,7 @@ PATH_RULES = (
     Rule(Skip.MIXED_BRANCHES, "AssertionError", "", r"^__init__\.py:sym_ite", (Has.ARITHMETIC,)),
     Rule(
         Skip.NO_COLLECTIVES, "IndexError|RuntimeError",
-        "(?<!imension )out of (bounds|range)", _KERNEL, (Has.DTENSOR,),
+        "(?<!imension )(?<!list index )(?<!tuple index )out of (bounds|range)", _KERNEL, (Has.DTENSOR_INDEX,),
     ),
 )  # fmt: skip
 

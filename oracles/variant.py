@@ -26,6 +26,8 @@ class Variant:
     real_results: bool = True  # Whether a call gives tensors with data and storage.
     keeps_aliasing: bool = True  # Results share storage with each other and with inputs as in eager.
     takes_subclasses: bool = True
+    takes_modules: bool = False  # Every compiled function does; a trace or an export has to say so.
+    example_only: bool = False  # Each call repeats all of its work, so there are no probes.
     tensors_only: bool = False  # It takes and returns nothing but plain tensors that need no gradient.
     backend: str | None = None  # The Dynamo backend, if it is not the case's.
     runs_twice: bool = False  # It may run the program twice on the same arguments.

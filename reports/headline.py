@@ -4,7 +4,7 @@ import ast
 
 from shapefuzz.oracles.finding import DEATHS, Finding, Severity
 from shapefuzz.oracles.signature import traits_of
-from shapefuzz.strategies.case.syntax import is_arithmetic, op_name, parse
+from shapefuzz.strategies.case.syntax import is_arithmetic, op_in, parse
 from shapefuzz.strategies.model import Case, Method, method_of
 
 _BY_METHOD = {
@@ -49,12 +49,12 @@ _CONDITIONS = {
 _LONGEST_CALL = 50
 
 
-def _call(code: str) -> str:
+def _call(case: Case, code: str) -> str:
     """The op with the arguments that say something: those that are not just the name of an operand."""
     node = parse(code)
     if isinstance(node, ast.Call) and not is_arithmetic(code):
         arguments = [argument for argument in node.args if not isinstance(argument, ast.Name)]
-        code = f"{op_name(code)}({', '.join(map(ast.unparse, [*arguments, *node.keywords]))})"
+        code = f"{op_in(case, code)}({', '.join(map(ast.unparse, [*arguments, *node.keywords]))})"
         return code if len(code) <= _LONGEST_CALL else code.partition("(")[0]
     return code if len(code) <= _LONGEST_CALL else f"{code[:_LONGEST_CALL]}..."
 
@@ -78,4 +78,4 @@ def headline(case: Case, finding: Finding, seen_on: str | None = None) -> str:
     step = next((step for step in case.steps if step.name == finding.step), case.steps[-1])
     traits = traits_of(case, finding)
     conditions = list(dict.fromkeys(words for trait, words in _CONDITIONS.items() if trait in traits))[:2]
-    return f"{subject} {_verb(finding)} {_call(step.code)}" + (f" with {' and '.join(conditions)}" * bool(conditions))
+    return f"{subject} {_verb(finding)} {_call(case, step.code)}" + (f" with {' and '.join(conditions)}" * bool(conditions))

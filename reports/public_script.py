@@ -278,7 +278,7 @@ def public_scripts(case: Case, finding: Finding, plugins: Sequence[str] = ()) ->
     defaults = {f.name: f.default for f in fields(case) if f.name not in _PRINTABLE_FIELDS and f.default is not MISSING}
     if any(getattr(case, name) != default for name, default in defaults.items()):
         return
-    if case.has_python_state or BY_NAME[finding.variant].trait:  # These do more than call the function.
+    if case.has_python_state or case.modules or BY_NAME[finding.variant].trait:  # These do more than call the function.
         return
     if finding.property_name in DEATHS and finding.property_name not in ("segfault", "abort"):
         return

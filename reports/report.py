@@ -12,7 +12,7 @@ from shapefuzz.oracles.finding import DEATHS, Finding, Severity
 from shapefuzz.oracles.signature import Signature
 from shapefuzz.strategies.case.codec import to_json
 from shapefuzz.strategies.case.source import inputs_source, program_lines
-from shapefuzz.strategies.case.syntax import op_name
+from shapefuzz.strategies.case.syntax import op_in
 from shapefuzz.strategies.model import Case
 
 _LONGEST_LOG = 40_000
@@ -154,7 +154,7 @@ def report_of(case: Case, finding: Finding) -> Report:
         program="\n".join(text for text, _ in lines),
         line=next((number for number, (_, name) in enumerate(lines, start=1) if name == finding.step), len(lines)),
         inputs="\n".join(inputs_source(call, name) for call, name in zip(case.calls, names, strict=True)),
-        ops=tuple(dict.fromkeys(op_name(step.code) for step in case.steps)),
+        ops=tuple(dict.fromkeys(op_in(case, step.code) for step in case.steps)),
         steps=len(case.steps),
         case={**to_json(case), "finding": {"oracle": finding.oracle, "severity": str(finding.severity)}},
         environment=environment(),

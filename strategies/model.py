@@ -34,7 +34,7 @@ PATH_TABLE = {
         Method.COMPILE,
         "static dynamic marked automatic globals closure attribute in_fake_mode overwritten restarted",
     ),
-    "export": (Method.EXPORT, "no_cache nonstrict strict ranged functional decomposed saved"),
+    "export": (Method.EXPORT, "no_cache nonstrict strict ranged functional decomposed saved module original"),
     "inductor": (Method.COMPILE, "decomposed static dynamic overwritten restarted"),
     "aoti": (Method.EXPORT, "dynamic"),
     "ranks": (Method.RANKS, "local"),
@@ -144,7 +144,21 @@ class Setting:
     setting: str
 
 
-Argument = Input | Scalar | State | Setting
+@dataclass(frozen=True)
+class Module:
+    """An `nn.Module`, made afresh for each call. `module` is its constructor, such as `Linear(3, 4)`."""
+
+    name: str
+    module: str
+    training: bool = False
+    dtype: str = "float32"
+
+    @property
+    def class_name(self) -> str:
+        return self.module.partition("(")[0]
+
+
+Argument = Input | Scalar | State | Setting | Module
 Arguments = tuple[Argument, ...]
 
 
@@ -194,6 +208,10 @@ class Case:
     @property
     def has_python_state(self) -> bool:
         return any(isinstance(spec, State | Setting) for spec in self.inputs)
+
+    @property
+    def modules(self) -> dict[str, Module]:
+        return {spec.name: spec for spec in self.inputs if isinstance(spec, Module)}
 
     def first_steps(self, count: int) -> Case:
         """The case cut short, returning every result that it can."""

@@ -7,7 +7,7 @@ from typing import Any
 from shapefuzz.oracles.judge import Verdict
 from shapefuzz.reports.report import Report
 from shapefuzz.reports.results import Counts
-from shapefuzz.strategies.case.syntax import is_arithmetic, names_in, op_name
+from shapefuzz.strategies.case.syntax import is_arithmetic, names_in, op_in
 from shapefuzz.strategies.model import Case, Scalar, path_of, tensors_of
 from shapefuzz.triage.unreduced import UnreducedFinding
 
@@ -58,7 +58,7 @@ def statistics_of(profile: str, verdict: Verdict) -> Counts:
     case, observations = verdict.case, verdict.observations
     counts: Counts = Counter({("path", "real", "ran"): 1, ("kind", profile, "cases"): 1})
     counts["kind", profile, "steps"] = len(case.steps)
-    ops = [(op_name(step.code), names_in(step.code)) for step in case.steps if not is_arithmetic(step.code)]
+    ops = [(op_in(case, step.code), names_in(step.code)) for step in case.steps if not is_arithmetic(step.code)]
     compared: set[str] = set()
     for observation in observations:
         path = path_of(observation.variant.name)

@@ -84,4 +84,4 @@ class Settings:
 def _names_in_programs(glob: str) -> set[str]:
     """OpInfo's name for an op need not be that of the function which it calls."""
     ops = select_ops([glob])
-    return {op.name for op in ops} | {op_name(sample.code) for op in ops for sample in op.samples}
+    return {op.name for op in ops} | {op_name(sample.code) for op in ops for sample in op.samples if not sample.module}

@@ -18,7 +18,7 @@ from shapefuzz.strategies.case.runtime_state import under_settings
 from shapefuzz.strategies.case.source import REFUSALS, build_inputs, build_program, external
 from shapefuzz.strategies.case.syntax import is_arithmetic, op_name
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
-from shapefuzz.strategies.model import Arguments, Case, Input, tensors_of
+from shapefuzz.strategies.model import Arguments, Case, Input, Module, tensors_of
 
 Announce = Callable[[str, Arguments, tuple[Arguments, ...]], None]
 Admits = Callable[[Case, Arguments], bool]
@@ -174,7 +174,9 @@ class Eager:
                 return _with_numbers(outcome)
             return {}
 
-        wider = tuple(replace(s, dtype=_WIDER.get(s.dtype, s.dtype)) if isinstance(s, Input) else s for s in call)
+        wider = tuple(
+            replace(s, dtype=_WIDER.get(s.dtype, s.dtype)) if isinstance(s, Input | Module) else s for s in call
+        )
         return Tolerance(_with_numbers(self.outcome(call, backward)), rerun, lambda: rerun(nullcontext(), wider))
 
     def _compare_data(self, sample: Sample) -> None:

@@ -20,7 +20,7 @@ from shapefuzz.strategies.case.source import build_program, dims_of
 from shapefuzz.strategies.case.syntax import operators_in
 from shapefuzz.strategies.generate.probes import neighbours, with_other_data
 from shapefuzz.strategies.input_kinds.layout import resized
-from shapefuzz.strategies.model import Arguments, Case, Input
+from shapefuzz.strategies.model import Arguments, Case, Input, Module
 
 _INPUT_REJECTED = re.compile(r"Guard failed|Expected input at|Expected input .* to be")
 
@@ -38,7 +38,8 @@ def observe_export(case: Case, variant: Variant, eager: Eager) -> Observation:
         return observation
     values = [node.meta.get("val") for node in module.graph.nodes]
     observation.has_unbacked = any(re.search(r"\bu\d", str(number)) for number in numbers_in(values))
-    for call in (case.inputs, *_export_probes(case, variant, eager, observation.has_unbacked)):
+    probes = () if variant.example_only else _export_probes(case, variant, eager, observation.has_unbacked)
+    for call in (case.inputs, *probes):
         try:
             sample = eager.sample("call", call, module)
         except Skipped:
@@ -61,14 +62,14 @@ def _one_graph_serves(case: Case, example: Outcome, sample: Sample) -> bool:
 
 
 def _export_probes(case: Case, variant: Variant, eager: Eager, has_unbacked: bool) -> Iterator[Arguments]:
-    """Export promises nothing for other layouts or aliasing, nor for sizes 0 and 1 unless declared."""
+    """Export promises nothing for other layouts, aliasing or training modes, nor for sizes 0 and 1 unless declared."""
     units = size_units(eager.untouched_inputs(case.inputs), dims_of(case.inputs))
 
     def promised(call: Arguments) -> bool:
         scale: dict[int, float] = {}
         for example, spec in zip(case.inputs, call, strict=True):
             if not isinstance(example, Input) or not isinstance(spec, Input):
-                if variant.declares_ranges and spec != example:
+                if spec != example and (variant.declares_ranges or isinstance(spec, Module)):
                     return False
                 continue
             if spec != replace(resized(example, spec.sizes), values=spec.values):

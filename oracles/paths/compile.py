@@ -19,7 +19,8 @@ def compiled_as(
     function: Program, backend: Any, dynamic: bool | None, program: Program | None = None, on_disk: bool = False
 ) -> Program:
     """`function` is the program, or calls it."""
-    fullgraph = "graph_break" not in getattr(getattr(program or function, "__code__", None), "co_names", ())
+    names_used = getattr(getattr(program or function, "__code__", None), "co_names", ())
+    fullgraph = not any(name.endswith("graph_break") for name in names_used)
     # At its limit of recompiles Dynamo would run eager, which agrees with itself.
     options = torch._dynamo.config.patch(
         capture_scalar_outputs=True, capture_dynamic_output_shape_ops=True, recompile_limit=64

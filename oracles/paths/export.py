@@ -1,6 +1,7 @@
 """The export path: `torch.export`."""
 
 import io
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -65,6 +66,51 @@ def export_ranged(program: Program, args: list[Any], dims: Dims) -> Any:
     return exported(program, args, shapes).module()
 
 
+class Owner(torch.nn.Module):
+    """A module is no input to an export, so the modules among the arguments become parts of this one."""
+
+    def __init__(self, program: Program, args: Any) -> None:
+        super().__init__()
+        self.program = program
+        self.parts = torch.nn.ModuleDict({str(at): a for at, a in enumerate(args) if isinstance(a, torch.nn.Module)})
+
+    def forward(self, inputs: list[Any]) -> Any:
+        return self.program(*(self.parts[str(at)] if str(at) in self.parts else a for at, a in enumerate(inputs)))
+
+
+def without_modules(args: Any, values: Any) -> list[Any]:
+    return [None if isinstance(arg, torch.nn.Module) else value for arg, value in zip(args, values, strict=True)]
+
+
+def exported_owner(program: Program, args: Any, dims: Dims) -> Any:
+    inputs, shapes = without_modules(args, args), without_modules(args, automatic_shapes(args, dims))
+    return torch.export.export(Owner(program, args), (inputs,), dynamic_shapes=(shapes,), strict=False)
+
+
+def export_module(program: Program, args: list[Any], dims: Dims) -> Any:
+    """Each call runs the one export on the parameters and buffers of the modules that it is given."""
+    module = exported_owner(program, args, dims).module()
+
+    def call(*args: Any) -> Any:
+        state = Owner(program, args).state_dict(keep_vars=True)
+        return torch.func.functional_call(module, state, (without_modules(args, args),))
+
+    call.graph = module.graph  # type: ignore[attr-defined]
+    return call
+
+
+def export_original(program: Program, dims: Dims) -> Any:
+    """The modules themselves, in eager, after an export. Whether that passed or failed, it must not have changed them."""
+
+    def call(*args: Any) -> Any:
+        with suppress(Exception):
+            exported_owner(program, args, dims)
+        return program(*args)
+
+    call.graph = torch.fx.Graph()  # type: ignore[attr-defined]
+    return call
+
+
 _NO_CACHE = Variant(export_no_cache, PROMISED)
 VARIANTS = (
     _NO_CACHE,
@@ -75,4 +121,6 @@ VARIANTS = (
     Variant(export_functional, PROMISED, keeps_aliasing=False),
     Variant(export_decomposed, DECOMPOSED, keeps_aliasing=False),
     Variant(export_saved, PROMISED, takes_subclasses=False, trait="saved"),
+    Variant(export_module, PROMISED, takes_modules=True),
+    Variant(export_original, PROMISED, takes_modules=True, example_only=True, trait="after export"),
 )

@@ -1,4 +1,4 @@
-"""Python state and settings, for generated source. Torch only: reproducers copy these definitions."""
+"""Python state, modules and settings, for generated source. Torch only: reproducers copy these definitions."""
 
 import contextlib
 import functools
@@ -46,6 +46,38 @@ def holding(kind: str, name: str, value: Any) -> Any:
     else:
         (type(held) if kind == "class_attribute" else held).value = value
     return held
+
+
+def initialised(module: torch.nn.Module, dtype: torch.dtype) -> torch.nn.Module:
+    """With the same small parameters each time, none of them 0."""
+    for position, parameter in enumerate(module.parameters()):
+        ramp = (torch.arange(parameter.numel()) * 5 + position) % 7 - 2.5
+        parameter.detach().copy_(ramp.view_as(parameter) / 4)
+    return module.to(dtype)
+
+
+class Stateful(torch.nn.Module):
+    """Keeps something from one call to the next, in one of the ways that models do."""
+
+    def __init__(self, way: str) -> None:
+        super().__init__()
+        self.way, self.calls = way, 0
+        self.total: Any
+        self.last: torch.Tensor | None = None
+        self.register_buffer("total", None if way == "lazy buffer" else torch.ones(()))
+
+    def forward(self, x: torch.Tensor) -> Any:
+        if self.total is None:
+            self.total = torch.ones(())
+        if self.way == "in place" and self.training:
+            self.total.add_(x.numel())
+        if self.way == "assigned":
+            self.total = self.total + x.numel()
+        if self.way == "attribute":
+            self.last = x.detach().neg()
+        if self.way == "counter":
+            self.calls += 1
+        return x * self.total + self.calls
 
 
 def setting(name: str) -> Any:

@@ -94,6 +94,13 @@ def with_backward(forward: Body, backward: Body, x: torch.Tensor) -> Any:
     return DrawnFunction.apply(x, forward, backward)  # type: ignore[no-untyped-call]
 
 
+def grad_at_graph_break(body: Body, x: torch.Tensor) -> torch.Tensor:
+    """Differentiates inside the program, as a gradient penalty does. Dynamo leaves that call to eager."""
+    hidden = x.clone()
+    result = body(hidden).sum()
+    return torch.autograd.grad(result, hidden, retain_graph=True, materialize_grads=True)[0]
+
+
 # A custom op takes its schema from annotations, which reproducers leave out.
 @torch.library.custom_op("drawn::add_into_", mutates_args=["target"], schema="(Tensor(a!) target, Tensor other) -> ()")
 def add_into_(target: torch.Tensor, other: torch.Tensor) -> None:

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 
-from shapefuzz.strategies.model import Step
+from shapefuzz.strategies.model import Case, Step
 
 OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**",
@@ -54,6 +54,12 @@ def is_scalar_call(node: ast.AST) -> bool:
 def op_name(code: str) -> str:
     """The outermost op: `x.sum()` and `torch.sum(x)` are both `sum`; `torch.masked.sum(x)` is `masked.sum`."""
     return _name_of(parse(code))
+
+
+def op_in(case: Case, code: str) -> str:
+    """As `op_name`, but a call of one of the case's modules goes by its class, such as `nn.Linear`."""
+    name = op_name(code)
+    return f"nn.{case.modules[name].class_name}" if name in case.modules else name
 
 
 @lru_cache(4096)

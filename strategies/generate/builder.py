@@ -16,7 +16,8 @@ from shapefuzz.strategies.draw import chance, integers, pick, pick_distinct, wei
 from shapefuzz.strategies.generate import extremes
 from shapefuzz.strategies.generate.probes import free_sizes
 from shapefuzz.strategies.input_kinds.layout import contiguous, laid_out, layouts
-from shapefuzz.strategies.model import DTYPES, RAMP, Argument, Case, Input, Scalar, Step
+from shapefuzz.strategies.input_kinds.module import FLOAT_DTYPES
+from shapefuzz.strategies.model import DTYPES, RAMP, Argument, Case, Input, Module, Scalar, Step
 
 MAX_ELEMENTS = 6000
 _MAX_ELEMENTS_OF_LONG = 20_000
@@ -171,6 +172,11 @@ class CaseBuilder:
 
     def add_scalar(self, value: int) -> Value:
         return self.add_argument(Scalar(f"n{len(self.inputs)}", value))
+
+    def add_module(self, constructor: str, dtype: str) -> Value:
+        if dtype not in FLOAT_DTYPES:
+            raise Rejected
+        return self.add_argument(Module(f"m{len(self.inputs)}", constructor, self.draw(chance(50)), dtype))
 
     def add_argument(self, spec: Argument) -> Value:
         try:

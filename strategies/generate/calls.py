@@ -12,6 +12,7 @@ from shapefuzz.strategies.case.syntax import rewrite
 from shapefuzz.strategies.draw import chance, integers, pick, pick_distinct, weighted
 from shapefuzz.strategies.generate import extremes, probes
 from shapefuzz.strategies.input_kinds.layout import LAYOUTS, laid_out, layouts, with_size
+from shapefuzz.strategies.input_kinds.module import in_other_mode
 from shapefuzz.strategies.model import Arguments, Case, Input, substitute, tensors_of
 
 # The storage size is in the cache key too, so only a dtype of the same width puts the dtype to the test.
@@ -87,7 +88,10 @@ def _at_other_sizes(draw: st.DrawFn, call: Arguments) -> Arguments:
 def with_later_calls(
     draw: st.DrawFn, case: Case, weights: dict[str, int], changes: tuple[int, int], free: Set[str]
 ) -> Case:
-    """Add calls for a number of `changes` of sizes, layouts, data or aliasing. `free` inputs may hold any data."""
+    """Add calls for a number of `changes` of sizes, layouts, data, aliasing or training mode.
+
+    `free` inputs may hold any data.
+    """
     calls = [case.inputs]
     # A static compile starts over at other sizes, and that costs as much as another case.
     resizes = not case.variants[0].endswith(".static")
@@ -101,6 +105,8 @@ def with_later_calls(
                 # These need no new graph, so several cost no more than one.
                 others = [*probes.with_other_data(case.inputs)]
                 calls += pick_distinct(draw, others, min(len(others), _DATA_CALLS))
+            case "mode" if case.modules:
+                calls.append(in_other_mode(pick(draw, list(case.modules.values())), case.inputs))
             case "share":
                 calls.insert(0 if draw(chance(30)) else len(calls), draw(sharing(case.inputs)))
             case "resize" if resizes:

@@ -37,10 +37,12 @@ FAMILY_STEPS = {
     "dtensor": {"dtensor": 40}, "jagged": {"jagged": 40}, "parameter": {"mutate": 8},
     "override": {"overridden": 50}, "members": {"members": 45, "member_writes": 10},
 }  # fmt: skip
-# The paths that can take a group of steps, where not all can.
+# The paths or variants that can take a group of steps, where not all can.
 ONLY_ON = {
     "graph_break": ("compile", "inductor"),
     "member_writes": ("compile",),
+    # Export refuses or leaves out, by design, what a module does to its Python attributes.
+    "stateful": ("compile", "inductor", "export.original"),
     "dtensor": ("compile",),
     "members": ("fake", "cached", "proxy", "compile"),
 }
@@ -143,7 +145,7 @@ PROFILES = {
     ),
     # Subclasses on the core paths, where they cost a fraction of a compile.
     "traced_subclass": Profile(
-        21, 24, WRAPPED, (1, 1, 2, 2, 3),
+        32, 24, WRAPPED, (1, 1, 2, 2, 3),
         ({"cached.warm": 3, "cached.static": 2, "proxy.symbolic": 8, "proxy.warm": 4, "proxy.fake": 2,
           "proxy.real": 1},),
         InputOdds(UNMIXED, gradients=10, plain_layouts=70, max_rank=3, few_symbols=True), mutants=0,
@@ -151,24 +153,30 @@ PROFILES = {
     ),
     # What a code generator gets wrong. A further call costs a thousandth of a compile, so there are many.
     "codegen": Profile(
-        26, 5, FUSABLE, (1, 2, 3, 3, 4, 5, 6, 8), (CODEGEN_VARIANTS,),
+        36, 5, FUSABLE, (1, 2, 3, 3, 4, 5, 6, 8), (CODEGEN_VARIANTS,),
         InputOdds(UNMIXED, gradients=30, plain_layouts=55, max_rank=4, extremes=True),
         {"contents": 3, "resize": 2}, changes=(10, 15),
     ),
     "structure": Profile(
-        6, 6, STRUCTURED, (1, 2, 2, 3, 4),
+        9, 6, STRUCTURED, (1, 2, 2, 3, 4),
         ({**COMPILE_VARIANTS, "compile.static": 8, "export.nonstrict": 2, "inductor.static": 4},),
         InputOdds(gradients=40, plain_layouts=70, max_rank=3), {"data": 2, "grow": 2, "neighbour": 1},
     ),
     # Only entries without symbols outlive a trace, so most dims are static. Settings bear most on promoted dtypes.
     "history": Profile(
-        6, 40, {**CORE, "paused": 0, "factory": 15, "pointwise": 25, "math": 45}, (1, 2, 3), ({"cached.shared": 1},),
+        12, 40, {**CORE, "paused": 0, "factory": 15, "pointwise": 25, "math": 45}, (1, 2, 3), ({"cached.shared": 1},),
         InputOdds({("static",): 2, ("dynamic",): 1}, gradients=15, few_symbols=True, extremes=True), mutants=0,
     ),
     "scenario": Profile(
-        8, 8, {**COMMON, "factory": 8, "mutate": 4, "graph_break": 4}, (1, 2, 3),
-        ({"compile.static": 8, "compile.automatic": 6, "compile.dynamic": 4, "inductor.static": 1},),
+        12, 8, {**COMMON, "factory": 8, "mutate": 4, "graph_break": 4}, (1, 2, 3),
+        ({"compile.static": 8, "compile.automatic": 6, "compile.dynamic": 4, "inductor.static": 3},),
         InputOdds(gradients=30, plain_layouts=80, max_rank=3), {"data": 1}, changes=(0, 0), mutants=0, scenarios=100,
+    ),
+    "module": Profile(
+        8, 6, {"module": 30, "stateful": 10, "pointwise": 3, "view": 2, "graph_break": 2}, (1, 1, 2),
+        ({"compile.static": 3, "compile.dynamic": 3, "compile.automatic": 1, "inductor.decomposed": 2,
+          "inductor.static": 2, "export.module": 3, "export.original": 3},),
+        InputOdds(gradients=50, plain_layouts=70, scalar=0, max_rank=4), {"mode": 3, "grow": 1, "data": 1}, mutants=0,
     ),
     # Each later call is a near twin of the first, compiled anew beside what that one left on disk.
     "disk_cache": Profile(
@@ -182,7 +190,7 @@ PROFILES = {
         InputOdds(STATIC, gradients=100, plain_layouts=90, max_rank=3), {"data": 1}, changes=(0, 0), mutants=0,
     ),
     "shipped": Profile(
-        4, 8, {**CORE, "paused": 0, "opinfo": 30}, (1, 2, 3),
+        6, 8, {**CORE, "paused": 0, "opinfo": 30}, (1, 2, 3),
         ({"export.decomposed": 3, "export.saved": 3, "export.functional": 1},),
         InputOdds(plain_layouts=70), {"grow": 1}, changes=(0, 1), mutants=0,
     ),

@@ -107,8 +107,8 @@ def _step_weights(profile: Profile, wrapper: Wrapper | None, variants: Sequence[
         choices = FAMILIES[wrapper.family].traits
         for name in (wrapper.family, *(trait for trait, value in wrapper.traits if value != choices[trait][0])):
             weights |= FAMILY_STEPS.get(name, {})
-    for group, paths in ONLY_ON.items():
-        if any(path_of(variant) not in paths for variant in variants):
+    for group, able in ONLY_ON.items():
+        if not all(path_of(variant) in able or variant in able for variant in variants):
             weights.pop(group, None)
     return weights
 

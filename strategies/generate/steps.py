@@ -15,10 +15,11 @@ from shapefuzz.strategies.generate.ops.arithmetic import add_arithmetic, size_at
 from shapefuzz.strategies.generate.ops.operands import Operands
 from shapefuzz.strategies.generate.ops.registry import Op, ops_by_group
 from shapefuzz.strategies.generate.ops.samples import add_sample
+from shapefuzz.strategies.input_kinds.module import WAYS_TO_KEEP_STATE
 
 Weights = dict[str, int]
 _TRIES = 12
-_COMPOSITE = ("arithmetic", "paused", "autocast", "again", "from_data", "index_mode")
+_COMPOSITE = ("arithmetic", "paused", "autocast", "again", "from_data", "index_mode", "stateful")
 # Pure and deterministic, as the body of a higher-order op has to be.
 _BODY_WEIGHTS = {"pointwise": 6, "math": 3, "reduce": 3, "view": 2, "index": 2, "copy": 1, "matmul": 1, "norm": 1}
 _INT_GROUPS = ("reshape", "view", "copy", "index", "join", "pointwise", "reduce", "scatter", "factory", "mutate")
@@ -78,6 +79,10 @@ class StepBuilder:
                 self._inside("autocast", lambda: self.add_op("matmul", "window", "norm"))
             case "index_mode":
                 self._inside("index_mode", self._add_subscript)
+            case "stateful":
+                subject = Operands(self.builder, "{float}").x
+                module = self.builder.add_module(f"Stateful({pick(self.draw, WAYS_TO_KEEP_STATE)!r})", "float32")
+                self.builder.add_step(f"{module.code}({subject.code})")
             case group:
                 self.add_op(group, invalid=invalid)
 

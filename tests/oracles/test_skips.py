@@ -36,7 +36,7 @@ def with_failing_backend(error, inputs, *steps):
         (RuntimeError("elements refer to a single memory location"), X, "x0.add_(1)", Skip.OVERLAPPING_WRITE),
         (
             IndexError("index out of range"),
-            [tensor("x0", 4, wrappers=[{"family": "dtensor"}])],
+            [tensor("x0", 4, dtype="int64", wrappers=[{"family": "dtensor"}])],
             "x0.neg()",
             Skip.NO_COLLECTIVES,
         ),

@@ -1,4 +1,4 @@
-"""The ops of the installed torch's OpInfo database, dumped once for each release and then cached."""
+"""The ops of the installed torch's OpInfo and ModuleInfo databases, dumped once for each release and then cached."""
 
 import json
 import os
@@ -17,7 +17,7 @@ from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.generate.ops.registry import OPS, Op
 from shapefuzz.strategies.generate.ops.samples import Operand, Sample
 
-GROUP = "opinfo"
+GROUP, MODULE_GROUP = "opinfo", "module"
 
 
 def cache_file() -> Path:
@@ -34,11 +34,11 @@ def cache_file() -> Path:
 
 
 def read_cache() -> dict[str, tuple[Sample, ...]]:
-    """By OpInfo name. Empty if the cache is missing or damaged."""
+    """By OpInfo name, or as `nn.Linear`. Empty if the cache is missing or damaged."""
     path = cache_file()
     try:
         return {
-            name: tuple(Sample(row["code"], tuple(Operand(**tensor) for tensor in row["tensors"])) for row in rows)
+            name: tuple(Sample(**row | {"tensors": tuple(Operand(**t) for t in row["tensors"])}) for row in rows)
             for name, rows in json.loads(path.read_bytes()).items()
         }
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
@@ -51,7 +51,9 @@ def is_loaded() -> bool:
 
 def _load_cached() -> bool:
     if not is_loaded():
-        OPS.extend(Op(op_name(samples[0].code), "", GROUP, samples=samples) for samples in read_cache().values())
+        for name, samples in read_cache().items():
+            first = samples[0]
+            OPS.append(Op(name, "", MODULE_GROUP, samples) if first.module else Op(op_name(first.code), "", GROUP, samples))
     return is_loaded()
 
 

@@ -1,6 +1,6 @@
-"""Writes the samples of torch's OpInfo database to a file, as source text and plain data.
+"""Writes the samples of torch's OpInfo and ModuleInfo databases to a file, as source text and plain data.
 
-Run it as a process of its own: importing the database freezes `torch.backends` flags.
+Run it as a process of its own: importing them freezes `torch.backends` flags.
 """
 
 import json
@@ -22,6 +22,7 @@ import torch
 from shapefuzz.strategies.case.allowed import is_allowed
 from shapefuzz.strategies.case.grammar import ATTRIBUTES, read_step
 from shapefuzz.strategies.generate.builder import MAX_ELEMENTS, dtype_name
+from shapefuzz.strategies.input_kinds.module import checked_constructor
 from shapefuzz.strategies.model import DTYPES
 
 SAMPLES_READ, SAMPLES_KEPT, MOST_VALUES = 60, 10, 128
@@ -94,16 +95,45 @@ def _samples(info: Any) -> Iterator[dict[str, Any]]:
     yield from islice(filter(None, (_usable(info.name, sample) for sample in samples)), SAMPLES_KEPT)
 
 
+def _arguments(given: Any, tensors: list[torch.Tensor]) -> str:
+    keywords = {key: value for key, value in given.kwargs.items() if key not in ("device", "dtype")}
+    positional = [_source(value, tensors) for value in given.args]
+    return ", ".join([*positional, *(f"{key}={_source(value, tensors)}" for key, value in keywords.items())])
+
+
+def _usable_module(name: str, sample: Any) -> dict[str, Any] | None:
+    tensors: list[torch.Tensor] = []
+    try:
+        constructor = checked_constructor(f"{name}({_arguments(sample.constructor_input, [])})")
+        code = f"m0({_arguments(sample.forward_input, tensors)})"
+        code = read_step(f"v0 = {code}", {"m0", *(f"t{position}" for position in range(len(tensors)))}).code
+    except ValueError:
+        return None
+    if "inplace=True" in constructor or len(tensors) > 8:  # Its name would not say that it writes to its input.
+        return None
+    return {"code": code, "tensors": [_described(tensor) for tensor in tensors], "module": constructor}
+
+
+def _module_samples(info: Any) -> Iterator[dict[str, Any]]:
+    # Dynamo declares that it does not trace the first, and the other trusts its caller with lengths.
+    if info.name != f"nn.{info.module_cls.__name__}" or issubclass(info.module_cls, torch.nn.RNNBase | torch.nn.CTCLoss):
+        return
+    samples = info.module_inputs_func(info, device="cpu", dtype=torch.float32, requires_grad=False, training=False)
+    Random(0).shuffle(samples)
+    yield from islice(filter(None, (_usable_module(info.module_cls.__name__, s) for s in samples)), SAMPLES_KEPT)
+
+
 def dump() -> dict[str, list[dict[str, Any]]]:
     from torch.testing._internal.common_methods_invocations import op_db
+    from torch.testing._internal.common_modules import module_db
 
     found: dict[str, list[dict[str, Any]]] = {}
-    for info in op_db:
+    for info, samples_of in (*((op, _samples) for op in op_db), *((m, _module_samples) for m in module_db)):
         # Samples draw from all three, and a seed has to give the same cases on every machine.
         torch.default_generator.manual_seed(0)
         random.seed(0)
         numpy.random.seed(0)
-        for sample in _samples(info):
+        for sample in samples_of(info):
             found.setdefault(info.name, []).append(sample)
     return found
 

@@ -19,7 +19,7 @@ _CALLEE = re.compile(r"(\.?[A-Za-z_][\w.]*)\(")
 
 @dataclass(frozen=True)
 class Op:
-    """An op from OpInfo has samples in place of a template."""
+    """An op from OpInfo or ModuleInfo has samples in place of a template."""
 
     name: str
     template: str

@@ -1,6 +1,7 @@
-"""Turns a sample from OpInfo into a step, with other sizes, layouts, dtypes and arguments."""
+"""Turns a sample from OpInfo or ModuleInfo into a step, with other sizes, layouts, dtypes and arguments."""
 
 import ast
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -26,10 +27,11 @@ class Operand:
 
 @dataclass(frozen=True)
 class Sample:
-    """`code` calls the op on `t0`, `t1`, ..., which `tensors` describes."""
+    """`code` calls the op on `t0`, `t1`, ..., which `tensors` describes. It may call `m0`, which `module` makes."""
 
     code: str
     tensors: tuple[Operand, ...]
+    module: str = ""
 
 
 class _Variation:
@@ -37,7 +39,8 @@ class _Variation:
 
     def __init__(self, builder: CaseBuilder, sample: Sample, level: int) -> None:
         self.builder, self.draw, self.sample, self.level = builder, builder.draw, sample, level
-        self.sizes: dict[int, int] = {}
+        # A module's parameters fix the sizes that its constructor names.
+        self.sizes = {int(size): int(size) for size in re.findall(r"\b\d+\b", sample.module)}
         self.size_codes: dict[int, str] = {}
         self.dtypes: dict[str, str] = {}
         self.names: dict[str, str] = {}
@@ -49,6 +52,8 @@ class _Variation:
                 if old > 1:
                     self.sizes.setdefault(old, new)
                     self.size_codes.setdefault(old, f"{value.code}.size({dim})")
+        if sample.module:
+            self.names["m0"] = builder.add_module(sample.module, self.dtypes.get("float32", "float32")).code
 
     def _at_hand(self, operand: Operand) -> Value | None:
         any_rank = self.level == 2 and len(self.sample.tensors) == 1

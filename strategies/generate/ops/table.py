@@ -389,6 +389,8 @@ TABLE = {
     """,
     "graph_break": """
         torch._dynamo.graph_break()
+        torch._dynamo.graph_break()
+        grad_at_graph_break({function:x}, {float})
     """,
     "overridden": """
         {x}.add({tensor:~})
