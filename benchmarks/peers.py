@@ -41,5 +41,5 @@ if __name__ == "__main__":
     tracer = Tracer()
     with tracer.on():
         count = trace_samples()
-    covered, branches = map(sum, zip(*branch_table(tracer.take()).values(), strict=True))
+    covered, branches = map(sum, zip(*branch_table(tracer.take()[0]).values(), strict=True))
     print(f"OpInfo through make_fx: {count} samples and {covered / branches:.1%} of branches in {CPU_SECONDS} CPU s")

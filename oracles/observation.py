@@ -96,7 +96,6 @@ class Observation:
     symbolic_steps: frozenset[str] = frozenset()
     has_unbacked: bool = False
     guards: list[str] = field(default_factory=list)
-    behaviours: set[str] = field(default_factory=set)
 
     def read(self, property_name: str) -> list[Answer]:
         return [answer for answer in self.answers if answer.property_name == property_name]

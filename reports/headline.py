@@ -78,4 +78,6 @@ def headline(case: Case, finding: Finding, seen_on: str | None = None) -> str:
     step = next((step for step in case.steps if step.name == finding.step), case.steps[-1])
     traits = traits_of(case, finding)
     conditions = list(dict.fromkeys(words for trait, words in _CONDITIONS.items() if trait in traits))[:2]
-    return f"{subject} {_verb(finding)} {_call(case, step.code)}" + (f" with {' and '.join(conditions)}" * bool(conditions))
+    return f"{subject} {_verb(finding)} {_call(case, step.code)}" + (
+        f" with {' and '.join(conditions)}" * bool(conditions)
+    )

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from shapefuzz.oracles.finding import Severity
 from shapefuzz.reports.report import Report
 
 STORE_FILE = "campaign.sqlite"
+_MOST_LINES_SHOWN = 40
 Counts = Counter[tuple[str, ...]]
 # A finding's status. Only the first two can fail a run.
 STATUSES = ("new", "came back", "preexisting", "not comparable", "known", "accepted", "flaky", "fixed")
@@ -41,7 +42,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class TimelinePoint:
-    """`covered` counts the arcs and behaviours of torch that have been reached."""
+    """`covered` counts the arcs of torch that runs with `--coverage` have reached."""
 
     cpu_seconds: float
     cases: int
@@ -51,6 +52,33 @@ class TimelinePoint:
     @classmethod
     def of(cls, counts: Counts, findings: int, covered: int) -> "TimelinePoint":
         return cls(counts["cpu ms",] / 1000, counts["cases",], findings, covered)
+
+
+@dataclass(frozen=True)
+class AimedAt:
+    """The statements that `--around` or `--diff` named, each as `file:line`, and the changes that cannot be traced."""
+
+    ran: list[str]
+    never_ran: list[str]
+    untraceable: list[str]
+
+    @classmethod
+    def of(cls, asked: list[str], ran: Iterable[str], untraceable: list[str]) -> "AimedAt | None":
+        seen = set(ran)
+        if not asked:
+            return None
+        return cls([line for line in asked if line in seen], [line for line in asked if line not in seen], untraceable)
+
+    def in_words(self) -> list[str]:
+        lines = [f"Of the {len(self.ran) + len(self.never_ran):,} statements aimed at, {len(self.ran):,} ran."]
+        for label, places in (("Ran", self.ran), ("Never ran", self.never_ran), ("Cannot be traced", self.untraceable)):
+            by_file: dict[str, list[str]] = {}
+            for file, _, number in (place.partition(":") for place in places):
+                by_file.setdefault(file, []).extend(filter(None, [number]))
+            for file, numbers in by_file.items():
+                shown = ", ".join(numbers[:_MOST_LINES_SHOWN]) + ", ..." * (len(numbers) > _MOST_LINES_SHOWN)
+                lines.append(f"{label}: {file} {shown}".rstrip())
+        return lines
 
 
 @dataclass
@@ -75,6 +103,7 @@ class Results:
     unproved: list[str] = field(default_factory=list)
     signal: int = 0
     against: str = ""  # The torch release of `--against`.
+    aimed_at: AimedAt | None = None
 
     @property
     def coverage(self) -> dict[str, int]:

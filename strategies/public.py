@@ -148,7 +148,12 @@ def cases(
     if kind not in scope.profiles():
         raise UsageError(f"cases of kind {kind!r} use none of the ops {list(scope.ops)}")
     drawn = cases_of(kind, scope, lengths=range(min_steps, max_steps + 1))
-    return drawn.map(lambda case: _first_steps(case, max_steps))
+    return _drawn_afresh(drawn.map(lambda case: _first_steps(case, max_steps)))
+
+
+def _drawn_afresh(strategy: st.SearchStrategy[Case]) -> st.SearchStrategy[Case]:
+    """Hypothesis follows an example with near copies, most of them the same program, except in a unique list."""
+    return st.lists(strategy, min_size=1, max_size=1, unique_by=id).map(lambda cases: cases[0])
 
 
 def _first_steps(case: Case, count: int) -> Case:

@@ -12,10 +12,10 @@ from typing import Any
 
 import torch
 
-from shapefuzz.campaign.corpus import Corpus
+from shapefuzz.aim.index import remember
 from shapefuzz.campaign.coverage import branch_table
 from shapefuzz.campaign.jobs import CompareJob, Job, RecheckJob, TriageJob
-from shapefuzz.campaign.messages import Compared, Ran, Rechecked, Triaged
+from shapefuzz.campaign.messages import Called, Compared, Ran, Reached, Rechecked, Triaged
 from shapefuzz.campaign.pools import LocalPool, Pool, Retry
 from shapefuzz.campaign.scheduler import Scheduler, activity
 from shapefuzz.campaign.settings import Settings
@@ -47,6 +47,7 @@ _SECONDS_BETWEEN_SAVES = 2.0
 _SECONDS_FOR_REPORTS = 0.5
 _SECONDS_TO_COUNT_BRANCHES = 3.0
 _RECHECKS_PER_JOB = 6
+_CASES_PER_INDEXING = 100
 
 
 class Campaign:
@@ -59,8 +60,9 @@ class Campaign:
         self.torch = str(torch.__version__)
         self.findings = store.findings()
         self.queue = TriageQueue(store, self.torch, settings)
-        self.corpus = Corpus(store, self.torch, settings)
-        self.scheduler = Scheduler(settings, self.queue, self.corpus, self._confirmed)
+        self.scheduler = Scheduler(settings, self.queue, self._confirmed)
+        self.arcs = store.arcs(self.torch)
+        self.unindexed: list[Called] = []
         notes = store.notes()
         self.coverage = notes.get("coverage", {}) if notes.get("torch") == self.torch else {}
         for stored in list(self.findings.values()):
@@ -153,9 +155,9 @@ class Campaign:
             ended = list(pool.close())
         for job, message in ended:
             self._account(job, message)
-        self.corpus.settle()
+        self._index()
         if settings.coverage:
-            self.coverage = branch_table(self.corpus.features)
+            self.coverage = branch_table(self.arcs, settings.measured)
         self._save(ended=True)
         results = results_of(self.store)
         self._emit(Finished(results))
@@ -165,6 +167,8 @@ class Campaign:
         reasons = [f"the run was cut short by {signal.Signals(self.signal).name}"] if self.signal else []
         if severe := self.queue.severe():
             reasons.append(f"{len(severe)} findings at or above '{self.settings.fail_on}' await triage")
+        if (aim := self.scheduler.aim) and not aim.target.asked & aim.ran:
+            reasons.append("none of the statements aimed at ran")
         return reasons + self.settings.never_compared(self.this_run)
 
     def _take_in(self, dump: OpInfoDump) -> None:
@@ -176,14 +180,22 @@ class Campaign:
 
     def _receive(self, job: Job, message: Any) -> None:
         match message:
-            case Ran(digest, counts, unreduced_findings):
+            case Ran(digest, counts, unreduced_findings, arcs):
                 self.cases += 1
                 self.this_run.update(counts)
-                self.corpus.offer(message)
+                self.add_arcs(arcs)
+                if self.settings.seconds:  # Timing must have no say in a run by counts.
+                    self.scheduler.compared.update(key[1] for key in counts if key[0] == "op")
                 if self.store.add_case(digest):
                     self.unsaved.update({**counts, ("cases",): 1})
                     for unreduced in filter(self.worth_triage, unreduced_findings):
                         self.queue.add(unreduced)
+            case Reached(example, statements, fresh) if self.scheduler.aim:
+                self.scheduler.aim.note(example, statements, fresh)
+            case Called():
+                self.unindexed.append(message)
+                if len(self.unindexed) >= _CASES_PER_INDEXING:
+                    self._index()
             case Triaged(report):
                 assert isinstance(job, TriageJob)
                 self._record(job, report)
@@ -206,6 +218,16 @@ class Campaign:
                 self.harness_errors.append(text)
             case Spent():
                 self._account(job, message)
+
+    def add_arcs(self, arcs: Iterable[str]) -> None:
+        new = set(arcs) - self.arcs
+        self.arcs |= new
+        self.store.add_arcs(self.torch, new)
+
+    def _index(self) -> None:
+        if self.unindexed:
+            remember((called.example, called.functions) for called in self.unindexed)
+            self.unindexed.clear()
 
     def _account(self, job: Job, ended: Spent) -> None:
         self.scheduler.seconds[activity(job)] += ended.cpu_seconds
@@ -247,19 +269,25 @@ class Campaign:
         self.totals.update(self.unsaved)
         self.unsaved = Counter()
         self.queue.save()
-        self.store.add_point(TimelinePoint.of(self.totals, len(self.findings), self.corpus.reached))
-        settings = self.settings
+        self.store.add_point(TimelinePoint.of(self.totals, len(self.findings), len(self.arcs)))
+        settings, aim = self.settings, self.scheduler.aim
         notes = {
             "torch": self.torch, "seed": settings.seed, "plugins": settings.plugins, "fail_on": settings.fail_on,
             "use_catalogue": settings.use_catalogue, "accepted": sorted(self.baseline),
             "harness_errors": self.harness_errors[:1000], "stale_baseline": sorted(self.stale),
             "coverage": self.coverage, "signal": self.signal,
             "against": self.against, "against_torch": self.against_torch,
+            "lines_asked": _as_text(aim.target.asked if aim else ()), "lines_run": _as_text(aim.ran if aim else ()),
+            "untraceable": aim.target.untraceable if aim else (),
             "unproved": self._unproved() if ended else ["the run has not come to its end"],
         }  # fmt: skip
         for key, value in notes.items():
             self.store.put_note(key, value)
         self.store.commit()
+
+
+def _as_text(lines: Iterable[tuple[str, int]]) -> list[str]:
+    return [f"{file}:{number}" for file, number in sorted(lines)]
 
 
 @contextmanager
@@ -278,7 +306,7 @@ def run_campaign(settings: Settings, listeners: Sequence[Listener], started: flo
     baseline = read_baseline(settings.baseline) if settings.baseline else {}
     with open_store(settings.out, write=True) as store:
         campaign = Campaign(settings, store, baseline, listeners)
-        campaign.corpus.reach(arcs)
+        campaign.add_arcs(arcs)
         pool: Pool = LocalPool(settings.workers)
         if settings.scheduler:
             from shapefuzz.campaign.cluster import DaskPool

@@ -1,43 +1,35 @@
-"""Branch coverage of torch's symbolic-shape stack, as coverage.py counts it. Importing this does not load torch."""
+"""Which lines and branches of torch run, as coverage.py counts them. Importing this does not load torch."""
 
-import importlib.util
+import importlib
 import json
 import tempfile
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from coverage import Coverage
 
-_MEASURED = (
+from shapefuzz.aim.source import torch_folder
+
+# What `--coverage` measures, as globs inside torch.
+CORE_FILES = (
     "_subclasses/fake_tensor.py", "_subclasses/fake_impls.py", "_subclasses/meta_utils.py",
     "fx/experimental/symbolic_shapes.py", "fx/experimental/sym_node.py", "fx/experimental/proxy_tensor.py",
     "utils/_sympy/*.py",
 )  # fmt: skip
-ARC = "arc "
 
 
-def _torch_folder() -> Path:
-    spec = importlib.util.find_spec("torch")
-    assert spec and spec.origin
-    return Path(spec.origin).resolve().parent
-
-
-def _files() -> list[str]:
-    return sorted(str(path) for pattern in _MEASURED for path in _torch_folder().glob(pattern))
-
-
-def _coverage() -> Coverage:
-    return Coverage(data_file=None, branch=True, config_file=False, include=_files())
+def _files(globs: Sequence[str]) -> list[str]:
+    return sorted({str(path) for glob in globs for path in torch_folder().glob(glob)})
 
 
 class Tracer:
-    """Collects arcs while it is `on`. An arc is text: a file under torch, and the two lines of a jump."""
+    """Notes what runs in some files while it is `on`. An arc is text: a file of torch, and a jump's two lines."""
 
-    def __init__(self) -> None:
-        self.coverage, self.root = _coverage(), f"{_torch_folder()}/"
+    def __init__(self, globs: Sequence[str] = CORE_FILES, branches: bool = True) -> None:
+        self.coverage = Coverage(data_file=None, branch=branches, config_file=False, include=_files(globs))
 
     @contextmanager
     def on(self) -> Iterator[None]:
@@ -47,31 +39,33 @@ class Tracer:
         finally:
             self.coverage.stop()
 
-    def take(self) -> set[str]:
-        """The arcs since the last call."""
+    def take(self) -> tuple[set[str], set[tuple[str, int]]]:
+        """The arcs and the lines since the last call."""
         with warnings.catch_warnings(action="ignore"):
             data = self.coverage.get_data()
-        files = [(file.removeprefix(self.root), data.arcs(file) or ()) for file in data.measured_files()]
+        names = {file: file.removeprefix(f"{torch_folder()}/") for file in data.measured_files()}
+        arcs = {f"arc {name} {start} {end}" for file, name in names.items() for start, end in data.arcs(file) or ()}
+        lines = {(f"torch/{name}", line) for file, name in names.items() for line in data.lines(file) or ()}
         data.erase()
-        return {f"{ARC}{name} {start} {end}" for name, arcs in files for start, end in arcs}
+        return arcs, lines
 
 
 def arcs_of_importing_torch() -> set[str]:
     tracer = Tracer()
     with tracer.on():
         importlib.import_module("torch._dynamo")
-    return tracer.take()
+    return tracer.take()[0]
 
 
-def branch_table(features: Iterable[str]) -> dict[str, tuple[int, int]]:
-    """For each measured file: the branches that the arcs among `features` cover, and all its branches."""
-    coverage, root = _coverage(), _torch_folder()
-    arcs: dict[str, list[tuple[int, int]]] = defaultdict(list)
-    for _, name, start, end in (feature.split() for feature in features if feature.startswith(ARC)):
-        arcs[str(root / name)].append((int(start), int(end)))
-    coverage.get_data().add_arcs({file: arcs[file] for file in _files()})
+def branch_table(arcs: Iterable[str], globs: Sequence[str] = CORE_FILES) -> dict[str, tuple[int, int]]:
+    """For each measured file: the branches that the arcs cover, and all its branches."""
+    coverage, root, measured = Tracer(globs).coverage, torch_folder(), _files(globs)
+    by_file: dict[str, list[tuple[int, int]]] = defaultdict(list)
+    for _, name, start, end in map(str.split, arcs):
+        by_file[str(root / name)].append((int(start), int(end)))
+    coverage.get_data().add_arcs({file: by_file[file] for file in measured})
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-        coverage.json_report(_files(), outfile=f"{folder}/report.json")
+        coverage.json_report(measured, outfile=f"{folder}/report.json")
         files = json.loads(Path(folder, "report.json").read_bytes())["files"]
     summaries = {str(Path(file).resolve().relative_to(root)): row["summary"] for file, row in files.items()}
     return {name: (row["covered_branches"], row["num_branches"]) for name, row in sorted(summaries.items())}

@@ -6,15 +6,16 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import torch
 
-from shapefuzz.campaign.corpus import FAILED, ingredients, novelty
+from shapefuzz.aim.index import Example, functions_called
+from shapefuzz.aim.steering import Steering
 from shapefuzz.campaign.coverage import Tracer
-from shapefuzz.campaign.messages import Compared, Ran, Rechecked, Running, Triaged, statistics_of
+from shapefuzz.campaign.messages import Called, Compared, Ran, Reached, Rechecked, Running, Triaged, statistics_of
 from shapefuzz.campaign.settings import Settings
 from shapefuzz.oracles.finding import DEATHS, Comparison, Finding, Severity, Side
 from shapefuzz.oracles.judge import judge, quietly
@@ -27,10 +28,10 @@ from shapefuzz.reports.report import Report, report_of
 from shapefuzz.reports.results import Counts
 from shapefuzz.strategies.case.codec import from_json, loadable, pretty, to_json
 from shapefuzz.strategies.case.syntax import op_name
-from shapefuzz.strategies.draw import example
+from shapefuzz.strategies.draw import chance, example
 from shapefuzz.strategies.generate.profiles import PROFILES
-from shapefuzz.strategies.generate.programs import Hints
-from shapefuzz.strategies.generate.steering import groups_left_out, steered_cases
+from shapefuzz.strategies.generate.programs import Hints, cases_of
+from shapefuzz.strategies.generate.steering import groups_left_out, mutants_of
 from shapefuzz.strategies.model import Case, compiles, path_of
 from shapefuzz.triage.blame import Reduction
 from shapefuzz.triage.confirm import finish, for_scripts, outcome_of
@@ -50,78 +51,76 @@ def _digest(case: Case) -> int:
 class FuzzJob:
     """Cases `start` to `stop` of a profile. Each has a seed of its own, so the rest can go on after a death.
 
-    Some are mutants of `parents`. `traced` collects arcs, and `opinfo` says that OpInfo's ops are in play. With
-    `tried`, half of the cases are the one of several drawn with the most ingredients beyond those. `turns` has
-    an op of OpInfo for each case, if the profile takes them in turn.
+    `opinfo` says that OpInfo's ops are in play, and `turns` has one of them for each case, if the profile takes them in
+    turn. With `watches_target` the job says which of the target's statements run, and with `indexes` which functions.
     """
 
     settings: Settings
     profile: str
     start: int
     stop: int
-    parents: tuple[dict[str, Any], ...] = ()
-    traced: bool = False
     opinfo: bool = False
-    tried: frozenset[str] | None = None
     turns: tuple[int, ...] = ()
+    steering: Steering = field(default_factory=Steering)
+    watches_target: bool = False
+    indexes: bool = False
 
     @property
     def compiles(self) -> bool:
         return PROFILES[self.profile].compiles and any(map(compiles, self.settings.scope.paths))
 
-    @property
-    def _seed(self) -> str:
-        return f"{self.settings.seed}/{self.settings.shard}/{self.profile}"
+    @cached_property
+    def _parents(self) -> list[Case]:
+        return list(filter(None, map(loadable, self.steering.parents)))
 
-    def _draw(self, number: int, reached: set[str], announce: Callable[[Case], None]) -> Case:
-        without = groups_left_out(self.profile, f"{self._seed}/batch {number // PROFILES[self.profile].batch}")
+    def _draw(self, number: int, announce: Callable[[Case], None]) -> tuple[Case, bool]:
+        """The case, and whether it is one that an unaimed run could have drawn in its place."""
+        profile, scope, steering = self.profile, self.settings.scope, self.steering
+        seed = f"{self.settings.seed}/{self.settings.shard}/{profile}"
+        is_mutant = example(chance(steering.mutants), f"{seed}/mutant {number}") if self._parents else False
+        if is_mutant:
+            return example(mutants_of(self._parents, profile, scope, announce), f"{seed}/{number}"), False
+        without = groups_left_out(profile, f"{seed}/batch {number // PROFILES[profile].batch}")
         hints = Hints(without, self.turns[number - self.stop] if self.turns else None)
-        tried = self.tried
-        score = None if tried is None else lambda case: novelty(case, tried, reached)
-        strategy = steered_cases(self.profile, self.settings.scope, hints, self.parents, score, announce)
-        return example(strategy, f"{self._seed}/{number}")
+        strategy = cases_of(profile, replace(scope, ops=steering.ops or scope.ops), hints, announce=announce)
+        return example(strategy, f"{seed}/{number}"), not steering.ops
+
+    def _tracer(self) -> Tracer | None:
+        settings = self.settings
+        files = list(settings.measured) if settings.coverage else []
+        if settings.target and self.watches_target:
+            files += [file.removeprefix("torch/") for file in settings.target.files]
+        return Tracer(files, branches=settings.coverage) if files else None
 
     def __call__(self, send: Send) -> None:
         settings = self.settings
         load_plugins(settings.plugins)
         earlier: list[dict[str, Any]] = []
-        tracer, reached = Tracer() if self.traced else None, set[str]()
+        tracer, arcs_sent = self._tracer(), set[str]()
         for number in range(self.start, self.stop):
             case = None
             try:
                 with quietly():
-                    case = self._draw(number, reached, partial(_announce, send, number))
+                    case, fresh = self._draw(number, partial(_announce, send, number))
                 _announce(send, number, case)
-                with tracer.on() if tracer else nullcontext():
+                profiling = functions_called() if self.indexes else nullcontext(set[str]())
+                with tracer.on() if tracer else nullcontext(), profiling as functions:
                     verdict = judge(case, settings.oracles, settings.scope.paths)
             except MemoryError:
                 raise
             except Exception:
                 send(HarnessError(f"{pretty(to_json(case)) if case else ''}\n{traceback.format_exc()}".strip()))
                 continue
-            unreduced_findings = tuple(
-                UnreducedFinding.of(case, finding, earlier) for finding in verdict.first_findings()
-            )
-            seen = (tracer.take() if tracer else set()).union(*(o.behaviours for o in verdict.observations))
-            seen |= {
-                FAILED + s.signature.group
-                for s in unreduced_findings
-                if s.signature.severity.rank <= Severity.CRASH.rank
-            }
-            features = frozenset(seen.union(ingredients(case) if self.tried is not None else ()) - reached)
-            reached |= features
+            findings = tuple(UnreducedFinding.of(case, finding, earlier) for finding in verdict.first_findings())
             earlier.append(to_json(case))
-            kept = earlier[-1] if features else None
-            send(
-                Ran(
-                    _digest(case),
-                    statistics_of(self.profile, verdict),
-                    unreduced_findings,
-                    self.profile,
-                    features,
-                    kept,
-                )
-            )
+            drawn = Example(self.profile, _digest(case), earlier[-1])
+            arcs, lines = tracer.take() if tracer else (set(), set())
+            if settings.target and self.watches_target:
+                send(Reached(drawn, settings.target.statements_among(lines), fresh))
+            if functions:
+                send(Called(drawn, frozenset(functions)))
+            send(Ran(drawn.digest, statistics_of(self.profile, verdict), findings, frozenset(arcs - arcs_sent)))
+            arcs_sent |= arcs
 
 
 def ran_until_death(died: Died, case: Case, earlier: list[Case]) -> Ran:

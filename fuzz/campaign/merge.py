@@ -6,7 +6,6 @@ from pathlib import Path
 
 import torch
 
-from shapefuzz.campaign.corpus import count_reached
 from shapefuzz.campaign.coverage import branch_table
 from shapefuzz.reports.results import Results, TimelinePoint
 from shapefuzz.store.database import Bucket, Store, Stored, open_store, size_of
@@ -31,7 +30,7 @@ def _absorb(target: Store, source: Store) -> None:
             key, release, Bucket(max(ours.seen, theirs.seen), max(ours.triaged, theirs.triaged), unreduced)
         )
     target.absorb_counts(source)
-    target.absorb_corpus(source)
+    target.absorb_coverage(source)
     for digest in source.digests():
         target.add_case(digest)
     notes, theirs_notes = target.notes(), source.notes()
@@ -54,11 +53,10 @@ def merge(sources: Sequence[Path], out: Path) -> Results:
         for folder in sources:
             with open_store(folder) as source:
                 _absorb(target, source)
-            features = target.features(target.notes().get("torch", ""))
-            covered = count_reached(features)
-            target.add_point(TimelinePoint.of(target.counts(), len(target.findings()), covered))
+            arcs = target.arcs(target.notes().get("torch", ""))
+            target.add_point(TimelinePoint.of(target.counts(), len(target.findings()), len(arcs)))
         if target.notes().get("coverage"):
             # Arcs can be counted only against the source that they ran in.
             installed = target.notes()["torch"] == torch.__version__
-            target.put_note("coverage", branch_table(features) if installed else {})
+            target.put_note("coverage", branch_table(arcs) if installed else {})
         return results_of(target)

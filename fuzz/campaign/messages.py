@@ -2,8 +2,9 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
+from shapefuzz.aim.index import Example
+from shapefuzz.aim.target import Line
 from shapefuzz.oracles.judge import Verdict
 from shapefuzz.reports.report import Report
 from shapefuzz.reports.results import Counts
@@ -22,14 +23,29 @@ class Running:
 
 @dataclass(frozen=True)
 class Ran:
-    """`features` are the arcs and behaviours that are new to the job; if there are any, the case comes along."""
+    """`arcs` are those that are new to the job."""
 
     digest: int
     counts: Counts
     unreduced_findings: tuple[UnreducedFinding, ...]
-    profile: str = ""
-    features: frozenset[str] = frozenset()
-    case: dict[str, Any] | None = None
+    arcs: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Reached:
+    """The statements of the target that a case ran. It is `fresh` if nothing steered its draw."""
+
+    example: Example
+    statements: frozenset[Line]
+    fresh: bool
+
+
+@dataclass(frozen=True)
+class Called:
+    """The functions of torch that a case called, for the index."""
+
+    example: Example
+    functions: frozenset[str]
 
 
 @dataclass(frozen=True)

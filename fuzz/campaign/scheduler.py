@@ -2,10 +2,10 @@
 
 import math
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Set
+from collections.abc import Callable, Mapping, Set
 from random import Random
 
-from shapefuzz.campaign.corpus import Corpus
+from shapefuzz.aim.steering import Aim, Steering
 from shapefuzz.campaign.jobs import CompareJob, FuzzJob, Job, RecheckJob, TriageJob
 from shapefuzz.campaign.settings import Settings
 from shapefuzz.campaign.triage_queue import TriageQueue
@@ -46,14 +46,13 @@ RECHECK_SHARE = 1 / 6
 _TYPICAL_JOB_SECONDS = 3.0
 # The first compile in a process takes several seconds, which a very short run cannot spare.
 _SECONDS_TO_START_COMPILING = 12.0
-_BATCHES_PER_ROUND = 32
-_BATCHES_TO_JUDGE = 4
 # A run of this length owes each op of OpInfo its turn, whatever that yields.
 _SECONDS_FOR_EVERY_OP = 480
 _UNTIL_EVERY_OP_HAS_RUN = 2
 _SECONDS_TO_FULL_BATCHES = 400
-# Tracing arcs more than doubles a batch's time.
-_ONE_TRACED_IN = 12
+# Noting every function that is called about doubles a batch's time, and so does watching a target's lines.
+_ONE_INDEXED_IN = 25
+_ONE_WATCHED_IN = 4
 # Reducing may go on for so long after `--time`: an unreduced finding cannot be recognised as a known one.
 _SECONDS_OF_GRACE = 45
 _TYPICAL_TRIAGE_SECONDS = {"triage": 2.0, "compiled triage": 8.0}
@@ -70,12 +69,11 @@ def activity(job: Job) -> str:
 
 
 class Scheduler:
-    def __init__(
-        self, settings: Settings, queue: TriageQueue, corpus: Corpus, confirmed: Callable[[], frozenset[str]]
-    ) -> None:
-        self.settings, self.queue, self.corpus, self.confirmed = settings, queue, corpus, confirmed
+    def __init__(self, settings: Settings, queue: TriageQueue, confirmed: Callable[[], frozenset[str]]) -> None:
+        self.settings, self.queue, self.confirmed = settings, queue, confirmed
+        self.aim = Aim(settings.target, settings.scope) if settings.target else None
+        self.compared: set[str] = set()  # The ops that a path has compared, in a run by time.
         self.batches: dict[str, int] = defaultdict(int)
-        self.settled = 0
         self.drawn: dict[str, int] = defaultdict(int)
         self.seconds: dict[str, float] = defaultdict(float)
         self.retries: deque[Job] = deque()
@@ -87,7 +85,7 @@ class Scheduler:
     def take_stock(self) -> None:
         """Call it again when ops have been added."""
         self.profiles = self.settings.scope.profiles()
-        self.round_robin = RoundRobin(self.settings, self.corpus.compared)
+        self.round_robin = RoundRobin(self.settings, self.compared)
 
     def next(self, running: list[Job], seconds_left: float) -> Job | None:
         while self.retries:
@@ -108,28 +106,21 @@ class Scheduler:
         settings, start = self.settings, self.drawn[profile]
         self.drawn[profile] += count
         self.batches[profile] += 1
-        self.corpus.fade(profile)
-        rng = Random(f"{settings.seed}/{profile}/parents {start}")
-        steered = settings.guided and PROFILES[profile].mutants
-        parents, tried = (self.corpus.parents(rng, profile), frozenset(self.corpus.tried)) if steered else ((), None)
-        sampled = settings.guided and settings.cases is None and self.batches[profile] % _ONE_TRACED_IN == 0
-        traced, turns = settings.coverage or sampled, self.round_robin.take(count) if profile == GROUP else ()
-        return FuzzJob(settings, profile, start, start + count, parents, traced, is_loaded(), tried, turns)
+        rng = Random(f"{settings.seed}/{settings.shard}/{profile}/{start}")
+        steering = self.aim.steering(profile, self.profiles, rng) if self.aim else Steering()
+        turns = self.round_robin.take(count) if profile == GROUP and not steering.ops else ()
+        # A statement is reported as never run only if no case has gone unwatched.
+        watches = bool(self.aim and (not self.aim.has_seen_all or self.batches[profile] % _ONE_WATCHED_IN == 1))
+        # A plugin's cases would not load in the runs that lack it.
+        indexes = bool(settings.seconds and not settings.plugins) and rng.randrange(_ONE_INDEXED_IN) == 0
+        return FuzzJob(settings, profile, start, start + count, is_loaded(), turns, steering, watches, indexes)
 
-    def _rate(self, profile: str) -> float:
-        per_batch = self.seconds[profile] / self.batches[profile] if self.settings.cases is None else 1
-        return self.corpus.yields[profile] / max(per_batch, 0.5)
-
-    def _share(self, profile: str) -> float:
-        """The profile's own share, from halved to doubled by how its recent yield compares with the others'."""
+    def _shares(self) -> dict[str, float]:
+        factors = self.aim.shares(self.profiles) if self.aim else dict.fromkeys(self.profiles, 1.0)
         long_run = (self.settings.seconds or 0) >= _SECONDS_FOR_EVERY_OP
-        if profile == GROUP and long_run and self.round_robin.owes_turns:
-            return _UNTIL_EVERY_OP_HAS_RUN * PROFILES[profile].share
-        # Everything is new to the first batches, whichever profile they are of.
-        if not self.settings.guided or min(self.batches[name] for name in self.profiles) < _BATCHES_TO_JUDGE:
-            return PROFILES[profile].share
-        mean = sum(map(self._rate, self.profiles)) / len(self.profiles)
-        return PROFILES[profile].share * (min(2, max(0.5, self._rate(profile) / mean)) if mean else 1)
+        if GROUP in factors and long_run and self.round_robin.owes_turns:
+            factors[GROUP] *= _UNTIL_EVERY_OP_HAS_RUN
+        return {name: PROFILES[name].share * factor for name, factor in factors.items()}
 
     def _triage(self, unreduced: UnreducedFinding | None, seconds_left: float = math.inf) -> TriageJob | None:
         if unreduced is None:
@@ -151,19 +142,20 @@ class Scheduler:
         if self.rechecks:
             return self.rechecks.popleft()
         left = self.settings.cases - sum(self.drawn.values())
-        fuzzing = any(isinstance(job, FuzzJob) for job in running)
-        if left <= 0 or sum(self.batches.values()) - self.settled >= _BATCHES_PER_ROUND:
-            # What comes next waits for the round's last case, so that it does not depend on timing.
-            if fuzzing:
-                return None
-            self.corpus.settle()
-            self.settled = sum(self.batches.values())
-        if left > 0:
-            # A batch of any profile takes about the same time; small runs get smaller ones, to see every profile.
-            profile = min(self.profiles, key=lambda name: self.drawn[name] / PROFILES[name].batch / self._share(name))
-            scale = min(1, self.settings.cases / (3 * sum(PROFILES[name].batch for name in self.profiles)))
-            return self._fuzz(profile, min(left, max(1, round(PROFILES[profile].batch * scale))))
-        return self._triage(self.queue.take(again=False))
+        if left <= 0:
+            # Triage waits for the last case, so that its order does not depend on timing.
+            return (
+                None if any(isinstance(job, FuzzJob) for job in running) else self._triage(self.queue.take(again=False))
+            )
+        # A batch of any profile takes about the same time; small runs get smaller ones, to see every profile.
+        profile = self._furthest_behind({name: self.drawn[name] / PROFILES[name].batch for name in self.profiles}, 1)
+        scale = min(1, self.settings.cases / (3 * sum(PROFILES[name].batch for name in self.profiles)))
+        return self._fuzz(profile, min(left, max(1, round(PROFILES[profile].batch * scale))))
+
+    def _furthest_behind(self, spent: Mapping[str, float], next_batch: float) -> str:
+        """An unaimed run gives every profile a first batch. An aimed one does so only when its share is due."""
+        shares = self._shares()
+        return min(spent, key=lambda name: (spent[name] + next_batch * bool(self.aim)) / shares[name])
 
     def _by_time(self, running: list[Job], seconds_left: float) -> Job | None:
         spent = defaultdict(float, self.seconds)
@@ -186,6 +178,6 @@ class Scheduler:
         profiles = [
             k for k in self.profiles if affordable or not FuzzJob(self.settings, k, 0, 0).compiles
         ] or self.profiles
-        profile = min(profiles, key=lambda name: spent[name] / self._share(name))
-        # Small batches at first: a short run then sees every profile, and learns from each before its next.
+        profile = self._furthest_behind({name: spent[name] for name in profiles}, _TYPICAL_JOB_SECONDS / 3)
+        # Small batches at first: a short run then sees every profile.
         return self._fuzz(profile, round(PROFILES[profile].batch * min(1, 0.35 + total / _SECONDS_TO_FULL_BATCHES)))

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import torch
 
+from shapefuzz.aim.target import Target
+from shapefuzz.campaign.coverage import CORE_FILES
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.judge import ORACLES
 from shapefuzz.process.executor import Executor
@@ -38,8 +40,9 @@ class Settings:
     baseline: Path | None = None
     scheduler: str | None = None
     coverage: bool = False
-    guided: bool = True
+    measured: tuple[str, ...] = CORE_FILES  # The files whose coverage that is.
     against: str | None = None
+    target: Target | None = None
 
     def validate(self) -> None:
         """Call once plugins are loaded, since they add names."""

@@ -70,7 +70,13 @@ def _loaded(plugins: tuple[str, ...], seconds: float = _SECONDS_FOR_PLUGINS) -> 
 @click.option("--backend", help="The Dynamo backend of the compile path. [default: aot_eager and eager]")
 @options.plugin
 @click.option("--coverage", is_flag=True, help="Measure branch coverage of torch's symbolic-shape stack. Slower.")
-@click.option("--unguided", is_flag=True, help="Draw every case afresh, with fixed shares for the profiles.")
+@click.option(
+    "--around", metavar="FILE[:FUNCTION]", multiple=True, help="Aim at this code, as in torch/_refs/__init__.py:roll."
+)
+@click.option(
+    "--diff", type=PATH, metavar="PATCH", help="Aim at the functions of torch that this unified diff changes."
+)
+@click.option("--unguided", is_flag=True, hidden=True)  # Every run that is not aimed is unguided.
 @click.option("--no-known", is_flag=True, help="Ignore the catalogue of known bugs.")
 @options.baseline
 @click.option("--against", metavar="PYTHON", help="Fail only on findings that this interpreter's torch does not have.")
@@ -97,6 +103,7 @@ def run(context: click.Context, /, **given: Any) -> int:
     seconds = None if given["cases"] else given["time"] or 60
     plugins = _loaded(given["plugin"], seconds or _SECONDS_FOR_PLUGINS)
 
+    from shapefuzz.aim.target import target_of
     from shapefuzz.campaign.coordinator import run_campaign
     from shapefuzz.campaign.settings import Settings
     from shapefuzz.oracles.finding import Severity
@@ -106,7 +113,10 @@ def run(context: click.Context, /, **given: Any) -> int:
     from shapefuzz.strategies.availability import missing_for
     from shapefuzz.strategies.generate.profiles import QUICK_PATHS, SECONDS_FOR_GENERATED_CODE, Scope
 
-    paths = given["paths"] or (Scope.paths if (seconds or 0) >= SECONDS_FOR_GENERATED_CODE else QUICK_PATHS)
+    target = target_of(given["around"], given["diff"]) if given["around"] or given["diff"] else None
+    aims_at_inductor = target and any(file.startswith("torch/_inductor/") for file in target.files)
+    has_time = (seconds or 0) >= SECONDS_FOR_GENERATED_CODE
+    paths = given["paths"] or (Scope.paths if has_time or aims_at_inductor else QUICK_PATHS)
     if "inductor" in paths and (missing := missing_for("inductor.static")):
         click.echo(f"shapefuzz: inductor's generated code is not tested, since that needs {missing}", err=True)
     families = () if given["subclasses"] == ("none",) else given["subclasses"]
@@ -127,7 +137,7 @@ def run(context: click.Context, /, **given: Any) -> int:
         scheduler=given["scheduler"],
         coverage=given["coverage"],
         against=given["against"] and os.path.expanduser(given["against"]),
-        guided=not given["unguided"],
+        target=target,
     )
     settings.validate()
     terminal = Terminal()

@@ -1,4 +1,4 @@
-"""A campaign's folder: an SQLite store of findings, triage queue, corpus and statistics, held by one run at a time."""
+"""A campaign's folder: an SQLite store of findings, triage queue, coverage and counts, held by one run at a time."""
 
 import fcntl
 import json
@@ -118,21 +118,15 @@ class Store:
         counts["cases",] = self.sql.execute("SELECT count(*) FROM cases").fetchone()[0]
         return counts
 
-    def add_features(self, torch: str, features: Iterable[str]) -> None:
-        self.sql.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", ((torch, feature) for feature in features))
+    def add_arcs(self, torch: str, arcs: Iterable[str]) -> None:
+        self.sql.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", ((torch, arc) for arc in arcs))
 
-    def features(self, torch: str) -> set[str]:
-        return {feature for (feature,) in self.sql.execute("SELECT feature FROM features WHERE torch = ?", (torch,))}
+    def arcs(self, torch: str) -> set[str]:
+        query = "SELECT feature FROM features WHERE torch = ? AND feature LIKE 'arc %'"
+        return {arc for (arc,) in self.sql.execute(query, (torch,))}
 
-    def add_to_corpus(self, topic: str, digest: int, kind: str, case: dict[str, Any]) -> None:
-        self.sql.execute("INSERT OR IGNORE INTO corpus VALUES (?, ?, ?, ?)", (topic, digest, kind, json.dumps(case)))
-
-    def corpus(self, topic: str) -> list[tuple[str, dict[str, Any]]]:
-        """Each case with its kind, oldest first."""
-        rows = self.sql.execute("SELECT kind, case_json FROM corpus WHERE topic = ? ORDER BY rowid", (topic,))
-        return [(kind, json.loads(text)) for kind, text in rows]
-
-    def absorb_corpus(self, other: "Store") -> None:
+    def absorb_coverage(self, other: "Store") -> None:
+        """The first release also kept other features, and a corpus. Nothing reads those, but they stay whole."""
         for table, places in (("features", "?, ?"), ("corpus", "?, ?, ?, ?")):
             rows = other.sql.execute(f"SELECT * FROM {table}")
             self.sql.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({places})", rows)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.reports.catalogue import known_bug
-from shapefuzz.reports.results import Entry, Results
+from shapefuzz.reports.results import AimedAt, Entry, Results
 from shapefuzz.store.database import Store, Stored
 
 
@@ -58,4 +58,5 @@ def results_of(store: Store, accepted: Collection[str] | None = None, fail_on: S
         against=notes.get("against_torch", ""),
         signal=notes.get("signal", 0),
         coverage_by_file=notes.get("coverage", {}),
+        aimed_at=AimedAt.of(*(notes.get(key, []) for key in ("lines_asked", "lines_run", "untraceable"))),
     )

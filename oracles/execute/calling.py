@@ -11,7 +11,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 from shapefuzz.oracles.execute.eager import Eager
 from shapefuzz.oracles.execute.guard_origins import dynamo_guards, misplaced_guards
-from shapefuzz.oracles.execute.probing import behaviours, distinct_probes, with_special_data
+from shapefuzz.oracles.execute.probing import distinct_probes, with_special_data
 from shapefuzz.oracles.observation import Answer, Observation, Sample
 from shapefuzz.oracles.properties import Query
 from shapefuzz.oracles.readers import (
@@ -65,7 +65,6 @@ def observe_compile(case: Case, variant: Variant, eager: Eager, is_control: bool
     for env in (recorded.env for recorded in graphs):
         observation.has_unbacked |= has_unbacked_symbols(env)
         observation.guards += dynamo_guards(env)
-        observation.behaviours.update(behaviours(env))
     if graphs and variant.keeps_sizes_symbolic:
         observation.answers += misplaced_guards(case, graphs[0].env)
         observation.symbolic_steps = _symbolic_names(case, graphs[0].values)

@@ -1,4 +1,4 @@
-"""The inputs at which a trace is probed, and the forms of expression that it holds."""
+"""The inputs at which a trace is probed."""
 
 import math
 import re
@@ -9,9 +9,8 @@ from itertools import chain, islice
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensorMode
 
-from shapefuzz.oracles.readers import SYMBOLIC, Trace, concrete, numbers_in, symbol_values
+from shapefuzz.oracles.readers import Trace, concrete, symbol_values
 from shapefuzz.strategies.generate.probes import is_modest, neighbours, with_other_data
 from shapefuzz.strategies.input_kinds.layout import resized
 from shapefuzz.strategies.model import RAMP, Argument, Arguments, Case, Input, Scalar, substitute, tensors_of
@@ -93,24 +92,3 @@ def _with_sizes(spec: Argument, sizes: tuple[int, ...]) -> Argument:
     if isinstance(spec, Input):
         return resized(spec, list(map(int, sizes)))
     return replace(spec, value=int(sizes[0])) if isinstance(spec, Scalar) else spec
-
-
-def _form(expr: Any, depth: int = 2) -> str:
-    if expr.is_Number:
-        return "-c" if expr.is_negative else "c"
-    if expr.is_Symbol:
-        return str(expr.name[0])
-    parts = sorted({_form(part, depth - 1) for part in expr.args}) if depth > 1 else []
-    return f"{type(expr).__name__}({','.join(parts)})"
-
-
-def behaviours(env: Any, results: Any = ()) -> Iterator[str]:
-    """The forms of guards, run-time asserts, replacements and result sizes, and why the cache was bypassed."""
-    expressions = {
-        "guard": [guard.expr for guard in env.guards],
-        "assert": [check.expr for checks in env.deferred_runtime_asserts.values() for check in checks],
-        "replacement": list(env.replacements.values()),
-        "size": [number.node.expr for number in numbers_in(results) if isinstance(number, SYMBOLIC)],
-    }
-    yield from (f"{role} {_form(expr)}" for role, found in expressions.items() for expr in found)
-    yield from (f"bypass {reason}" for reason in FakeTensorMode.cache_bypasses)

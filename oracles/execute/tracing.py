@@ -10,7 +10,7 @@ import torch
 
 from shapefuzz.oracles import readers
 from shapefuzz.oracles.execute.eager import Eager, needs_gradients
-from shapefuzz.oracles.execute.probing import behaviours, probes_for
+from shapefuzz.oracles.execute.probing import probes_for
 from shapefuzz.oracles.failure import describe
 from shapefuzz.oracles.observation import (
     Answer,
@@ -69,7 +69,6 @@ def observe_trace(case: Case, variant: Variant, eager: Eager, asking: Iterable[A
     live.visit(case.inputs)
     observation.samples[0].got.mutated = mutated
     if trace.mode and not real.failure:
-        observation.behaviours.update(behaviours(trace.mode.shape_env, trace.out))
         # The symbols of a subclass that is a view have their Sources in its base, which only Dynamo tracks.
         is_view = wrapped and any(spec.view for spec in tensors_of(case.inputs))
         if not is_view and not any(FAMILIES[family].only_compiled for family in wrapped):

@@ -75,7 +75,7 @@ class Owner(torch.nn.Module):
         self.parts = torch.nn.ModuleDict({str(at): a for at, a in enumerate(args) if isinstance(a, torch.nn.Module)})
 
     def forward(self, inputs: list[Any]) -> Any:
-        return self.program(*(self.parts[str(at)] if str(at) in self.parts else a for at, a in enumerate(inputs)))
+        return self.program(*(self.parts[str(at)] if a is None else a for at, a in enumerate(inputs)))
 
 
 def without_modules(args: Any, values: Any) -> list[Any]:
@@ -100,7 +100,7 @@ def export_module(program: Program, args: list[Any], dims: Dims) -> Any:
 
 
 def export_original(program: Program, dims: Dims) -> Any:
-    """The modules themselves, in eager, after an export. Whether that passed or failed, it must not have changed them."""
+    """The modules themselves, in eager, after an export. Passed or failed, that must not have changed them."""
 
     def call(*args: Any) -> Any:
         with suppress(Exception):

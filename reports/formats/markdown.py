@@ -32,6 +32,8 @@ def summary_markdown(results: Results) -> str:
     failing = [group[0] for group in results.by_cause() if group[0].fails(results.fail_on)]
     blocks = [f"## shapefuzz: {results.verdict}", plain(results.headline())]
     blocks += [f"Incomplete: {plain(reason)}." for reason in results.unproved]
+    if results.aimed_at:
+        blocks.append(fenced("\n".join(results.aimed_at.in_words())))
     blocks += [fenced(error) for error in results.harness_errors[:1]]
     for entry in failing[:MOST_SHOWN]:
         report = entry.report

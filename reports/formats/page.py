@@ -35,6 +35,7 @@ def html_page(results: Results) -> str:
     loader = FileSystemLoader(Path(__file__).parent)
     templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     reports = [entry.report for entry in results.entries]
+    coverage = [_plot(results, "Arcs of torch reached", "covered")] if results.coverage else []
     page = templates.get_template("page.html").render(
         results=results,
         catalogue=catalogue(),
@@ -44,10 +45,7 @@ def html_page(results: Results) -> str:
             "oracle": sorted({report.oracle for report in reports}),
             "op": sorted({report.op for report in reports}),
         },
-        plots=[
-            _plot(results, "Findings", "findings"),
-            _plot(results, "Coverage: arcs and behaviours reached", "covered"),
-        ],
+        plots=[_plot(results, "Findings", "findings"), _plot(results, "Cases", "cases"), *coverage],
         paths=list(VARIANTS),
         diverging={(report.op, report.path) for report in reports},
         families=family_rates(results),

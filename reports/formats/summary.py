@@ -1,6 +1,7 @@
 """summary.json."""
 
 import json
+from dataclasses import asdict
 from typing import Any
 
 from shapefuzz.reports.catalogue import catalogue
@@ -58,6 +59,7 @@ def summary_json(results: Results) -> str:
         "triage_cpu_seconds": results.total("triage cpu ms") / 1000,
         "awaiting_triage": results.waiting,
         "against": results.against or None,
+        "aimed_at": results.aimed_at and asdict(results.aimed_at),
         "verdict": results.verdict,
         "unproved": results.unproved,
         "no_verdict": results.without_verdict(),

@@ -94,6 +94,8 @@ def print_results(out: Console, results: Results, everything: bool = False) -> N
     if results.coverage:
         covered, branches = results.coverage.values()
         out.print(f"coverage: {covered:,} of {branches:,} branches ({covered / branches:.1%})")
+    for line in results.aimed_at.in_words() if results.aimed_at else ():
+        out.print(printable(line))
     if results.waiting:
         out.print(f"{results.waiting} findings await triage; run again on this folder to go on.")
     for reason in results.unproved:

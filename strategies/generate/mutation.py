@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from shapefuzz.strategies.case.syntax import names_in, renamed, rewrite
 from shapefuzz.strategies.draw import chance, integers, pick
 from shapefuzz.strategies.generate.builder import CaseBuilder, Rejected, Value
-from shapefuzz.strategies.model import RAMP, Argument, Case, Input, Scalar, Step
+from shapefuzz.strategies.model import RAMP, Argument, Case, Input, Module, Scalar, Step
 
 
 def _stand_in(builder: CaseBuilder, spec: Argument, sizes: dict[int, int], splicing: bool) -> Value:
@@ -21,6 +21,8 @@ def _stand_in(builder: CaseBuilder, spec: Argument, sizes: dict[int, int], splic
             if splicing and builder.ints
             else builder.add_scalar(spec.value + draw(integers(-2, 2)))
         )
+    if isinstance(spec, Module):
+        return builder.add_module(spec.module, spec.dtype)
     if not isinstance(spec, Input):
         raise Rejected
     alike = [value for value in builder.tensors if value.real.dim() == len(spec.sizes)]

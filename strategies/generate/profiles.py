@@ -74,8 +74,7 @@ class Profile:
     """A recipe for cases. `share` is its part of a campaign's time, and `batch` the cases in one job.
 
     One variant is drawn from each table of `variants`. `calls` weighs the changes between compiled calls, and `changes`
-    bounds their number. `mutants` is the percentage of cases that a guided campaign mutates from its corpus. It
-    is 0 where a case is so cheap that steering costs more than it gains. With `families`, inputs are subclasses.
+    bounds their number. With `families`, inputs are subclasses.
     """
 
     share: int
@@ -86,7 +85,6 @@ class Profile:
     inputs: InputOdds = field(default_factory=InputOdds)
     calls: Weights = field(default_factory=dict)
     changes: tuple[int, int] = (1, 3)
-    mutants: int = 25
     families: Weights = field(default_factory=dict)
     takes_other_families: bool = True
     scenarios: int = 0  # The percentage of cases in which Python state or a setting changes between calls.
@@ -105,19 +103,19 @@ PROFILES = {
     "opinfo": Profile(
         17, 30, {"reshape": 1, "view": 3, "index": 2, "copy": 1, "opinfo": 1}, (1, 1, 1, 2, 3),
         ({"cached.warm": 4, "cached.cold": 2, "proxy.symbolic": 3, "proxy.pre_dispatch": 1, "fake.cpp": 3},),
-        InputOdds(few_symbols=True), mutants=0,
+        InputOdds(few_symbols=True),
     ),
     # Static and short, so cheap: most faults of strides and offsets need no more.
     "layout": Profile(
         8, 100, SINGLE_OPS, (1, 2, 2), ({"cached.static": 2, "cached.cold": 2, "cached.twin": 1},),
-        InputOdds(STATIC, empty=15, awkward_layouts=True, scalar=0), mutants=0,
+        InputOdds(STATIC, empty=15, awkward_layouts=True, scalar=0),
     ),
-    "invalid": Profile(2, 150, REFUSING, (1,), ({"fake.static": 1},), InputOdds(STATIC, plain_layouts=100), mutants=0),
+    "invalid": Profile(2, 150, REFUSING, (1,), ({"fake.static": 1},), InputOdds(STATIC, plain_layouts=100)),
     "arithmetic": Profile(
         4, 80, {"arithmetic": 1}, (1, 2, 3, 4), ({"fake.symbolic": 9, "proxy.symbolic": 1},),
-        InputOdds(plain_layouts=100), mutants=0,
+        InputOdds(plain_layouts=100),
     ),
-    "paused": Profile(2, 20, {"paused": 1}, (2,), ({"proxy.symbolic": 1, "proxy.warm": 1},), mutants=0),
+    "paused": Profile(2, 20, {"paused": 1}, (2,), ({"proxy.symbolic": 1, "proxy.warm": 1},)),
     "unbacked": Profile(
         11, 12, {**COMMON, "unbacked": 45, "from_data": 20, "arithmetic": 6}, (1, 2, 3, 4),
         ({"proxy.symbolic": 4, "cached.warm": 2, "compile.marked": 3, "compile.dynamic": 2,
@@ -131,12 +129,12 @@ PROFILES = {
     # Exported for a whole declared range of sizes, in which one size may be a multiple of another.
     "ranged": Profile(
         3, 8, {**COMMON, "reshape": 12, "factory": 3, "window": 3}, (1, 2, 3), ({"export.ranged": 1},),
-        InputOdds(DYNAMIC, plain_layouts=100, multiples=60, max_rank=3, scalar=0), {"grow": 1}, mutants=0,
+        InputOdds(DYNAMIC, plain_layouts=100, multiples=60, max_rank=3, scalar=0), {"grow": 1},
     ),
     "aliasing": Profile(
         5, 8, {"reshape": 1, "view": 2, "index": 2, "pointwise": 4, "mutate": 1, "custom_op": 1}, (2, 3),
         ({"compile.static": 3, "compile.dynamic": 2, "compile.automatic": 1},), InputOdds(plain_layouts=80),
-        {"share": 1}, mutants=0,
+        {"share": 1},
     ),
     "subclass": Profile(
         13, 8, {**WRAPPED, "graph_break": 3}, (1, 1, 2, 2, 3), ({**COMPILE_VARIANTS, "export.nonstrict": 1},),
@@ -148,7 +146,7 @@ PROFILES = {
         32, 24, WRAPPED, (1, 1, 2, 2, 3),
         ({"cached.warm": 3, "cached.static": 2, "proxy.symbolic": 8, "proxy.warm": 4, "proxy.fake": 2,
           "proxy.real": 1},),
-        InputOdds(UNMIXED, gradients=10, plain_layouts=70, max_rank=3, few_symbols=True), mutants=0,
+        InputOdds(UNMIXED, gradients=10, plain_layouts=70, max_rank=3, few_symbols=True),
         families=TRACED_FAMILY_WEIGHTS,
     ),
     # What a code generator gets wrong. A further call costs a thousandth of a compile, so there are many.
@@ -165,44 +163,43 @@ PROFILES = {
     # Only entries without symbols outlive a trace, so most dims are static. Settings bear most on promoted dtypes.
     "history": Profile(
         12, 40, {**CORE, "paused": 0, "factory": 15, "pointwise": 25, "math": 45}, (1, 2, 3), ({"cached.shared": 1},),
-        InputOdds({("static",): 2, ("dynamic",): 1}, gradients=15, few_symbols=True, extremes=True), mutants=0,
+        InputOdds({("static",): 2, ("dynamic",): 1}, gradients=15, few_symbols=True, extremes=True),
     ),
     "scenario": Profile(
         12, 8, {**COMMON, "factory": 8, "mutate": 4, "graph_break": 4}, (1, 2, 3),
         ({"compile.static": 8, "compile.automatic": 6, "compile.dynamic": 4, "inductor.static": 3},),
-        InputOdds(gradients=30, plain_layouts=80, max_rank=3), {"data": 1}, changes=(0, 0), mutants=0, scenarios=100,
+        InputOdds(gradients=30, plain_layouts=80, max_rank=3), {"data": 1}, changes=(0, 0), scenarios=100,
     ),
     "module": Profile(
         8, 6, {"module": 30, "stateful": 10, "pointwise": 3, "view": 2, "graph_break": 2}, (1, 1, 2),
         ({"compile.static": 3, "compile.dynamic": 3, "compile.automatic": 1, "inductor.decomposed": 2,
           "inductor.static": 2, "export.module": 3, "export.original": 3},),
-        InputOdds(gradients=50, plain_layouts=70, scalar=0, max_rank=4), {"mode": 3, "grow": 1, "data": 1}, mutants=0,
+        InputOdds(gradients=50, plain_layouts=70, scalar=0, max_rank=4), {"mode": 3, "grow": 1, "data": 1},
     ),
     # Each later call is a near twin of the first, compiled anew beside what that one left on disk.
     "disk_cache": Profile(
         5, 4, {**COMMON, "mutate": 8, "copy": 6, "window": 3, "arithmetic": 3}, (1, 2, 3),
         ({"compile.restarted": 1, "inductor.restarted": 1},), InputOdds({**UNMIXED, ("static",): 40}, max_rank=3),
-        {"neighbour": 4, "share": 2, "grow": 1}, changes=(1, 2), mutants=0, scenarios=40,
+        {"neighbour": 4, "share": 2, "grow": 1}, changes=(1, 2), scenarios=40,
     ),
     "backward": Profile(
         2, 6, {**FUSABLE, "matmul": 12, "mutate": 0, "opinfo": 8}, (1, 2),
         ({"compile.overwritten": 3, "inductor.overwritten": 1},),
-        InputOdds(STATIC, gradients=100, plain_layouts=90, max_rank=3), {"data": 1}, changes=(0, 0), mutants=0,
+        InputOdds(STATIC, gradients=100, plain_layouts=90, max_rank=3), {"data": 1}, changes=(0, 0),
     ),
     "shipped": Profile(
         6, 8, {**CORE, "paused": 0, "opinfo": 30}, (1, 2, 3),
         ({"export.decomposed": 3, "export.saved": 3, "export.functional": 1},),
-        InputOdds(plain_layouts=70), {"grow": 1}, changes=(0, 1), mutants=0,
+        InputOdds(plain_layouts=70), {"grow": 1}, changes=(0, 1),
     ),
     "aoti": Profile(
         2, 2, FUSABLE, (3, 5, 8), ({"aoti.dynamic": 1},),
         InputOdds(DYNAMIC, plain_layouts=80, scalar=0, max_rank=4, extremes=True), {"contents": 1}, changes=(5, 10),
-        mutants=0,
     ),
     "ranks": Profile(
         3, 16, WRAPPED, (1, 2, 3), ({"ranks.local": 1},),
         InputOdds(STATIC, gradients=50, plain_layouts=100, max_rank=3),
-        mutants=0, families={"dtensor": 1}, takes_other_families=False,
+        families={"dtensor": 1}, takes_other_families=False,
     ),
 }  # fmt: skip
 _NAMED_PATHS = {path_of(variant) for profile in PROFILES.values() for table in profile.variants for variant in table}

@@ -1,4 +1,4 @@
-"""The strategy for the cases of a profile: drawn afresh, or as mutants of cases that reached something new."""
+"""The strategy for the cases of a profile: drawn afresh, or as mutants of other cases."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -38,12 +38,14 @@ class Hints:
 
     `without` holds the groups of steps that this batch leaves out, so that the others meet more often. `turn` is the
     position of an `opinfo` case's op. With `parents`, the case is a mutant of the first, spliced with the others.
+    `family` and `variants` are used where the profile and the scope allow them.
     """
 
     without: frozenset[str] = frozenset()
     turn: int | None = None
     parents: Sequence[Case] = ()
     family: str | None = None
+    variants: tuple[str, ...] = ()
 
 
 def _add_first_inputs(step_builder: StepBuilder, profile_name: str, family: str | None) -> None:
@@ -129,7 +131,7 @@ def cases_of(
     wrapper = draw(wrappers(family)) if family else None
     only_compiled = family and FAMILIES[family].only_compiled and profile.compiles
     tables = [COMPILE_VARIANTS] if only_compiled else scope.variant_tables(profile)
-    variants = tuple(draw(weighted(table)) for table in tables)
+    variants = tuple(next((v for v in hints.variants if v in table), None) or draw(weighted(table)) for table in tables)
     builder = CaseBuilder(draw, draw_style(draw, profile.inputs, wrapper), announce)
     weights = _step_weights(profile, wrapper, variants)
     step_builder = StepBuilder(builder, scope.groups(), weights, only_ops=bool(scope.ops))

@@ -1,19 +1,16 @@
-"""The strategy that a campaign draws from: a profile's cases, steered by what the campaign has reached."""
+"""How a campaign narrows what a profile draws: to some groups of steps, or to mutants of earlier cases."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
 
 from hypothesis import strategies as st
 
-from shapefuzz.strategies.case.codec import loadable
-from shapefuzz.strategies.draw import chance, example, integers, pick_distinct, weighted
+from shapefuzz.strategies.case.syntax import ancestors
+from shapefuzz.strategies.draw import chance, example, pick
 from shapefuzz.strategies.generate.profiles import PROFILES, Scope
 from shapefuzz.strategies.generate.programs import Hints, cases_of
 from shapefuzz.strategies.model import Case
-
-_CANDIDATES = 4
 
 
 @st.composite
@@ -28,39 +25,15 @@ def groups_left_out(profile: str, batch_seed: str) -> frozenset[str]:
 
 
 @st.composite
-def _guided_cases(
-    draw: st.DrawFn,
-    profile: str,
-    scope: Scope,
-    hints: Hints,
-    corpus: Sequence[dict[str, Any]],
-    score: Callable[[Case], float] | None,
-    announce: Callable[[Case], None],
+def mutants_of(
+    draw: st.DrawFn, parents: Sequence[Case], profile: str, scope: Scope, announce: Callable[[Case], None]
 ) -> Case:
-    # The families keep their weights, and half of the cases those of the ops: bugs cluster in the common ones.
-    families = scope.family_weights(PROFILES[profile])
-    family = draw(weighted(families)) if families else None
-
-    def candidate() -> Case:
-        mutant = bool(corpus) and draw(chance(PROFILES[profile].mutants))
-        chosen = pick_distinct(draw, corpus, draw(integers(1, min(2, len(corpus))))) if mutant else []
-        parents = list(filter(None, map(loadable, chosen)))
-        return draw(cases_of(profile, scope, replace(hints, parents=parents, family=family), announce=announce))
-
-    if score is None or draw(chance(50)):
-        return candidate()
-    return max((candidate() for _ in range(_CANDIDATES)), key=score)
-
-
-def steered_cases(
-    profile: str,
-    scope: Scope,
-    hints: Hints,
-    corpus: Sequence[dict[str, Any]],
-    score: Callable[[Case], float] | None,
-    announce: Callable[[Case], None],
-) -> st.SearchStrategy[Case]:
-    """Some are mutants of the `corpus`, which holds JSON. With `score`, half are the best of several."""
-    if corpus or score:
-        return _guided_cases(profile, scope, hints, corpus, score, announce)
-    return cases_of(profile, scope, hints, announce=announce)
+    """Half keep only what feeds one step of their parent, so that what reaches a target gets shorter."""
+    parent = pick(draw, parents)
+    if draw(chance(50)):
+        needed = ancestors(parent.steps, [pick(draw, parent.steps).name])
+        parent = replace(parent, steps=tuple(step for step in parent.steps if step.name in needed))
+    families = [family for family in parent.families if family in scope.family_weights(PROFILES[profile])]
+    variants = parent.variants if draw(chance(75)) else ()
+    hints = Hints(parents=[parent], family=next(iter(families), None), variants=variants)
+    return draw(cases_of(profile, scope, hints, announce=announce))

@@ -19,6 +19,7 @@ from shapefuzz.oracles.judge import judge
 from shapefuzz.plugins import load_plugin, load_plugins
 from shapefuzz.process.executor import Executor, is_compiled, warm_up, warm_up_inductor
 from shapefuzz.process.isolation import Limits, run_child
+from shapefuzz.process.scripts import own_runner
 from shapefuzz.reports.report import report_of
 from shapefuzz.strategies.availability import GENERATING_CODE
 from shapefuzz.strategies.case.codec import from_json, load_case, to_json
@@ -59,7 +60,8 @@ class Ran:
 
 def invoke(folder, *arguments):
     """The command line in a fork, which spares importing torch. Call it through the `helper` fixture."""
-    warm_up(compiled=False)
+    warm_up(compiled=True)
+    own_runner()
 
     def work(send):
         os.chdir(folder)
@@ -92,7 +94,8 @@ def wait_for(condition, seconds=180):
 
 
 def run_in_fork(function, *arguments):
-    warm_up(compiled=False)
+    warm_up(compiled=True)
+    own_runner()
     (result, _) = run_child(lambda send: send([function(*arguments)]), Limits(seconds=600, megabytes=64_000))
     assert isinstance(result, list), result
     return result[0]

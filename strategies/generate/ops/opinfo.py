@@ -53,7 +53,9 @@ def _load_cached() -> bool:
     if not is_loaded():
         for name, samples in read_cache().items():
             first = samples[0]
-            OPS.append(Op(name, "", MODULE_GROUP, samples) if first.module else Op(op_name(first.code), "", GROUP, samples))
+            OPS.append(
+                Op(name, "", MODULE_GROUP, samples) if first.module else Op(op_name(first.code), "", GROUP, samples)
+            )
     return is_loaded()
 
 

@@ -116,9 +116,11 @@ def _usable_module(name: str, sample: Any) -> dict[str, Any] | None:
 
 def _module_samples(info: Any) -> Iterator[dict[str, Any]]:
     # Dynamo declares that it does not trace the first, and the other trusts its caller with lengths.
-    if info.name != f"nn.{info.module_cls.__name__}" or issubclass(info.module_cls, torch.nn.RNNBase | torch.nn.CTCLoss):
+    if info.name != f"nn.{info.module_cls.__name__}" or issubclass(
+        info.module_cls, torch.nn.RNNBase | torch.nn.CTCLoss
+    ):
         return
-    samples = info.module_inputs_func(info, device="cpu", dtype=torch.float32, requires_grad=False, training=False)
+    samples = list(info.module_inputs_func(info, "cpu", torch.float32, requires_grad=False, training=False))
     Random(0).shuffle(samples)
     yield from islice(filter(None, (_usable_module(info.module_cls.__name__, s) for s in samples)), SAMPLES_KEPT)
 
@@ -128,12 +130,13 @@ def dump() -> dict[str, list[dict[str, Any]]]:
     from torch.testing._internal.common_modules import module_db
 
     found: dict[str, list[dict[str, Any]]] = {}
-    for info, samples_of in (*((op, _samples) for op in op_db), *((m, _module_samples) for m in module_db)):
+    infos: list[Any] = [*op_db, *module_db]
+    for info in infos:
         # Samples draw from all three, and a seed has to give the same cases on every machine.
         torch.default_generator.manual_seed(0)
         random.seed(0)
         numpy.random.seed(0)
-        for sample in samples_of(info):
+        for sample in _module_samples(info) if hasattr(info, "module_cls") else _samples(info):
             found.setdefault(info.name, []).append(sample)
     return found
 

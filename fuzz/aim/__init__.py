@@ -1,0 +1,1 @@
+"""Aiming a campaign at some of torch's code: which lines are meant, and which cases reach them."""
