@@ -33,9 +33,14 @@ def attempt(run: Callable[[], object]) -> str:
     return "returns"
 
 
+@functools.lru_cache(1024)
+def code_of(expression: str) -> Any:
+    return compile(expression, "<string>", "eval")
+
+
 def read_source(source: Any, args: list[Any]) -> Any:
     name = source.name() if callable(source.name) else source.name
-    return eval(name, {"L": {f"t{i}": arg for i, arg in enumerate(args)}})
+    return eval(code_of(name), {"L": {f"t{i}": arg for i, arg in enumerate(args)}})
 
 
 def symbol_values(trace: Trace, args: list[Any]) -> dict[str, Any]:

@@ -19,6 +19,7 @@ def holder(kind: str, name: str) -> Any:
         "dict": dict,
         "attribute": type("Options", (), {}),
         "class_attribute": type("Options", (), {}),
+        "class": lambda: type("Options", (), {}),
         "module_attribute": lambda: types.ModuleType("options"),
         "nn_attribute": torch.nn.Module,
         "default": lambda: lambda value=None: value,

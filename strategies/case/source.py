@@ -11,10 +11,12 @@ from functools import lru_cache, reduce
 from types import CodeType
 from typing import Any
 
+import torch
+
 from shapefuzz.strategies.case import runtime, runtime_state, runtime_structure
 from shapefuzz.strategies.input_kinds.registry import kind_of
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
-from shapefuzz.strategies.model import Arguments, Case, Input, tensors_of
+from shapefuzz.strategies.model import RAMP, Arguments, Case, Input, tensors_of
 
 Program = Callable[..., dict[str, Any]]
 
@@ -116,9 +118,24 @@ def namespace(call: Arguments = ()) -> dict[str, Any]:
     return scope
 
 
+@lru_cache(64)
+def _one_period(values: str, dtype: torch.dtype) -> torch.Tensor:
+    """By the text of the values, since 0 and -0.0 are equal as keys."""
+    numbers = eval(values, dict(_RUNTIME))
+    return runtime.filled(len(numbers), dtype, numbers)
+
+
+def _filled(count: int, dtype: torch.dtype = torch.float32, values: Any = RAMP) -> torch.Tensor:
+    """As `runtime.filled`, and much faster: a case builds its inputs a few hundred times."""
+    if type(values) not in (tuple, list):
+        return runtime.filled(count, dtype, values)
+    period = _one_period(repr(values), dtype)
+    return period.expand(count // len(values) + 1, -1).flatten().narrow_copy(0, 0, count)
+
+
 def build_inputs(call: Arguments) -> list[Any]:
     """Fresh real arguments."""
-    scope = namespace(call)
+    scope = namespace(call) | {"filled": _filled}
     # One at a time, as the lines of `inputs_source`: far more of those recur than whole functions do.
     for spec in call:
         scope[spec.name] = eval(_compiled(kind_of(spec).source(spec, call)), scope)

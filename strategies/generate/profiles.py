@@ -155,6 +155,12 @@ PROFILES = {
         InputOdds(UNMIXED, gradients=30, plain_layouts=55, max_rank=4, extremes=True),
         {"contents": 3, "resize": 2}, changes=(10, 15),
     ),
+    # Reads, views and writes in every order, which a scheduler of kernels has to keep.
+    "writes": Profile(
+        7, 5, {"mutate": 12, "index": 3, "view": 3, "copy": 2, "pointwise": 3, "reduce": 1}, (2, 3, 4, 5),
+        ({"inductor.static": 3, "inductor.dynamic": 1},), InputOdds(UNMIXED, plain_layouts=75, max_rank=3),
+        {"data": 1}, changes=(0, 0),
+    ),
     "structure": Profile(
         9, 6, STRUCTURED, (1, 2, 2, 3, 4),
         ({**COMPILE_VARIANTS, "compile.static": 8, "export.nonstrict": 2, "inductor.static": 4},),

@@ -15,6 +15,7 @@ READS = {
     "dict": "{}['value']",
     "attribute": "{}.value",
     "class_attribute": "{}.value",
+    "class": "{}.value",
     "module_attribute": "{}.value",
     "nn_attribute": "{}.value",
     "default": "{}()",

@@ -6,7 +6,6 @@ from itertools import count
 import pytest
 from making import case_json, tensor
 
-from shapefuzz.campaign.corpus import Corpus
 from shapefuzz.campaign.jobs import FuzzJob, RecheckJob, TriageJob
 from shapefuzz.campaign.scheduler import RECHECK_SHARE, TRIAGE_SHARE, Scheduler, activity
 from shapefuzz.campaign.settings import Settings
@@ -26,8 +25,8 @@ def scheduler_for(tmp_path):
     with open_store(tmp_path, write=True) as store:
 
         def make(**options):
-            settings = Settings(tmp_path, 0, scope=Scope(opinfo=False), guided=False, use_catalogue=False, **options)
-            return Scheduler(settings, TriageQueue(store, "2", settings), Corpus(store, "2", settings), frozenset)
+            settings = Settings(tmp_path, 0, scope=Scope(opinfo=False), use_catalogue=False, **options)
+            return Scheduler(settings, TriageQueue(store, "2", settings), frozenset)
 
         yield make
 

@@ -1,4 +1,4 @@
-"""Coverage, and the corpus that guides a campaign."""
+"""Coverage, and the order in which ops and findings get their turns."""
 
 import json
 import subprocess
@@ -6,17 +6,14 @@ import sys
 from pathlib import Path
 
 import torch
-from making import case, case_json, start, summary, tensor
+from making import case_json, start, summary, tensor
 
-from shapefuzz.campaign.corpus import Corpus, ingredients, novelty
 from shapefuzz.campaign.coverage import branch_table
-from shapefuzz.campaign.messages import Ran
 from shapefuzz.campaign.scheduler import RoundRobin
 from shapefuzz.campaign.settings import Settings
 from shapefuzz.campaign.triage_queue import TriageQueue
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.signature import Signature
-from shapefuzz.reports.results import Counts
 from shapefuzz.store.database import Bucket, open_store
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
 from shapefuzz.strategies.generate.profiles import Scope
@@ -38,46 +35,21 @@ def test_the_figure_is_the_one_that_coverage_py_gives(tmp_path):
     python("-m", "coverage", "run", "--branch", f"--include={Path(torch.__file__).parent / FILE}", "work.py")
     theirs = json.loads(python("-m", "coverage", "json", "-q", "-o", "-"))["totals"]
     traced = "from shapefuzz.campaign.coverage import Tracer\n"
-    traced += "t = Tracer()\nwith t.on():\n import work\nprint(*t.take(), sep=';')"
+    traced += "t = Tracer()\nwith t.on():\n import work\nprint(*t.take()[0], sep=';')"
     ours = branch_table(python("-c", traced).decode().strip().split(";"))[FILE]
     assert ours == (theirs["covered_branches"], theirs["num_branches"])
     assert 0 < ours[0] < ours[1]
 
 
-def test_a_run_reports_coverage_and_keeps_a_corpus(tmp_path):
+def test_a_run_reports_coverage(tmp_path):
     with start(tmp_path, *"run --coverage --cases 4 --seed 1 --ops view --paths fake --subclasses none".split()) as run:
         output = run.communicate()[0]
     coverage = summary(tmp_path / "shapefuzz-out")["coverage"]
     assert 0.1 < coverage["covered_branches"] / coverage["branches"] < 0.6, output
     assert "fx/experimental/symbolic_shapes.py" in (tmp_path / "shapefuzz-out/report.html").read_text()
-    with open_store(tmp_path / "shapefuzz-out") as store:
-        assert store.corpus(repr((("view",), ())))
 
 
-def test_only_cases_that_reach_something_new_are_kept_and_they_outlast_the_run(tmp_path):
-    settings = Settings(tmp_path, seed=0, seconds=1)
-    with open_store(tmp_path, write=True) as store:
-        corpus = Corpus(store, "2.13.0", settings)
-        for number, features in enumerate(({"a", "b"}, {"b"}, {"b", "c"})):
-            corpus.offer(Ran(number, Counts(), (), "tensor", frozenset(features), {"number": number}))
-    with open_store(tmp_path) as store:
-        resumed = Corpus(store, "2.16.0", settings)
-    assert [case["number"] for _, case in resumed.cases] == [0, 2]
-    assert (corpus.features, resumed.features) == ({"a", "b", "c"}, set())
-
-
-def test_a_case_is_new_for_the_ops_and_variants_that_have_not_been_tried():
-    tried, other_op, other_variant = (
-        case([tensor("x0", 2, 3)], step, variant=variant)
-        for step, variant in (
-            ("v0 = x0.t()", "fake.static"), ("v0 = x0.neg()", "fake.static"), ("v0 = x0.t()", "export.strict"),
-        )
-    )  # fmt: skip
-    scores = [novelty(subject, ingredients(tried).keys()) for subject in (tried, other_op, other_variant)]
-    assert 0 == scores[0] < scores[1] < scores[2]
-
-
-def test_a_unreduced_waits_for_a_run_that_can_show_it(tmp_path):
+def test_a_finding_waits_for_a_run_that_can_show_it(tmp_path):
     signature = Signature("metadata", "proxy", "size", Severity.WRONG, "t", "", "")
     unreduced = UnreducedFinding(signature, case_json([tensor("x0", 2)], "v0 = x0.t()"))
     with open_store(tmp_path, write=True) as store:
@@ -87,7 +59,7 @@ def test_a_unreduced_waits_for_a_run_that_can_show_it(tmp_path):
     assert taken == [None, None, unreduced]
 
 
-def test_a_flood_of_compiled_crashes_leaves_room_for_a_milder_unreduced(tmp_path):
+def test_a_flood_of_compiled_crashes_leaves_room_for_a_milder_finding(tmp_path):
     data = case_json([tensor("x0", 2)], "v0 = x0.t()", variant="compile.static")
     flood = [Signature("errors", "compile", "error", Severity.CRASH, "t", f"KeyError in f{n}", "") for n in range(30)]
     mild = Signature("unbacked", "compile", "error", Severity.LENIENT, "t", "", "")

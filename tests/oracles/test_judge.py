@@ -97,7 +97,7 @@ def test_an_int_argument_is_no_fault(variant):
 
 
 def test_a_bad_index_after_a_collective_on_the_fake_process_group_is_inconclusive():
-    subject = case([tensor("x0", 4, wrappers=[{"family": "dtensor"}])], "v0 = x0.neg()")
+    subject = case([tensor("x0", 4, dtype="int64", wrappers=[{"family": "dtensor"}])], "v0 = x0.neg()")
     sample = Eager(subject).sample("call", subject.inputs, lambda x: {"v0": torch.ones(2)[torch.tensor([10**9])]})
     assert sample.got.failure.skip == "the fake process group moves no data"
 

@@ -47,6 +47,14 @@ def test_an_error_is_excused_only_in_a_case_that_can_have_caused_it(error, input
     assert with_failing_backend(error, X, "v0 = x0.neg()") == (["crash"], None)
 
 
+@pytest.mark.parametrize(
+    ("message", "dtype"), [("list index out of range", "int64"), ("index out of range", "float32")]
+)
+def test_a_dtensor_excuses_only_a_bad_index_that_a_collective_can_have_left(message, dtype):
+    inputs = [tensor("x0", 4, dtype=dtype, wrappers=[{"family": "dtensor"}])]
+    assert with_failing_backend(IndexError(message), inputs, "v0 = x0.neg()") == (["crash"], None)
+
+
 def test_an_error_is_excused_only_where_torch_raises_it():
     error = torch._subclasses.fake_tensor.UnsupportedOperatorException(torch.ops.aten.neg.default)
     assert with_failing_backend(error, X, "v0 = x0.neg()") == (["crash"], None)

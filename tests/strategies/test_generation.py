@@ -80,6 +80,18 @@ def test_cases_shrink_to_the_step_that_matters(op):
     assert len(find(strategies.cases(max_steps=12), has_op, settings=settings(max_examples=1000)).steps) == 1
 
 
+def test_examples_seldom_repeat_a_program():
+    programs = []
+
+    @settings(max_examples=150)
+    @given(strategies.cases(max_steps=12))
+    def collect(case):
+        programs.append(case.steps)
+
+    collect()
+    assert len(set(programs)) >= 0.85 * len(programs)
+
+
 @settings(max_examples=20)
 @given(strategies.cases(min_steps=3, max_steps=4))
 def test_cases_keep_to_their_bounds_on_steps(case):
@@ -129,13 +141,13 @@ def test_every_plain_op_can_be_drawn():
     plain = [
         op
         for op in OPS
-        if op.group not in ("dtensor", "jagged", "higher_order", "members", "member_writes", "plugin", "opinfo")
+        if op.template and op.group not in ("dtensor", "jagged", "higher_order", "members", "member_writes", "plugin")
     ]
     assert len({op.name for op in plain}) >= 120
 
     @st.composite
     def fits(draw, op):
-        builder = CaseBuilder(draw, Style())
+        builder = CaseBuilder(draw, Style(gradients=op.group == "graph_break"))
         return builder.attempt(StepBuilder(builder, {op.group: [op]}, {op.group: 1}, only_ops=True).add)
 
     for op in plain:

@@ -19,7 +19,7 @@ from shapefuzz.strategies.model import tensors_of
 @pytest.fixture(scope="module")
 def drawn():
     opinfo.load_opinfo()
-    ops = [op for op in OPS if op.samples]
+    ops = [op for op in OPS if op.group == opinfo.GROUP]
     return {
         op.name: example(cases_of("opinfo", lengths=[1], hints=Hints(turn=turn)), turn) for turn, op in enumerate(ops)
     }

@@ -20,7 +20,7 @@ from shapefuzz.strategies.generate.extremes import special_numbers
 from shapefuzz.strategies.generate.ops import arithmetic
 from shapefuzz.strategies.generate.ops.bodies import draw_lambda
 from shapefuzz.strategies.input_kinds.subclass import PLACEMENTS
-from shapefuzz.strategies.model import RAMP
+from shapefuzz.strategies.model import RAMP, Scalar
 
 PLACEHOLDER = re.compile(r"\{(\w+)(?::([^{}]*))?\}")
 MAX_INPUTS = 6
@@ -202,6 +202,10 @@ class Operands:
         return str(self.draw(integers(low, max(low, high))))
 
     def count(self) -> str:
+        inputs = self.builder.inputs
+        # A program that takes one int as an argument is apt to take others.
+        if any(isinstance(spec, Scalar) for spec in inputs) and len(inputs) < MAX_INPUTS and self.draw(chance(40)):
+            return self.builder.add_scalar(self.draw(integers(1, 6))).code
         return self.int_between(0 if self.builder.style.empty else 1, 12)
 
     def reshape(self) -> str:
