@@ -6,11 +6,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from statistics import median
 
 import psutil
 from making import a_report
@@ -61,22 +59,8 @@ def scaling():
     print(f"largest process: {max(one['megabytes'], two['megabytes'])} MB")
 
 
-def guidance():
-    """One worker for 120 s is at most about 120 CPU s. The two arms run side by side."""
-    rows = {"guided": [], "unguided": []}
-    with ThreadPoolExecutor(2) as pool:
-        for seed in (1, 2, 3):
-            arguments = f"--time 120s --workers 1 --coverage --no-known --seed {seed}"
-            for row, summary in zip(rows.values(), pool.map(run, (arguments, f"{arguments} --unguided")), strict=True):
-                row.append((covered(summary), len(summary["findings"]), summary["cpu_seconds"]))
-    for name, row in rows.items():
-        coverage, findings, seconds = map(median, zip(*row, strict=True))
-        each = ", ".join(f"{share:.1%}" for share, _, _ in row)
-        print(f"{name}: median {coverage:.1%} of branches ({each}), {findings} findings, {seconds:.0f} CPU s")
-
-
 def reach():
-    summary = run("--time 10m --workers 2 --coverage")
+    summary = run("--time 10m --workers 2 --coverage --paths fake,cached,proxy")
     names = [name for name, samples in read_cache().items() if op_name(samples[0].code) in summary["ops"]]
     print(
         f"seed {summary['seed']}: {len(names)} OpInfo names compared with a symbolic input, {len(summary['ops'])} ops"

@@ -1,6 +1,6 @@
 """Prints the figures of docs/benchmarks.md and the tables of docs/checking.md.
 
-Usage: python benchmarks/run.py [SECTION]...    All sections together take about an hour on 2 cores.
+Usage: python benchmarks/run.py [SECTION]...    All sections together take about three hours on 2 cores.
 """
 
 import logging
@@ -10,9 +10,12 @@ from pathlib import Path
 import torch
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
-from campaigns import guidance, reach, report, scaling
+from aiming import aiming
+from campaigns import reach, report, scaling
 from checks import ops, subclasses
 from judging import exempt, inductor
+from layers import layers
+from mutants import mutants, survivors, wide_reach
 from peers import opinfo
 from rediscovery import rediscovery
 from speed import speed
@@ -20,16 +23,20 @@ from triage import causes, locating, planted_values, public_scripts, regressions
 
 from shapefuzz.cli.main import pin_hash_seed
 
-# Rediscovery comes first: it forks, which a process that has run autograd cannot safely do.
+# Campaigns in this process come first: they fork, which a process that has run autograd cannot safely do.
 _TRIAGE = (locating, planted_values, causes, untracked_sizes, regressions, public_scripts)
 SECTIONS = {
     section.__name__: section
     for section in (
         rediscovery,
+        wide_reach,
+        survivors,
+        mutants,
+        aiming,
+        layers,
         *_TRIAGE,
         opinfo,
         scaling,
-        guidance,
         reach,
         report,
         speed,

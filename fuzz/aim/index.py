@@ -60,16 +60,21 @@ def remember(learnt: Iterable[tuple[Example, Iterable[str]]]) -> None:
         index.execute("DELETE FROM cases WHERE digest NOT IN (SELECT digest FROM calls)")
 
 
-def examples_for(functions: Iterable[str]) -> tuple[dict[str, list[Example]], set[str]]:
-    """The cases that have called each function, and all profiles that the index knows of."""
+def indexed_profiles() -> set[str]:
+    with suppress(sqlite3.Error), _opened() as index:
+        return {profile for (profile,) in index.execute("SELECT DISTINCT profile FROM calls")}
+    return set()
+
+
+def examples_for(functions: Iterable[str]) -> dict[str, list[Example]]:
+    """The cases that have called each function."""
     query = "SELECT profile, digest, case_json FROM calls JOIN cases USING (digest) WHERE function = ?"
     with suppress(sqlite3.Error), _opened() as index:
-        examples = {
+        return {
             function: [
                 Example(profile, digest, json.loads(text))
                 for profile, digest, text in index.execute(query, (function,))
             ]
             for function in functions
         }
-        return examples, {profile for (profile,) in index.execute("SELECT DISTINCT profile FROM calls")}
-    return {}, set()
+    return {}

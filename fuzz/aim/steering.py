@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from random import Random
 from typing import Any
 
-from shapefuzz.aim.index import CASES_KEPT, Example, examples_for
+from shapefuzz.aim.index import CASES_KEPT, Example, examples_for, indexed_profiles
 from shapefuzz.aim.source import Function
 from shapefuzz.aim.target import Line, Target
 from shapefuzz.strategies.case.codec import loadable
@@ -59,10 +59,10 @@ class Aim:
         self._start_from_index()
 
     def _start_from_index(self) -> None:
-        examples, profiles = examples_for(function.key for function in self.target.functions)
+        examples = examples_for(function.key for function in self.target.functions)
         if not any(examples.values()):
             return
-        self.cases.update(dict.fromkeys(profiles, _CASES_IN_INDEX))
+        self.cases.update(dict.fromkeys(indexed_profiles(), _CASES_IN_INDEX))
         for function in self.target.functions:
             usable = (example for example in examples[function.key] if loadable(example.case))
             for example in usable:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping, Set
 from random import Random
 
+from shapefuzz.aim.index import indexed_profiles
 from shapefuzz.aim.steering import Aim, Steering
 from shapefuzz.campaign.jobs import CompareJob, FuzzJob, Job, RecheckJob, TriageJob
 from shapefuzz.campaign.settings import Settings
@@ -72,6 +73,9 @@ class Scheduler:
     def __init__(self, settings: Settings, queue: TriageQueue, confirmed: Callable[[], frozenset[str]]) -> None:
         self.settings, self.queue, self.confirmed = settings, queue, confirmed
         self.aim = Aim(settings.target, settings.scope) if settings.target else None
+        # A plugin's cases would not load in the runs that lack it, and a few chosen ops would stand for all.
+        self.may_index = bool(settings.seconds) and not settings.plugins and not settings.scope.ops
+        self.indexed = indexed_profiles() if self.may_index else set()
         self.compared: set[str] = set()  # The ops that a path has compared, in a run by time.
         self.batches: dict[str, int] = defaultdict(int)
         self.drawn: dict[str, int] = defaultdict(int)
@@ -111,8 +115,8 @@ class Scheduler:
         turns = self.round_robin.take(count) if profile == GROUP and not steering.ops else ()
         # A statement is reported as never run only if no case has gone unwatched.
         watches = bool(self.aim and (not self.aim.has_seen_all or self.batches[profile] % _ONE_WATCHED_IN == 1))
-        # A plugin's cases would not load in the runs that lack it.
-        indexes = bool(settings.seconds and not settings.plugins) and rng.randrange(_ONE_INDEXED_IN) == 0
+        indexes = self.may_index and (profile not in self.indexed or rng.randrange(_ONE_INDEXED_IN) == 0)
+        self.indexed.add(profile)
         return FuzzJob(settings, profile, start, start + count, is_loaded(), turns, steering, watches, indexes)
 
     def _shares(self) -> dict[str, float]:

@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -30,6 +31,10 @@ class Fault:
     paths: tuple[str, ...]
     families: tuple[str, ...]
 
+    def may_be_seen_as(self, unreduced: Signature) -> bool:
+        """Until triage, a value that is wrong in later calls too is put down to the guards."""
+        return unreduced.oracle in ((self.oracle, "guards") if self.oracle == "values" else (self.oracle,))
+
 
 def _read_fault(path: Path) -> Fault:
     """Importing a fault would plant it, so its first line says what to run: `# oracle=NAME paths=A,B subclasses=C`."""
@@ -45,6 +50,22 @@ def fault_file(name: str) -> str:
     return str(_FOLDER / f"{name}.py")
 
 
+def needing_plugins(settings: Settings) -> Callable[[UnreducedFinding], bool]:
+    """A test of whether a finding goes away without the plugins. Only workers may have loaded those."""
+    unplanted = replace(settings.executor, plugins=())
+    real: set[str] = set()
+
+    def needs_plugins(unreduced: UnreducedFinding) -> bool:
+        signature, case = unreduced.signature, from_json(unreduced.case)
+        if signature.bucket not in real and any(
+            signature.kept_by(Signature.of(case, f)) for f in unplanted(case).findings
+        ):
+            real.add(signature.bucket)
+        return signature.bucket not in real
+
+    return needs_plugins
+
+
 def hunt(name: str, seconds: float, seed: int, workers: int) -> Report | None:
     """A finding of the expected oracle whose script fails with the fault and passes without it."""
     fault = FAULTS[name]
@@ -54,22 +75,10 @@ def hunt(name: str, seconds: float, seed: int, workers: int) -> Report | None:
         settings = Settings(
             Path(folder), seed, seconds, workers=workers, scope=scope, plugins=(fault_file(name),), use_catalogue=False
         )
-        # Only workers load the fault, so forks of this process have torch as it is.
-        unplanted = replace(settings.executor, plugins=())
-        real: set[str] = set()
+        needs_fault = needing_plugins(settings)
 
         def is_planted(unreduced: UnreducedFinding) -> bool:
-            # Until triage, a value that is wrong in later calls too is put down to the guards.
-            oracles = (fault.oracle, "guards") if fault.oracle == "values" else (fault.oracle,)
-            if unreduced.signature.oracle not in oracles or unreduced.signature.bucket in real or campaign.queue.taken:
-                return False
-            case = from_json(unreduced.case)
-            anyway = any(
-                unreduced.signature.kept_by(Signature.of(case, finding)) for finding in unplanted(case).findings
-            )
-            if anyway:
-                real.add(unreduced.signature.bucket)
-            return not anyway
+            return fault.may_be_seen_as(unreduced.signature) and not campaign.queue.taken and needs_fault(unreduced)
 
         def listen(event: Event) -> None:
             report = event.entry.report if isinstance(event, Found) else None
