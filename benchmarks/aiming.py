@@ -24,7 +24,7 @@ PATCHED = {
     "disk_cache_ignores_numbers": "_functorch/_aot_autograd/autograd_cache.py:autograd_cache_key",
     "duplicate_guard_dropped": "_dynamo/guards.py:make_dupe_guard",
     "floordiv_truncates": "__init__.py:SymInt.__floordiv__",
-    "global_state_guard_dropped": "_dynamo/guards.py:compile_check_fn",
+    "global_state_guard_dropped": "_dynamo/guards.py:GLOBAL_STATE",
     "graph_subtracts": "fx/graph.py:create_node",
     "guards_dropped": f"{_SHAPES}:produce_guards_verbose",
     "hit_makes_new_symnode": "_subclasses/_fake_tensor_utils.py:_SymIntOutputStub.extract",
@@ -39,7 +39,7 @@ PATCHED = {
     "unbacked_range_too_narrow": f"{_SHAPES}:_constrain_range_for_size",
     "undo_164717": "fx/experimental/proxy_tensor.py:_build_proxy_for_sym_expr",
     "undo_164718": "fx/experimental/proxy_tensor.py:get_proxy_mode",
-    "undo_single_override": "_dynamo/variables/torch_function.py:TensorWithTFOverrideVariable",
+    "undo_single_override": "_dynamo/variables/torch_function.py:dispatch_torch_function",
     "vector_product_hides_nan": "_inductor/codegen/cpp.py:CppVecOverrides.mul",
     "wrong_fake_mode": "_guards.py:detect_fake_mode",
 }

@@ -142,7 +142,7 @@ def cases(
     """Programs with their inputs. `ops` are globs; steps that make an op's operands come on top."""
     kind = _profile_for(kind, PROFILES)
     _require_range("steps", min_steps, max_steps, 1, 200)
-    scope = Scope(ops=(ops,) if isinstance(ops, str) else tuple(ops), opinfo=kind == "opinfo" or bool(ops))
+    scope = Scope(ops=(ops,) if isinstance(ops, str) else tuple(ops), opinfo=kind in ("opinfo", "module") or bool(ops))
     if scope.opinfo:
         load_opinfo()
     if kind not in scope.profiles():

@@ -71,6 +71,6 @@ def run_variations(session: Session, example: Case, count: int, step: int) -> No
         refusal = eager_refusal(session, case) if fresh else "seen"
         return refusal is None or "alias" in refusal
 
-    valid = islice(filter(usable, variations(session.rng, example, step)), count)
+    valid = islice(filter(usable, variations(session.result.seed, example, step)), count)
     for case, variants in zip(valid, cycle(_TURNS)):
         session.run(case, variants)

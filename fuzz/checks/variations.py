@@ -3,9 +3,11 @@
 import ast
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from random import Random
+
+from hypothesis import strategies as st
 
 from shapefuzz.strategies.case.syntax import rewrite
+from shapefuzz.strategies.draw import chance, example, integers, pick
 from shapefuzz.strategies.generate import probes
 from shapefuzz.strategies.input_kinds.layout import (
     LAYOUTS,
@@ -38,8 +40,8 @@ def _with_values(values: tuple[float, ...]) -> Change:
     return lambda spec: replace(spec, values=values)
 
 
-def _with_layout(rng: Random, layout: str) -> Change:
-    return lambda spec: laid_out(spec, rng.choice(layouts_named(layout, len(spec.sizes))))
+def _with_layout(draw: st.DrawFn, layout: str) -> Change:
+    return lambda spec: laid_out(spec, pick(draw, layouts_named(layout, len(spec.sizes))))
 
 
 def _reversed_strides(spec: Input) -> Input:
@@ -54,7 +56,7 @@ def _with_leading(size: int) -> Change:
     return change
 
 
-def _size_changes(rng: Random, call: Arguments, step: int) -> Iterator[Arguments]:
+def _size_changes(draw: st.DrawFn, call: Arguments, step: int) -> Iterator[Arguments]:
     yield from (probes.grown(call, step), probes.in_proportion(call, step), probes.in_proportion(call, 5 * step))
     for size in probes.free_sizes(call):
         for new in (size + step, step, 0, 2 * step, 2 * size + step):
@@ -63,28 +65,29 @@ def _size_changes(rng: Random, call: Arguments, step: int) -> Iterator[Arguments
         for _ in range(6):
             changed = call
             for spec in tensors_of(call):
-                sizes = [n + step if n == size and rng.random() < 0.5 else n for n in spec.sizes]
+                sizes = [n + step if n == size and draw(chance(50)) else n for n in spec.sizes]
                 changed = substitute(changed, resized(spec, sizes))
             yield changed
     for spec in tensors_of(call):
         yield from (with_dim(call, spec, dim, 1) for dim in range(len(spec.sizes)))
 
 
-def _other_literal(rng: Random, node: ast.expr) -> ast.expr | None:
-    if isinstance(node, ast.Constant) and type(node.value) is bool and rng.random() < 0.6:
+def _other_literal(draw: st.DrawFn, node: ast.expr) -> ast.expr | None:
+    if isinstance(node, ast.Constant) and type(node.value) is bool and draw(chance(60)):
         return ast.Constant(not node.value)
-    if isinstance(node, ast.Constant) and type(node.value) is float and rng.random() < 0.6:
-        return ast.Constant(rng.choice((0.0, 0.5, 1.0, 2.5)))
+    if isinstance(node, ast.Constant) and type(node.value) is float and draw(chance(60)):
+        return ast.Constant(pick(draw, (0.0, 0.5, 1.0, 2.5)))
     return None
 
 
-def single_changes(rng: Random, case: Case, step: int) -> list[list[Case]]:
+@st.composite
+def _single_changes(draw: st.DrawFn, case: Case, step: int) -> list[list[Case]]:
     """One list for each kind of change."""
     call = case.inputs
     scalars = [spec for spec in call if isinstance(spec, Scalar)]
-    layouts = [_reversed_strides, *(_with_layout(rng, layout) for layout in list(LAYOUTS)[1:])]
+    layouts = [_reversed_strides, *(_with_layout(draw, layout) for layout in list(LAYOUTS)[1:])]
     kinds = [
-        list(_size_changes(rng, call, step)),
+        list(_size_changes(draw, call, step)),
         [changed for layout in layouts for changed in _all_and_each(call, layout)],
         [changed for values in CONTENTS for changed in _all_and_each(call, _with_values(values))],
         [
@@ -97,19 +100,22 @@ def single_changes(rng: Random, case: Case, step: int) -> list[list[Case]]:
     kinds.append([changed for dtype in DTYPES for changed in _all_and_each(call, _with_dtype(dtype))])
     kinds.append([changed for rank in ranks for changed in _all_and_each(call, rank)])
     cases = [[replace(case, inputs=changed) for changed in kind] for kind in kinds]
-    codes = [rewrite(case.steps[0].code, lambda node: _other_literal(rng, node)) for _ in range(6)]
+    codes = [rewrite(case.steps[0].code, lambda node: _other_literal(draw, node)) for _ in range(6)]
     cases.append([replace(case, steps=(replace(case.steps[0], code=code),)) for code in codes])
     return [[other for other in dict.fromkeys(kind) if other != case] for kind in cases]
 
 
-def variations(rng: Random, case: Case, step: int) -> Iterator[Case]:
-    """Every single change, the kinds taking turns; then random combinations."""
-    kinds = single_changes(rng, case, step)
+@st.composite
+def _combined_changes(draw: st.DrawFn, case: Case, step: int) -> Case:
+    for _ in range(draw(integers(2, 3))):
+        kinds = list(filter(None, draw(_single_changes(case, step))))
+        case = pick(draw, pick(draw, kinds)) if kinds else case
+    return case
+
+
+def variations(seed: int, case: Case, step: int) -> Iterator[Case]:
+    """Every single change, the kinds taking turns; then combinations."""
+    kinds = example(_single_changes(case, step), seed)
     for row in range(max(map(len, kinds))):
         yield from (kind[row] for kind in kinds if row < len(kind))
-    for _ in range(600):
-        changed = case
-        for _ in range(rng.randint(2, 3)):
-            choices = list(filter(None, single_changes(rng, changed, step)))
-            changed = rng.choice(rng.choice(choices)) if choices else changed
-        yield changed
+    yield from (example(_combined_changes(case, step), f"{seed}/{number}") for number in range(600))

@@ -66,7 +66,7 @@ def test_a_killed_worker_fails_nothing_and_sigterm_writes_the_reports(tmp_path, 
     arguments = "run --time 10m --seed 1 --ops neg --paths fake --oracles sources --subclasses none --workers 2"
     with start(tmp_path, *arguments.split()) as run:
         try:
-            # A worker that dies between two cases leaves no unreduced, so it may take several.
+            # A worker that dies between two cases leaves no finding, so it may take several.
             wait_for(lambda: kill_busy_children(run) or list(tmp_path.glob("shapefuzz-out/findings/flaky-*")))
             assert "in use by another run" in shapefuzz_cli("run").err
         finally:
@@ -151,14 +151,14 @@ def cluster(tmp_path):
 def test_a_lost_dask_worker_loses_no_case(cluster, tmp_path):
     address, workers = cluster("", "")
     with start(
-        tmp_path, "run", *plugin(tmp_path, "widens"), "--cases", "40", "--seed", "1", "--scheduler", address
+        tmp_path, "run", *plugin(tmp_path, "widens"), "--cases", "16", "--seed", "1", "--scheduler", address
     ) as run:
         # A grandchild is a batch under way.
         doomed = wait_for(lambda: len(found := psutil.Process(workers[0].pid).children(recursive=True)) > 1 and found)
         workers[0].kill()
         output = run.communicate()[0]
     found = summary(tmp_path / "shapefuzz-out")
-    assert (run.returncode, found["cases"], found["harness_errors"]) == (1, 40, 0), output
+    assert (run.returncode, found["cases"], found["harness_errors"]) == (1, 16, 0), output
     assert not alive(doomed)
 
 

@@ -12,6 +12,7 @@ from hypothesis.database import InMemoryExampleDatabase
 from torch import nn
 
 from shapefuzz import check, check_op, check_subclass
+from shapefuzz.checks.subclass import op_support
 from shapefuzz.reports.catalogue import KnownBug, catalogue
 
 QUIET = {"raise_exception": False, "seed": 0}
@@ -24,8 +25,16 @@ def test_an_ops_mistake_is_caught_and_its_twin_is_not_blamed(pair):
     assert check_op(pair.twin, pair.example(), max_examples=30, **QUIET).failures == []
 
 
+@pytest.fixture
+def few_ops(monkeypatch):
+    """A class that is wrong in every op takes half a minute to go through them all."""
+    names = {"clone", "detach", "add", "mul", "getitem", "t", "transpose", "view", "linear", "sum", "cat", "add_"}
+    ops = [op for op in op_support.candidate_ops() if op.name in names]
+    monkeypatch.setattr(op_support, "candidate_ops", lambda: ops)
+
+
 @pytest.mark.parametrize("pair", example_subclasses.PAIRS.values(), ids=example_subclasses.PAIRS)
-def test_a_subclass_mistake_is_caught(pair):
+def test_a_subclass_mistake_is_caught(pair, few_ops):
     result = check_subclass(pair.broken.wrap, pair.broken.plain, example_subclasses.example(), max_examples=3, **QUIET)
     assert result.failures
     assert pair.status in result.ops.values()
@@ -72,7 +81,7 @@ def test_what_a_strategy_draws_is_shrunk():
     assert (worst.expected, worst.actual) == ("(40,)", "(41,)")
 
 
-def test_where_never_rules_out_the_example():
+def test_where_never_rules_out_the_example(few_ops):
     assert check_op(OPS["every_other"].broken, (torch.ones(3, 2),), where=lambda x: False, **QUIET).failures
     kind = example_subclasses.Wrapper
     example = example_subclasses.example()

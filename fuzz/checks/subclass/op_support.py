@@ -100,7 +100,7 @@ class OpSupportScan:
             self._compile(self.supported[op][0], "compile.dynamic")
         sound = [op for op in ops if self.session.result.ops[op.name] == "ok"]
         for number in range(min(compiles - len(singles), 3 * len(sound))):
-            if sequence := self.programs.draw(rng.choices(sound, k=rng.randint(2, 3)), tries=4):
+            if sequence := self.programs.draw_sequence(sound):
                 if self.traceable:
                     self._run(sequence, "cached.warm")
                 self._compile(sequence, ("compile.dynamic", "compile.static")[number % 2])

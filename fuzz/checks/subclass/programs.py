@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from shapefuzz.checks.constraints import Constraints
 from shapefuzz.strategies.case.syntax import SIZE_QUERIES, names_in, op_name, parse, rewrite
-from shapefuzz.strategies.draw import chance, example
+from shapefuzz.strategies.draw import chance, example, integers, pick
 from shapefuzz.strategies.generate.builder import CaseBuilder, Rejected, Style
 from shapefuzz.strategies.generate.ops.operands import Operands
 from shapefuzz.strategies.generate.ops.registry import OPS, Op
@@ -57,6 +57,15 @@ class Programs:
     def draw(self, ops: Sequence[Op], tries: int) -> Case | None:
         """A program with as many of the ops as eager takes, each with the subclass among its operands."""
         return example(st.composite(self._program)(ops, tries), self.rng.random())
+
+    def draw_sequence(self, ops: Sequence[Op]) -> Case | None:
+        """A program with two or three of the ops."""
+
+        @st.composite
+        def sequences(draw: st.DrawFn) -> Case | None:
+            return self._program(draw, [pick(draw, ops) for _ in range(draw(integers(2, 3)))], tries=4)
+
+        return example(sequences(), self.rng.random())
 
     def _program(self, draw: st.DrawFn, ops: Sequence[Op], tries: int) -> Case | None:
         builder = CaseBuilder(draw, Style(plain_layouts=True, wrap=self._wrap))
