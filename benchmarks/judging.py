@@ -1,11 +1,13 @@
 """What the oracles leave out, and what the inductor path costs."""
 
 import os
+from functools import partial
 
 from corrupting import exempt_elements
 
 from shapefuzz.oracles.judge import judge, quietly
 from shapefuzz.process.executor import warm_up_inductor
+from shapefuzz.process.isolation import Limits, run_child
 from shapefuzz.strategies.draw import example
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
 from shapefuzz.strategies.generate.profiles import Scope
@@ -27,15 +29,21 @@ def exempt():
     )
 
 
+def _compared_calls(seed, send):
+    (observation,) = judge(drawn("codegen", seed, Scope(("real", "inductor")))).observations
+    send((observation.variant.backend == "inductor", len(observation.samples)))
+
+
 def inductor():
-    """Drawing and judging, with the C++ compiler's time, after the header has been precompiled."""
+    """Drawing and judging, with the C++ compiler's time, after the header has been precompiled.
+
+    Each program has a fork of its own, since generated code can corrupt memory.
+    """
     load_opinfo()
     warm_up_inductor()
-    started, programs, generated, calls = sum(os.times()[:4]), 40, 0, 0
-    for seed in range(programs):
-        (observation,) = judge(drawn("codegen", seed, Scope(("real", "inductor")))).observations
-        generated += observation.variant.backend == "inductor"
-        calls += len(observation.samples)
+    started, programs = sum(os.times()[:4]), 40
+    messages = (message for seed in range(programs) for message in run_child(partial(_compared_calls, seed), Limits()))
+    generated, calls = map(sum, zip(*(message for message in messages if type(message) is tuple), strict=True))
     minutes = (sum(os.times()[:4]) - started) / 60
     print(f"{programs / minutes:.0f} programs and {calls / minutes:.0f} compared calls a CPU minute")
     print(f"{generated} of {programs} programs generated code; the others ran the decompositions alone")

@@ -49,7 +49,7 @@ def _files_of(layer):
     return sorted(str(path.relative_to(torch_folder())) for glob in LAYERS[layer] for path in torch_folder().glob(glob))
 
 
-def wide_reach(minutes=5):
+def wide_reach(minutes=4):
     """A default campaign that triages nothing. What runs when torch is imported does not count."""
     load_opinfo()
     measured = tuple(glob for globs in LAYERS.values() for glob in globs)

@@ -18,6 +18,7 @@ from shapefuzz.oracles.observation import (
 )
 from shapefuzz.oracles.properties import GRADIENTS, METADATA, OUT, SHAPE, TENSOR_PROPERTIES, Address, Query
 from shapefuzz.strategies.case.syntax import ancestors, mutates
+from shapefuzz.strategies.model import tensors_of
 
 # Which oracle an exception belongs to; any other is the `errors` oracle's.
 _OWNERS = {
@@ -51,6 +52,12 @@ def real_samples(observation: Observation, *stages: str) -> list[Sample]:
     """The samples that have an eager run to be judged by."""
     usable = observation.variant.has_real_run
     return [sample for sample in observation.samples if usable and sample.stage in stages]
+
+
+def fixes_inner_sizes(observation: Observation) -> bool:
+    """How a padded or packed class stores a result depends on the ops used, which any but a static trace may change."""
+    traits = {value for spec in tensors_of(observation.case.inputs) for w in spec.wrappers for _, value in w.traits}
+    return observation.variant.same_ops or not traits & {"padded", "packed"}
 
 
 def differences(expected: Outcome, actual: Outcome, property_names: Sequence[str]) -> Iterator[Difference]:

@@ -161,6 +161,9 @@ class TriageJob:
         deadline = time.monotonic() + self.seconds
         forking = replace(self.settings.executor, beat=lambda: send("alive"))
         signature, case = self.unreduced.signature, from_json(self.unreduced.case)
+        if signature.property_name == "hang" and not self.isolated:
+            # Each try takes the whole limit. The script gets the full one, and if it ends, the job is done again.
+            forking = replace(forking, limits=self.settings.limits.shortened())
         after_others = replace(case, history=tuple(filter(None, map(loadable, self.unreduced.earlier))))
         for candidate in dict.fromkeys((case, after_others)):
             finding = next(

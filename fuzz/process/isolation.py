@@ -30,6 +30,10 @@ class Limits:
     seconds: float = 60
     megabytes: int = 2048
 
+    def shortened(self) -> "Limits":
+        """Still long enough for most cases that end at all."""
+        return Limits(min(self.seconds, max(3, self.seconds / 15)), self.megabytes)
+
 
 @dataclass(frozen=True)
 class Died:

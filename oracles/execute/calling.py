@@ -31,6 +31,8 @@ from shapefuzz.strategies.input_kinds.layout import with_size
 from shapefuzz.strategies.model import Arguments, Case, unwrapped
 
 _MOST_PROBES = 48
+# Where a compile is expensive, so many calls may cause one. Later calls run only if the guards accept them.
+_MOST_COMPILING_CALLS = 2
 
 
 def reset() -> None:
@@ -48,8 +50,11 @@ def observe_compile(case: Case, variant: Variant, eager: Eager, is_control: bool
     )()
     earlier: tuple[Arguments, ...] = ()
     for call in case.calls:
+        compiling_calls = len({answer.value for answer in observation.answers})
+        spent = variant.probed and not case.has_python_state and compiling_calls >= _MOST_COMPILING_CALLS
+        function = partial(_or_skip, compiled) if spent else compiled
         try:
-            sample = eager.sample("call", call, compiled, earlier=earlier, keep_data=variant.real_results)
+            sample = eager.sample("call", call, function, earlier=earlier, keep_data=variant.real_results)
         except Skipped:
             if not earlier:
                 raise

@@ -3,7 +3,15 @@
 from collections.abc import Iterator
 
 from shapefuzz.oracles import readers
-from shapefuzz.oracles.compare import Oracle, crashes, differences, from_answer, from_difference, real_samples
+from shapefuzz.oracles.compare import (
+    Oracle,
+    crashes,
+    differences,
+    fixes_inner_sizes,
+    from_answer,
+    from_difference,
+    real_samples,
+)
 from shapefuzz.oracles.execute.tracing import LiveTrace
 from shapefuzz.oracles.finding import Finding, Severity
 from shapefuzz.oracles.observation import Observation
@@ -43,9 +51,7 @@ def check(observation: Observation) -> Iterator[Finding]:
     for answer in observation.read(PYTHON_QUERIES.name):
         if answer.subject in asked and asked[answer.subject] != answer.value:
             yield from_answer("subclass", observation, answer, asked[answer.subject], Severity.WRONG)
-    # How a padded or packed class stores a result depends on the ops used, which any but a static trace may change.
-    traits = {value for spec in tensors_of(observation.case.inputs) for w in spec.wrappers for _, value in w.traits}
-    if traits & {"padded", "packed"} and not observation.variant.same_ops:
+    if not fixes_inner_sizes(observation):
         return
     for sample in real_samples(observation, "trace", "call"):
         for difference in differences(sample.real, sample.got, ("type", *SHAPE)):

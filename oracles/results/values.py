@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from shapefuzz.oracles.compare import Difference, Oracle, differences, from_difference, real_samples
+from shapefuzz.oracles.compare import Difference, Oracle, differences, fixes_inner_sizes, from_difference, real_samples
 from shapefuzz.oracles.finding import Finding
 from shapefuzz.oracles.observation import Observation, Sample
 from shapefuzz.oracles.properties import SHAPE, Query
@@ -34,7 +34,8 @@ def check(observation: Observation) -> Iterator[Finding]:
     for sample in real_samples(observation, "replay", "call"):
         if sample.stage == "replay":
             for difference in differences(sample.real, sample.got, (*SHAPE, "value")):
-                yield from_difference("values", observation, sample, difference)
+                if not difference.address.inner or fixes_inner_sizes(observation):
+                    yield from_difference("values", observation, sample, difference)
         # A wrong value after calls of another kind is a graph that its guards let through.
         if not sample.tests_guards:
             yield from value_findings("values", observation, sample)

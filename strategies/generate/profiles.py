@@ -55,7 +55,7 @@ COMPILE_VARIANTS = {"compile.dynamic": 8, "compile.marked": 8, "compile.automati
 OTHER_COMPILE_VARIANTS = {"compile.globals": 1, "compile.closure": 1, "compile.attribute": 1, "compile.in_fake_mode": 1}
 EXPORT_VARIANTS = {"export.nonstrict": 5, "export.strict": 2, "export.ranged": 4, "export.decomposed": 2}
 ANY_COMPILED = {**COMPILE_VARIANTS, **OTHER_COMPILE_VARIANTS, **EXPORT_VARIANTS}
-CODEGEN_VARIANTS = {"inductor.static": 5, "inductor.dynamic": 5, "inductor.decomposed": 6}
+CODEGEN_VARIANTS = {"inductor.static": 6, "inductor.dynamic": 3, "inductor.decomposed": 6}
 # Runs shorter than this leave out the paths whose first compile takes half a minute.
 SECONDS_FOR_GENERATED_CODE = 300
 QUICK_PATHS = tuple(path for path in PATHS if path not in ("inductor", "aoti"))

@@ -372,3 +372,15 @@ def test_a_script_names_the_input_that_a_fake_result_wrongly_aliases():
     subject = case(X, "v0 = torch.ops.faulty.aliases(x0)", variant="fake.static")
     (finding,) = judge(subject, oracles=["aliasing"]).findings
     assert source_of(finding.comparison.actual.query, str) == "same_storage(out['v0'], args[0])"
+
+
+def test_a_packed_class_may_store_a_traced_result_otherwise():
+    packed = tensor("x1", 2, 2, 2, wrappers=[{"family": "generated", "inner_shape": "packed"}])
+    assert serious(case([tensor("x0", 2, 2), packed], "v0 = x0.matmul(x1)", variant="proxy.symbolic")) == []
+
+
+def test_an_expensive_variant_compiles_for_two_calls_and_then_takes_what_its_guards_accept():
+    calls = [[tensor("x0", size, dims=["static"], values=[value])] for size, value in ((2, 1), (3, 1), (4, 1), (3, 2))]
+    subject = case(calls[0], "v0 = x0.neg()", variant="inductor.decomposed", probes=calls[1:])
+    (observation,) = judge(subject, probing=False).observations
+    assert [sample.call[0].sizes for sample in observation.samples] == [(2,), (3,), (3,)]
