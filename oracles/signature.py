@@ -34,7 +34,18 @@ _OF_INPUTS: dict[str, Callable[[Input], object]] = {
     "complex": lambda spec: "complex" in spec.dtype,
     "half": lambda spec: spec.dtype.endswith("float16"),
 }
-_DEFINING = {"empty", "unbacked", "gradient", "overlap", "duplicate", "paused", "autocast", "history", "run at 1"}
+_DEFINING = {
+    "empty",
+    "unbacked",
+    "gradient",
+    "overlap",
+    "duplicate",
+    "paused",
+    "autocast",
+    "no_grad",
+    "history",
+    "run at 1",
+}
 _DEFINING |= {variant.trait for variant in BY_NAME.values() if variant.trait}
 
 

@@ -60,9 +60,11 @@ def remember(learnt: Iterable[tuple[Example, Iterable[str]]]) -> None:
         index.execute("DELETE FROM cases WHERE digest NOT IN (SELECT digest FROM calls)")
 
 
-def indexed_profiles() -> set[str]:
+def indexed_profiles(files: Iterable[str] = ("torch/",)) -> set[str]:
+    """Those with a case that has called a function in one of the files or folders."""
+    query = "SELECT DISTINCT profile FROM calls WHERE function BETWEEN ?1 AND ?1 || '~'"
     with suppress(sqlite3.Error), _opened() as index:
-        return {profile for (profile,) in index.execute("SELECT DISTINCT profile FROM calls")}
+        return {profile for file in files for (profile,) in index.execute(query, (file,))}
     return set()
 
 

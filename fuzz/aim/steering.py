@@ -16,8 +16,11 @@ from shapefuzz.strategies.generate.profiles import PROFILES, Scope
 _EXAMPLES_PER_STATEMENT = 16
 _PARENTS_PER_BATCH = 12
 _MOST_MUTANTS = 90
-# What is left of a profile's share if it has never reached the target, and if it has not been tried.
-_IDLE, _UNTRIED = 0.02, 0.2
+_MOST_NAMES = 50
+# What is left of a profile's share while it has not reached the target: at first, and at the least.
+_HOPEFUL, _IDLE = 0.5, 0.005
+_MISSES_TO_HALVE_HOPE = 8
+_CHEAP_BATCH = 24
 # The index has only a few cases of each profile, so it counts as this many.
 _CASES_IN_INDEX = 2 * CASES_KEPT
 
@@ -56,6 +59,9 @@ class Aim:
         # The same counts for the cases that were drawn afresh, with all ops.
         self.fresh_cases: Counter[str] = Counter()
         self.fresh_hits: dict[str, Counter[Line]] = defaultdict(Counter)
+        self.misses: Counter[str] = Counter()
+        # The profiles that the index has, but not in any of the target's files.
+        self.far = indexed_profiles() - indexed_profiles(target.files)
         self._start_from_index()
 
     def _start_from_index(self) -> None:
@@ -77,6 +83,7 @@ class Aim:
         """Call it for each case that was traced."""
         self.ran |= statements
         self.cases[example.profile] += 1
+        self.misses[example.profile] += not statements
         self._note_hits(example, statements)
         if fresh:
             self.fresh_cases[example.profile] += 1
@@ -100,35 +107,45 @@ class Aim:
         wanted = self.target.asked & totals.keys() or totals.keys()
         return {name: {line: row[line] / totals[line] for line in row.keys() & wanted} for name, row in rates.items()}
 
+    def _hopes(self, profiles: list[str]) -> dict[str, float]:
+        """Cheap profiles are tried first, and those that the index has never seen in the target's files last."""
+        near = [name for name in profiles if name not in self.far] or profiles
+        speeds = {name: min(PROFILES[name].batch, _CHEAP_BATCH) for name in near}
+        return {
+            name: _HOPEFUL * speed / max(speeds.values()) / (1 + self.misses[name] / _MISSES_TO_HALVE_HOPE)
+            for name, speed in speeds.items()
+        }
+
     def shares(self, profiles: list[str]) -> dict[str, float]:
         """For each profile, the factor on its share of the time."""
         worth = {name: sum(row.values()) for name, row in self._worth(profiles).items()}
-        if not (most := max(worth.values())):
-            return dict.fromkeys(profiles, 1.0)
-        return {name: max(worth[name] / most, _IDLE if self.cases[name] else _UNTRIED) for name in profiles}
+        most, hopes = max(worth.values()), self._hopes(profiles)
+        return {name: max(worth[name] / most if worth[name] else hopes.get(name, 0), _IDLE) for name in profiles}
+
+    def _named_ops(self, profile: str) -> tuple[str, ...]:
+        """Those of the functions that have not run yet, if the profile can draw them."""
+        missing = [f for f in self.target.functions if (f.file, f.statements[0].start) not in self.ran]
+        ops = tuple(sorted({op for function in missing[:_MOST_NAMES] for op in ops_named_by(function, self.scope)}))
+        return ops if ops and profile in replace(self.scope, ops=ops).profiles() else ()
 
     def steering(self, profile: str, profiles: list[str], rng: Random) -> Steering:
-        worth = self._worth(profiles)[profile]
-        if not worth or rng.random() < 0.25:
-            missing = [f for f in self.target.functions if (f.file, f.statements[0].start) not in self.ran]
-            ops = tuple(sorted({op for function in missing[:50] for op in ops_named_by(function, self.scope)}))
-            # Every other batch stays open, since a name may mislead.
-            if (
-                ops
-                and profile in replace(self.scope, ops=ops).profiles()
-                and (rng.random() < 0.5 or not self.fresh_cases)
-            ):
-                return Steering(ops=ops)
-        if not worth:
+        worth = self._worth(profiles)
+        # Some batches stay open, since a name may mislead.
+        if (ops := self._named_ops(profile)) and rng.random() < (0.25 if worth[profile] else 0.75):
+            return Steering(ops=ops)
+        # A profile that has not got there tries the programs of those that have.
+        donors = [profile] if worth[profile] else profiles
+        places = [(name, line) for name in donors for line in sorted(worth[name])]
+        if not places:
             return Steering()
-        lines = sorted(worth)
-        chosen = rng.choices(lines, [worth[line] / self.hits[profile][line] for line in lines], k=_PARENTS_PER_BATCH)
-        parents = tuple(_a_short_one(self.examples[profile, line], rng).case for line in chosen)
-        # Mutants resemble each other, so they only make up for what fresh cases seldom reach.
-        reached = (
-            sum(self.fresh_hits[profile][line] for line in chosen) / len(chosen) / (self.fresh_cases[profile] or 1)
+        chosen = rng.choices(
+            places, [worth[name][line] / self.hits[name][line] for name, line in places], k=_PARENTS_PER_BATCH
         )
-        return Steering(parents, round(_MOST_MUTANTS * (1 - reached) / 10) * 10)
+        parents = tuple(_a_short_one(self.examples[place], rng).case for place in chosen)
+        # Mutants resemble each other, so they only make up for what fresh cases seldom reach.
+        fresh_hits = sum(self.fresh_hits[profile][line] for _, line in chosen) / len(chosen)
+        missed = 1 - fresh_hits / (self.fresh_cases[profile] or 1)
+        return Steering(parents, round(_MOST_MUTANTS * missed / 10) * 10)
 
 
 def _a_short_one(examples: deque[Example], rng: Random) -> Example:

@@ -22,7 +22,7 @@ from shapefuzz.oracles.properties import (
     Property,
 )
 from shapefuzz.strategies.input_kinds import wrapper_class
-from shapefuzz.strategies.model import Input, tensors_of
+from shapefuzz.strategies.model import Input
 
 ROUND_TRIP = Property("round trip", readers.round_trips, oracle="subclass")
 PYTHON_QUERIES = Property("python queries", readers.queries_reaching_python, oracle="subclass")

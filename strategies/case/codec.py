@@ -32,7 +32,8 @@ def _oldest_format(case: Case) -> int:
     """A case is written in the oldest format that holds it, so that older releases can read all they know."""
     formats = [kind_of(spec).format(spec) for call in case.calls for spec in call]
     formats += [_oldest_format(other) for other in (case.twin, *case.history) if other]
-    return max([2 if case.earlier_traces else 1, *formats])
+    is_newer = case.earlier_traces or any(step.region == "no_grad" for step in case.steps)
+    return max([2 if is_newer else 1, *formats])
 
 
 def to_json(case: Case) -> dict[str, Any]:

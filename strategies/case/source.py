@@ -24,6 +24,7 @@ REGIONS = {
     "paused": "disable_proxy_modes_tracing()",
     "autocast": "torch.autocast('cpu')",
     "index_mode": "TransformGetItemToIndex()",
+    "no_grad": "torch.no_grad()",
 }
 # How a subclass says that it cannot wrap a tensor.
 REFUSALS = (RuntimeError, ValueError, NotImplementedError, AssertionError, IndexError)

@@ -19,7 +19,16 @@ CORE = {
 SINGLE_OPS = {**CORE, "arithmetic": 0, "paused": 0, "opinfo": 35, "view": 16, "reshape": 10, "again": 30}
 # The groups in which one operand has to suit another.
 REFUSING = {"index": 2, "join": 2, "pointwise": 3, "matmul": 5, "window": 2, "norm": 1, "scatter": 5, "mutate": 2}
-COMPILED = {**CORE, "paused": 0, "autocast": 3, "higher_order": 2, "vmap": 2, "index_mode": 3, "graph_break": 5}
+COMPILED = {
+    **CORE,
+    "paused": 0,
+    "autocast": 3,
+    "no_grad": 4,
+    "higher_order": 2,
+    "vmap": 2,
+    "index_mode": 3,
+    "graph_break": 5,
+}
 COMMON = {
     "reshape": 4, "view": 6, "index": 10, "join": 8, "pointwise": 14, "reduce": 6, "matmul": 5, "copy": 3, "norm": 3,
 }  # fmt: skip
@@ -194,7 +203,7 @@ PROFILES = {
         InputOdds(STATIC, gradients=100, plain_layouts=90, max_rank=3), {"data": 1}, changes=(0, 0),
     ),
     "shipped": Profile(
-        6, 8, {**CORE, "paused": 0, "opinfo": 30}, (1, 2, 3),
+        6, 8, {**CORE, "paused": 0, "opinfo": 30, "autocast": 4, "no_grad": 4}, (1, 2, 3),
         ({"export.decomposed": 3, "export.saved": 3, "export.functional": 1},),
         InputOdds(plain_layouts=70), {"grow": 1}, changes=(0, 1),
     ),

@@ -46,6 +46,7 @@ class Hints:
     parents: Sequence[Case] = ()
     family: str | None = None
     variants: tuple[str, ...] = ()
+    gradients: bool = False  # The inputs need them, if the profile's ever do.
 
 
 def _add_first_inputs(step_builder: StepBuilder, profile_name: str, family: str | None) -> None:
@@ -132,7 +133,8 @@ def cases_of(
     only_compiled = family and FAMILIES[family].only_compiled and profile.compiles
     tables = [COMPILE_VARIANTS] if only_compiled else scope.variant_tables(profile)
     variants = tuple(next((v for v in hints.variants if v in table), None) or draw(weighted(table)) for table in tables)
-    builder = CaseBuilder(draw, draw_style(draw, profile.inputs, wrapper), announce)
+    odds = replace(profile.inputs, gradients=100) if hints.gradients and profile.inputs.gradients else profile.inputs
+    builder = CaseBuilder(draw, draw_style(draw, odds, wrapper), announce)
     weights = _step_weights(profile, wrapper, variants)
     step_builder = StepBuilder(builder, scope.groups(), weights, only_ops=bool(scope.ops))
     step_builder.leave_out(hints.without)

@@ -19,7 +19,7 @@ from shapefuzz.strategies.input_kinds.module import WAYS_TO_KEEP_STATE
 
 Weights = dict[str, int]
 _TRIES = 12
-_COMPOSITE = ("arithmetic", "paused", "autocast", "again", "from_data", "index_mode", "stateful")
+_COMPOSITE = ("arithmetic", "paused", "autocast", "no_grad", "again", "from_data", "index_mode", "stateful")
 # Pure and deterministic, as the body of a higher-order op has to be.
 _BODY_WEIGHTS = {"pointwise": 6, "math": 3, "reduce": 3, "view": 2, "index": 2, "copy": 1, "matmul": 1, "norm": 1}
 _INT_GROUPS = ("reshape", "view", "copy", "index", "join", "pointwise", "reduce", "scatter", "factory", "mutate")
@@ -77,6 +77,8 @@ class StepBuilder:
                 self.write(self._op_of(_INT_GROUPS, _TAKES_AN_INT.search), from_data=True)
             case "autocast":
                 self._inside("autocast", lambda: self.add_op("matmul", "window", "norm"))
+            case "no_grad":
+                self._inside("no_grad", lambda: self.add_op("pointwise", "view", "mutate", "copy"))
             case "index_mode":
                 self._inside("index_mode", self._add_subscript)
             case "stateful":

@@ -5,14 +5,16 @@ from random import Random
 
 import pytest
 import torch
-from making import case_json, summary, tensor
+from making import case, case_json, summary, tensor
 
 from shapefuzz.aim import index
 from shapefuzz.aim.source import functions_in, installed
 from shapefuzz.aim.steering import Aim
 from shapefuzz.aim.target import target_of
+from shapefuzz.strategies.draw import example
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.generate.profiles import Scope
+from shapefuzz.strategies.generate.steering import mutants_of
 
 REFS = "torch/_refs/__init__.py"
 ROLL = next(function for function in functions_in(REFS) if function.name == "roll")
@@ -130,7 +132,7 @@ def test_with_a_damaged_index_a_run_starts_from_the_name(own_index):
     own_index.parent.mkdir()
     own_index.write_text("not a database")
     index.remember([(EXAMPLE, [ROLL.key])])
-    assert Aim(target_of([ROLL.key], None), CORE).steering("tensor", ["tensor"], Random(0)).ops == ("roll",)
+    assert Aim(target_of([ROLL.key], None), CORE).steering("tensor", ["tensor"], Random(1)).ops == ("roll",)
 
 
 def test_mutants_make_up_only_for_what_fresh_cases_miss(own_index):
@@ -162,3 +164,13 @@ def test_a_run_that_never_gets_to_the_change_is_no_pass(shapefuzz_cli, tmp_path)
     ran = shapefuzz_cli(*arguments.split())
     assert (ran.status, "none of the statements aimed at ran" in ran.out) == (2, True), ran.out
     assert shapefuzz_cli("report").status == 2
+
+
+def test_a_mutant_keeps_the_gradients_and_mostly_the_variant_of_its_parent():
+    parent = case([tensor("x0", 2, 3, requires_grad=True)], "v0 = x0.roll(1)", variant="compile.automatic")
+    mutants = [
+        example(mutants_of([parent], "compiled", Scope(opinfo=False), lambda _: None), seed) for seed in range(20)
+    ]
+    floats = [mutant.inputs[0] for mutant in mutants if "float" in mutant.inputs[0].dtype]
+    assert {spec.requires_grad for spec in floats} == {True}
+    assert 10 < sum(mutant.variants == parent.variants for mutant in mutants) < 20

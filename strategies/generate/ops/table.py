@@ -167,6 +167,8 @@ TABLE = {
         {x:...,k}.matmul({tensor:k,n})
         {x:...,m,k}.matmul({tensor:...,k,n})
         {x:...,k}.matmul({tensor:k})
+        {x:...,k}.matmul({tensor:B,k,n})
+        {x:k}.matmul({tensor:B,k,n})
         torch.addmm({tensor:n}, {x:m,k}, {tensor:k,n})
         torch.baddbmm({tensor:m,n}, {x:b,m,k}, {tensor:b,k,n})
         {x:m}.outer({tensor:n})
