@@ -15,7 +15,7 @@ from shapefuzz.aim.source import torch_folder
 from shapefuzz.strategies.generate.ops.opinfo import cache_file
 
 # For each function and profile. A newer case takes the place of an older one.
-CASES_KEPT = 4
+_CASES_KEPT = 4
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS cases (digest INTEGER PRIMARY KEY, case_json TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS calls (
@@ -55,7 +55,7 @@ def remember(learnt: Iterable[tuple[Example, Iterable[str]]]) -> None:
     with suppress(sqlite3.Error), _opened() as index:
         for (profile, digest, case), functions in learnt:
             index.execute("INSERT OR IGNORE INTO cases VALUES (?, ?)", (digest, json.dumps(case)))
-            rows = ((function, profile, digest % CASES_KEPT, digest) for function in functions)
+            rows = ((function, profile, digest % _CASES_KEPT, digest) for function in functions)
             index.executemany("INSERT OR REPLACE INTO calls VALUES (?, ?, ?, ?)", rows)
         index.execute("DELETE FROM cases WHERE digest NOT IN (SELECT digest FROM calls)")
 

@@ -3,11 +3,11 @@
 import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from random import Random
 from typing import Any
 
-from shapefuzz.aim.index import CASES_KEPT, Example, examples_for, indexed_profiles
+from shapefuzz.aim.index import Example, examples_for, indexed_profiles
 from shapefuzz.aim.source import Function
 from shapefuzz.aim.target import Line, Target
 from shapefuzz.strategies.case.codec import loadable
@@ -15,14 +15,16 @@ from shapefuzz.strategies.generate.profiles import PROFILES, Scope
 
 _EXAMPLES_PER_STATEMENT = 16
 _PARENTS_PER_BATCH = 12
-_MOST_MUTANTS = 90
+# Percentages of a batch. Mutants resemble each other, so they mostly make up for what fresh cases miss.
+_FEWEST_MUTANTS, _MOST_MUTANTS = 20, 80
 _MOST_NAMES = 50
 # What is left of a profile's share while it has not reached the target: at first, and at the least.
-_HOPEFUL, _IDLE = 0.5, 0.005
+_HOPEFUL, _IDLE = 0.3, 0.005
 _MISSES_TO_HALVE_HOPE = 8
+# Batches take about equal time, so one of this many cases is of a profile that compiles nothing.
 _CHEAP_BATCH = 24
-# The index has only a few cases of each profile, so it counts as this many.
-_CASES_IN_INDEX = 2 * CASES_KEPT
+# The part of a share that goes by the statements which few other profiles run.
+_FOR_RARE_STATEMENTS = 0.3
 
 
 @dataclass(frozen=True)
@@ -44,60 +46,67 @@ def ops_named_by(function: Function, scope: Scope) -> set[str]:
     return {name for name, short in names.items() if {short, name.replace(".", "_")} & {longest, *registered}}
 
 
+@dataclass
+class _Record:
+    """Of one profile's traced cases: how many there were, how many reached the target, and the same for fresh ones."""
+
+    cases: int = 0
+    reached: int = 0
+    fresh_cases: int = 0
+    fresh_reached: int = 0
+    hits: Counter[Line] = field(default_factory=Counter)
+    examples: dict[Line, deque[Example]] = field(default_factory=dict)
+
+    def add(self, example: Example, statements: frozenset[Line], fresh: bool) -> None:
+        self.cases, self.reached = self.cases + 1, self.reached + bool(statements)
+        self.fresh_cases, self.fresh_reached = (
+            self.fresh_cases + fresh,
+            self.fresh_reached + (fresh and bool(statements)),
+        )
+        self.hits.update(statements)
+        for statement in statements:
+            self.examples.setdefault(statement, deque(maxlen=_EXAMPLES_PER_STATEMENT)).append(example)
+
+
+def _cheapness(profile: str) -> float:
+    return (min(PROFILES[profile].batch, _CHEAP_BATCH) / _CHEAP_BATCH) ** 2
+
+
+def _relative(weights: dict[str, float]) -> dict[str, float]:
+    most = max(weights.values(), default=0) or 1
+    return {name: weight / most for name, weight in weights.items()}
+
+
 class Aim:
     """`ran` holds the statements that this run has seen run."""
 
     def __init__(self, target: Target, scope: Scope) -> None:
         self.target, self.scope = target, scope
         self.ran: set[Line] = set()
-        # By profile: the cases traced, and for each statement, those that ran it and the latest of them.
-        self.cases: Counter[str] = Counter()
-        self.hits: dict[str, Counter[Line]] = defaultdict(Counter)
-        self.examples: dict[tuple[str, Line], deque[Example]] = defaultdict(
-            lambda: deque(maxlen=_EXAMPLES_PER_STATEMENT)
-        )
-        # The same counts for the cases that were drawn afresh, with all ops.
-        self.fresh_cases: Counter[str] = Counter()
-        self.fresh_hits: dict[str, Counter[Line]] = defaultdict(Counter)
-        self.misses: Counter[str] = Counter()
+        self.records: dict[str, _Record] = defaultdict(_Record)
         # The profiles that the index has, but not in any of the target's files.
         self.far = indexed_profiles() - indexed_profiles(target.files)
-        self._start_from_index()
-
-    def _start_from_index(self) -> None:
-        examples = examples_for(function.key for function in self.target.functions)
-        if not any(examples.values()):
-            return
-        self.cases.update(dict.fromkeys(indexed_profiles(), _CASES_IN_INDEX))
-        for function in self.target.functions:
-            usable = (example for example in examples[function.key] if loadable(example.case))
-            for example in usable:
-                self._note_hits(example, [(function.file, function.statements[0].start)])
-
-    def _note_hits(self, example: Example, statements: Iterable[Line]) -> None:
-        for statement in statements:
-            self.hits[example.profile][statement] += 1
-            self.examples[example.profile, statement].append(example)
+        examples = examples_for(function.key for function in target.functions)
+        for function in target.functions:
+            entry = frozenset([(function.file, function.statements[0].start)])
+            for example in (example for example in examples.get(function.key, ()) if loadable(example.case)):
+                self.records[example.profile].add(example, entry, fresh=False)
 
     def note(self, example: Example, statements: frozenset[Line], fresh: bool) -> None:
         """Call it for each case that was traced."""
         self.ran |= statements
-        self.cases[example.profile] += 1
-        self.misses[example.profile] += not statements
-        self._note_hits(example, statements)
-        if fresh:
-            self.fresh_cases[example.profile] += 1
-            self.fresh_hits[example.profile].update(statements)
+        self.records[example.profile].add(example, statements, fresh)
 
     @property
     def has_seen_all(self) -> bool:
         return self.target.asked <= self.ran
 
-    def _worth(self, profiles: Iterable[str]) -> dict[str, dict[Line, float]]:
-        """Each statement is worth 1, which the profiles share by how often they run it in a given time."""
+    def _worth(self, profiles: list[str]) -> dict[str, dict[Line, float]]:
+        """Each statement is worth 1, which the profiles share by how often and how cheaply they run it."""
+        records = {name: self.records[name] for name in profiles}
         rates = {
-            name: {line: PROFILES[name].batch * count / self.cases[name] for line, count in self.hits[name].items()}
-            for name in profiles
+            name: {line: _cheapness(name) * count / record.cases for line, count in record.hits.items()}
+            for name, record in records.items()
         }
         totals: dict[Line, float] = defaultdict(float)
         for row in rates.values():
@@ -107,45 +116,40 @@ class Aim:
         wanted = self.target.asked & totals.keys() or totals.keys()
         return {name: {line: row[line] / totals[line] for line in row.keys() & wanted} for name, row in rates.items()}
 
-    def _hopes(self, profiles: list[str]) -> dict[str, float]:
-        """Cheap profiles are tried first, and those that the index has never seen in the target's files last."""
-        near = [name for name in profiles if name not in self.far] or profiles
-        speeds = {name: min(PROFILES[name].batch, _CHEAP_BATCH) for name in near}
-        return {
-            name: _HOPEFUL * speed / max(speeds.values()) / (1 + self.misses[name] / _MISSES_TO_HALVE_HOPE)
-            for name, speed in speeds.items()
-        }
-
     def shares(self, profiles: list[str]) -> dict[str, float]:
         """For each profile, the factor on its share of the time."""
-        worth = {name: sum(row.values()) for name, row in self._worth(profiles).items()}
-        most, hopes = max(worth.values()), self._hopes(profiles)
-        return {name: max(worth[name] / most if worth[name] else hopes.get(name, 0), _IDLE) for name in profiles}
+        records = {name: self.records[name] for name in profiles}
+        reach = _relative({name: _cheapness(name) * r.reached / (r.cases or 1) for name, r in records.items()})
+        worth = _relative({name: sum(row.values()) for name, row in self._worth(profiles).items()})
+        hope = _relative({name: _cheapness(name) for name in [n for n in profiles if n not in self.far] or profiles})
+        shares = {}
+        for name, record in records.items():
+            earned = (1 - _FOR_RARE_STATEMENTS) * reach[name] + _FOR_RARE_STATEMENTS * worth[name]
+            hoped = _HOPEFUL * hope.get(name, 0) / (1 + record.cases / _MISSES_TO_HALVE_HOPE)
+            shares[name] = max(earned if record.reached else hoped, _IDLE)
+        return shares
 
     def _named_ops(self, profile: str) -> tuple[str, ...]:
-        """Those of the functions that have not run yet, if the profile can draw them."""
-        missing = [f for f in self.target.functions if (f.file, f.statements[0].start) not in self.ran]
-        ops = tuple(sorted({op for function in missing[:_MOST_NAMES] for op in ops_named_by(function, self.scope)}))
+        functions = self.target.functions[:_MOST_NAMES]
+        ops = tuple(sorted({op for function in functions for op in ops_named_by(function, self.scope)}))
         return ops if ops and profile in replace(self.scope, ops=ops).profiles() else ()
 
-    def steering(self, profile: str, profiles: list[str], rng: Random) -> Steering:
+    def _parents(self, profile: str, profiles: list[str], rng: Random) -> tuple[dict[str, Any], ...]:
+        """Cases that ran rare statements. A profile that has not got there takes those of the others."""
         worth = self._worth(profiles)
-        # Some batches stay open, since a name may mislead.
-        if (ops := self._named_ops(profile)) and rng.random() < (0.25 if worth[profile] else 0.75):
-            return Steering(ops=ops)
-        # A profile that has not got there tries the programs of those that have.
-        donors = [profile] if worth[profile] else profiles
-        places = [(name, line) for name in donors for line in sorted(worth[name])]
-        if not places:
-            return Steering()
-        chosen = rng.choices(
-            places, [worth[name][line] / self.hits[name][line] for name, line in places], k=_PARENTS_PER_BATCH
-        )
-        parents = tuple(_a_short_one(self.examples[place], rng).case for place in chosen)
-        # Mutants resemble each other, so they only make up for what fresh cases seldom reach.
-        fresh_hits = sum(self.fresh_hits[profile][line] for _, line in chosen) / len(chosen)
-        missed = 1 - fresh_hits / (self.fresh_cases[profile] or 1)
-        return Steering(parents, round(_MOST_MUTANTS * missed / 10) * 10)
+        places = [(name, line) for name in ([profile] if worth[profile] else profiles) for line in sorted(worth[name])]
+        rarity = [worth[name][line] / self.records[name].hits[line] for name, line in places]
+        chosen = rng.choices(places, rarity, k=_PARENTS_PER_BATCH) if places else []
+        return tuple(_a_short_one(self.records[name].examples[line], rng).case for name, line in chosen)
+
+    def steering(self, profile: str, profiles: list[str], rng: Random) -> Steering:
+        record = self.records[profile]
+        # How many fresh cases of a batch get there. Before any has run, one is assumed to.
+        reaching = PROFILES[profile].batch * record.fresh_reached / record.fresh_cases if record.fresh_cases else 1
+        mutants = max(_FEWEST_MUTANTS, 10 * round(_MOST_MUTANTS / (1 + reaching / 2) / 10))
+        # Some batches keep all ops, since a name may mislead.
+        ops = self._named_ops(profile) if reaching <= 1 and rng.random() < 0.7 else ()
+        return Steering(self._parents(profile, profiles, rng), min(mutants, 50) if ops else mutants, ops)
 
 
 def _a_short_one(examples: deque[Example], rng: Random) -> Example:

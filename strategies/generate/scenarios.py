@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from shapefuzz.strategies.case.source import build_inputs, build_program
 from shapefuzz.strategies.case.syntax import is_arithmetic, names_in, parse, rewrite
-from shapefuzz.strategies.draw import chance, integers, pick, pick_distinct
+from shapefuzz.strategies.draw import chance, pick, pick_distinct, weighted
 from shapefuzz.strategies.input_kinds.state import READS
 from shapefuzz.strategies.model import (
     SETTINGS,
@@ -116,6 +116,6 @@ def as_scenario(draw: st.DrawFn, case: Case) -> Case:
 @st.composite
 def with_earlier_traces(draw: st.DrawFn, case: Case) -> Case:
     """The entries that a later trace meets are those of the first one with the same key, so that has most settings."""
-    first = tuple(name for name in SETTINGS[1:] if draw(chance(40)))
-    others = pick_distinct(draw, (*SETTINGS, *SHAPE_ENV_SETTINGS), draw(integers(0, 2)))
+    first = tuple(name for name in SETTINGS[1:] if draw(chance(50)))
+    others = pick_distinct(draw, (*SETTINGS, *SHAPE_ENV_SETTINGS), draw(weighted({0: 2, 1: 2, 2: 1})))
     return replace(case, earlier_traces=(first, *((name,) for name in others)))

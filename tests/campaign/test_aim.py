@@ -138,12 +138,12 @@ def test_with_a_damaged_index_a_run_starts_from_the_name(own_index):
 def test_mutants_make_up_only_for_what_fresh_cases_miss(own_index):
     target = target_of([ROLL.key], None)
     mutants = []
-    for misses in (0, 20):
+    for misses in (0, 1000):
         aim = Aim(target, CORE)
         for statements in [target.asked] + [frozenset()] * misses:
             aim.note(EXAMPLE, statements, fresh=True)
         mutants.append(aim.steering("layout", ["layout"], Random(0)).mutants)
-    assert mutants == [0, 90]
+    assert mutants == [20, 80]
 
 
 def test_an_aimed_run_gets_there_and_says_which_lines_ran(shapefuzz_cli, tmp_path):
