@@ -177,7 +177,8 @@ PROFILES = {
     ),
     # Only entries without symbols outlive a trace, so most dims are static. Settings bear most on promoted dtypes.
     "history": Profile(
-        12, 40, {**CORE, "paused": 0, "factory": 30, "pointwise": 20, "math": 55}, (2, 3, 4, 5), ({"cached.shared": 1},),
+        12, 40, {**CORE, "paused": 0, "factory": 30, "pointwise": 20, "math": 55}, (2, 3, 4, 5),
+        ({"cached.shared": 1},),
         InputOdds({("static",): 2, ("dynamic",): 1}, gradients=15, few_symbols=True, extremes=True),
     ),
     "scenario": Profile(
