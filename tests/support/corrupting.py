@@ -31,10 +31,11 @@ class Trial:
 def corrupted(tensor, position, corruption):
     value = tensor.flatten()[position].item()
     wrong = not value if isinstance(value, bool) else CORRUPTIONS[corruption](value.real)
-    if wrong is None or (isinstance(wrong, int) and not tensor.is_floating_point() and not 0 <= abs(wrong) < 100):
+    lowest = 0 if tensor.dtype == torch.uint8 else -99
+    if wrong is None or (isinstance(wrong, int) and not tensor.is_floating_point() and not lowest <= wrong < 100):
         wrong = 0 if abs(value) > 0.5 else 7
     copy = tensor.detach().clone(memory_format=torch.contiguous_format)
-    copy.view(-1)[position] = abs(wrong) if tensor.dtype == torch.uint8 else wrong
+    copy.view(-1)[position] = wrong
     return copy
 
 
