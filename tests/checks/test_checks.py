@@ -28,7 +28,7 @@ def test_an_ops_mistake_is_caught_and_its_twin_is_not_blamed(pair):
 @pytest.fixture
 def few_ops(monkeypatch):
     """A class that is wrong in every op takes half a minute to go through them all."""
-    names = {"clone", "detach", "add", "mul", "getitem", "t", "transpose", "view", "linear", "sum", "cat", "add_"}
+    names = "clone detach add mul neg relu sigmoid flip getitem t transpose view linear sum cat add_".split()
     ops = [op for op in op_support.candidate_ops() if op.name in names]
     monkeypatch.setattr(op_support, "candidate_ops", lambda: ops)
 

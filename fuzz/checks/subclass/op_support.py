@@ -25,6 +25,8 @@ _COMMON = ("clone", "detach", "add", "mul", "getitem", "t", "transpose", "view",
 _OWN_REFUSALS = (Skip.DATA_DEPENDENT_GUARD, Skip.DATA_DEPENDENT_OUTPUT, Skip.NEEDS_DATA)
 _EDITS = (program_edits.drop_steps, input_edits.drop_calls, input_edits.shrink_sizes)
 _MOST_REDUCED = 3
+# A class may get an op right along one dim and wrong along another, and a draw that only runs in eager is cheap.
+_FURTHER_DRAWS = 5
 
 
 def refine(verdict: Verdict) -> None:
@@ -67,6 +69,12 @@ class OpSupportScan:
                         self._blame(other := replace(case, inputs=call), self.reference.against_plain(other))
                 if op.group in ("reshape", "view", "index"):
                     self._blame(case, self.reference.against_its_strides(case))
+                for other in self._other_arguments(op, case):
+                    self._blame(other, self.reference.against_plain(other))
+
+    def _other_arguments(self, op: Op, case: Case) -> list[Case]:
+        drawn = dict.fromkeys(self.programs.draw([op], tries=2) for _ in range(_FURTHER_DRAWS))
+        return [other for other in drawn if other and other != case and self.reference.values(other) is not None]
 
     def _other_sizes(self, case: Case) -> list[Arguments]:
         """Twice as large; a little larger; and with the first size alone changed, since an example may be square."""
