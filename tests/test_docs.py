@@ -4,10 +4,14 @@ import subprocess
 import sys
 
 import pytest
+import torch
 from making import ROOT
 
 from shapefuzz.oracles.judge import judge
-from shapefuzz.reports.bugs_page import bugs_page
+from shapefuzz.process.isolation import Limits
+from shapefuzz.process.scripts import own_runner
+from shapefuzz.reports.bugs_page import OUTPUT_MARK, bugs_page
+from shapefuzz.reports.catalogue import release_of
 from shapefuzz.strategies.case.codec import from_json
 
 
@@ -25,7 +29,15 @@ def test_the_python_examples_run(tmp_path):
 
 
 def test_the_page_of_bugs_is_that_of_the_catalogue():
-    assert (ROOT / "docs/bugs.md").read_text() == bugs_page() + "\n"
+    assert (ROOT / "docs/bugs.md").read_text() == bugs_page(ROOT / "docs/bugs") + "\n"
+
+
+@pytest.mark.skipif(release_of(torch.__version__) != (2, 16, 0), reason="the page gives the output on 2.16.0")
+@pytest.mark.parametrize("path", sorted((ROOT / "docs/bugs").glob("*.py")), ids=lambda path: path.stem)
+def test_a_script_on_the_page_of_bugs_prints_what_the_page_says(path):
+    script, _, output = path.read_text().partition(OUTPUT_MARK)
+    assert output.startswith("AssertionError: ")
+    assert output in own_runner().run(script, Limits(300)).errors
 
 
 def test_the_example_case_agrees_with_eager():
