@@ -1,4 +1,4 @@
-"""Which variants this machine and this release of torch can run."""
+"""Which variants and backends this machine and this release of torch can run."""
 
 import importlib.util
 import shutil
@@ -6,6 +6,8 @@ from functools import cache
 
 import torch._dynamo
 import torch._inductor.config
+
+from shapefuzz.strategies.errors import require_known
 
 GENERATING_CODE = ("inductor.static", "inductor.dynamic", "inductor.overwritten", "inductor.restarted", "aoti.dynamic")
 
@@ -20,3 +22,7 @@ def missing_for(variant: str) -> str | None:
     if variant == "ranks.local" and not importlib.util.find_spec("torch.distributed._local_tensor"):
         return "a torch with LocalTensorMode"
     return None
+
+
+def require_backend(backend: object) -> None:
+    require_known("backend", backend, torch._dynamo.list_backends(exclude_tags=()))

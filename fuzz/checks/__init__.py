@@ -1,1 +1,1 @@
-"""Checking a function, custom op or subclass of your own, with the engine that campaigns use."""
+"""Checking a model, custom op or tensor subclass of your own."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import cycle, islice
 
 from shapefuzz.checks.result import NoVerdict
+from shapefuzz.checks.schema import ALIAS_ERROR
 from shapefuzz.checks.session import Session
 from shapefuzz.checks.variations import variations
 from shapefuzz.oracles.execute.eager import Eager
@@ -69,8 +70,11 @@ def run_variations(session: Session, example: Case, count: int, step: int) -> No
         fresh = case not in seen and is_modest(case.inputs, example.inputs)
         seen.add(case)
         refusal = eager_refusal(session, case) if fresh else "seen"
-        return refusal is None or "alias" in refusal
+        return refusal is None or bool(ALIAS_ERROR.search(refusal))
 
     valid = islice(filter(usable, variations(session.result.seed, example, step)), count)
+    before = session.result.cases
     for case, variants in zip(valid, cycle(_TURNS)):
         session.run(case, variants)
+    if session.result.cases == before:
+        session.result.notes.append("the kernel and the constraints allow no variation of the example")

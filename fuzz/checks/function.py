@@ -18,9 +18,10 @@ from shapefuzz.checks.model.search.learning import learnt_dims
 from shapefuzz.checks.model.subject import Subject
 from shapefuzz.checks.result import Result
 from shapefuzz.checks.session import CheckRun, example_count
-from shapefuzz.checks.usage import require_backend, require_call, require_callable
+from shapefuzz.checks.usage import require_call, require_callable
 from shapefuzz.oracles.execute.calling import reset
 from shapefuzz.oracles.judge import quietly
+from shapefuzz.strategies.availability import missing_for, require_backend
 from shapefuzz.strategies.errors import UsageError
 
 # Inductor's first compile takes about this long, and cannot be interrupted.
@@ -62,14 +63,11 @@ def _running(
             ON_PROGRESS.get()(None)
 
 
-def _concluded(runner: Runner, raise_exception: bool) -> Result:
+def _concluded(runner: Runner, raise_exception: bool, required: str | None = None) -> Result:
     __tracebackhide__ = True
     unused = runner.accept - {report.id for report in runner.result.accepted}
     runner.result.notes += [f"accepted, but not found: {identifier}" for identifier in sorted(unused)]
-    result = runner.run.conclude(raise_exception)
-    if raise_exception:
-        print(result, file=sys.stderr)
-    return result
+    return runner.run.conclude(raise_exception, required)
 
 
 def _declared_dims(runner: Runner, dynamic_shapes: Any) -> tuple[list[Dim], Any]:
@@ -84,13 +82,7 @@ def _why_no_inductor(runner: Runner) -> str | None:
         return "it is left until the findings above are fixed or accepted"
     if not runner.has_time(_INDUCTOR_SECONDS):
         return "too little time was left"
-    from torch._inductor import cpp_builder, exc
-
-    try:
-        cpp_builder.get_cpp_compiler()
-    except exc.InvalidCxxCompiler:
-        return "there is no C++ compiler"
-    return None
+    return "there is no C++ compiler" if missing_for("inductor.static") else None
 
 
 def check(
@@ -113,7 +105,7 @@ def check(
     `time` is in seconds, and `accept` lists the ids of findings that should not fail the check.
 
     With `raise_exception`, a finding raises an AssertionError, and a pass prints what it compared. Raises NoVerdict if
-    nothing could be compared.
+    nothing could be compared, or nothing that went through the `backend` given.
     """
     __tracebackhide__ = True
     require_backend(backend or "aot_eager")
@@ -136,7 +128,7 @@ def check(
             runner.run.reasons["inductor.automatic"] = reason
         elif backend is None:
             runner.hold_against_eager(Compiled(subject, dims, "inductor", _INDUCTOR_COMPILES, "inductor.automatic"))
-    return _concluded(runner, raise_exception)
+    return _concluded(runner, raise_exception, required="compile.automatic" if backend else None)
 
 
 def check_export(

@@ -1,6 +1,7 @@
 """What the checks share: seeds, the example database, judging cases, and reducing what they show."""
 
 import random
+import sys
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +11,6 @@ import hypothesis
 import torch
 
 from shapefuzz.checks.result import CheckReport, Fault, NoVerdict, Result
-from shapefuzz.checks.usage import require_backend
 from shapefuzz.oracles.execute.eager import Admits
 from shapefuzz.oracles.finding import Finding, Severity, Side
 from shapefuzz.oracles.judge import Verdict, judge, precedence
@@ -18,6 +18,7 @@ from shapefuzz.oracles.signature import Signature
 from shapefuzz.process.executor import Executor
 from shapefuzz.reports.catalogue import known_bug
 from shapefuzz.reports.report import Report, describe, report_of
+from shapefuzz.strategies.availability import require_backend
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.model import Case
 from shapefuzz.triage.blame import Reduction
@@ -69,19 +70,24 @@ class CheckRun:
         # pytest-randomly seeds `random` before each test. Looking at its state follows that, and draws nothing.
         return zlib.crc32(repr(random.getstate()).encode())
 
-    def conclude(self, raise_exception: bool) -> Result:
+    def conclude(self, raise_exception: bool, required: str | None = None) -> Result:
+        """`required` is a variant that the user asked for, so that the others cannot pass in its place."""
         __tracebackhide__ = True
         result = self.result
         result.inconclusive = {variant: why for variant, why in self.reasons.items() if variant not in self.reached}
         if not self.reached and not result.findings:
             reasons = "; ".join(f"{variant}: {why}" for variant, why in result.inconclusive.items())
             raise NoVerdict(f"no path reached a verdict ({reasons})")
+        if required and required not in self.reached and not result.failures:
+            raise NoVerdict(f"{required} reached no verdict: {self.reasons.get(required)}")
         for reports in (result.findings, result.upstream):
             reports.sort(key=lambda report: report.severity.rank)
         if self.database:
             (self.database.save if result.failures else self.database.delete)(self.key, str(result.seed).encode())
         if raise_exception and result.failures:
             raise AssertionError(str(result))
+        if raise_exception:
+            print(result, file=sys.stderr)
         return result
 
 

@@ -4,13 +4,7 @@ import copy
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import torch
-
-from shapefuzz.strategies.errors import UsageError, require_known
-
-
-def require_backend(backend: object) -> None:
-    require_known("backend", backend, torch._dynamo.list_backends(exclude_tags=()))
+from shapefuzz.strategies.errors import UsageError
 
 
 def require_callable(name: str, value: object) -> None:

@@ -82,7 +82,9 @@ def test_what_a_strategy_draws_is_shrunk():
 
 
 def test_where_never_rules_out_the_example(few_ops):
-    assert check_op(OPS["every_other"].broken, (torch.ones(3, 2),), where=lambda x: False, **QUIET).failures
+    result = check_op(OPS["every_other"].broken, (torch.ones(3, 2),), where=lambda x: False, **QUIET)
+    assert result.failures
+    assert "no variation of the example" in str(result)
     kind = example_subclasses.Wrapper
     example = example_subclasses.example()
     assert "ok" in check_subclass(kind.wrap, kind.plain, example, where=lambda x: False, max_examples=1).ops.values()

@@ -218,6 +218,31 @@ def test_a_shipped_file_brings_its_own_ranges(tmp_path):
     assert result.compared["export.shipped"].ranges == {"ids.size(0)": (1, 16), "ids.size(1)": (1, 256)}
 
 
+def test_an_automatic_dim_excuses_no_refusal_within_a_named_one():
+    model, x = nn.ReLU(), torch.ones(4, 3)
+    narrow = torch.export.export(model, (x,), dynamic_shapes=({0: Dim("batch", max=8), 1: Dim.AUTO},))
+    with pytest.raises(AssertionError, match=r"float32\[9, 3\]"):
+        check_export(model, (x,), dynamic_shapes=({0: Dim("batch", max=16), 1: Dim.AUTO},), shipped=narrow, **QUICK)
+
+
+def test_the_tensors_of_a_distribution_are_compared():
+    def policy(x):
+        return torch.distributions.Normal(x + torch.compiler.is_compiling(), 1.0, validate_args=False)
+
+    with pytest.raises(AssertionError, match=r"out\.loc"):
+        check(policy, (torch.ones(2),), **COMPILE)
+
+
+def test_a_result_that_cannot_be_read_is_no_pass():
+    with pytest.raises(NoVerdict, match="what the model returns"):
+        check(lambda x: iter([x + 1]), (torch.ones(2),), **COMPILE)
+
+
+def test_export_cannot_pass_in_place_of_a_backend_that_ran_nothing():
+    with pytest.raises(NoVerdict, match=r"compile\.automatic reached no verdict"):
+        check(lambda x: x, (torch.ones(2),), **COMPILE)
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

@@ -183,6 +183,13 @@ class Artefact(Path):
     def _is_promised(self, guard: Guard) -> bool:
         return all(dim.promised for dim in self.dims if dim.axes.keys() & set(guard.axes.values()))
 
+    def _has_to_take(self, trial: Trial) -> bool:
+        """Whether some range was promised, and each dim without one is as it was in the trace."""
+        assert self.traced_at
+        unpromised = [dim for dim in self.dims if not dim.promised]
+        as_traced = all(dim.size_in(call) == dim.size_in(self.traced_at) for dim in unpromised for call in trial)
+        return len(unpromised) < len(self.dims) and as_traced
+
     def fitted(self, trial: Trial) -> Trial:
         """With each pinned dim at its one size, so that the other dims are still tried."""
         assert self.traced_at
@@ -198,8 +205,7 @@ class Artefact(Path):
                 return f"export assumes {guard.text}, from {guard.site}"
         self.restore()
         outcome = self.subject.run(self._function, trial)
-        is_promised = bool(self.dims) and all(dim.promised for dim in self.dims)
-        if not is_promised and refuses_input(outcome.error):
+        if refuses_input(outcome.error) and not self._has_to_take(trial):
             return f"the program refuses the input: {str(outcome.error).partition(',')[0][:120]}"
         return outcome
 

@@ -49,9 +49,12 @@ class Runner:
         if not self.eager.accepts(self.inputs.example):
             raise NoVerdict(f"eager gives no result for the example: {self.eager.refusals[self.inputs.example]}")
         subject.state.restore(thoroughly=True)
-        if error := subject.eager((self.inputs.example,), in_full=True).error:
+        real = subject.eager((self.inputs.example,), in_full=True)
+        if real.error:
             subject.has_backward = False
-            self.result.notes.append(f"gradients are not compared: eager's backward raises {summary(error)}")
+            self.result.notes.append(f"gradients are not compared: eager's backward raises {summary(real.error)}")
+        elif not real.returned:
+            raise NoVerdict("no tensor or plain value can be read from what the model returns")
 
     def has_time(self, seconds: float = 0) -> bool:
         return time.monotonic() + seconds < self.deadline

@@ -32,7 +32,7 @@ class Outcome:
 
 @dataclass
 class Difference:
-    """`aspect` is one of: raises, structure, size, dtype and values."""
+    """`aspect` is raises, structure, size, dtype, values, refuses, narrows, or a way in which a process dies."""
 
     aspect: str
     address: str

@@ -15,6 +15,7 @@ def is_record(value: object) -> bool:
     """An instance of a class of the user's or of a library, such as a KV cache. It is walked by its attributes."""
     package = type(value).__module__.partition(".")[0]
     is_ours_to_open = package not in {*sys.stdlib_module_names, "torch"} - {"types"}
+    is_ours_to_open |= isinstance(value, torch.distributions.Distribution)
     return is_ours_to_open and hasattr(value, "__dict__") and not isinstance(value, type | torch.Tensor)
 
 
