@@ -31,11 +31,15 @@ _OWNERS = {
 
 @dataclass(frozen=True)
 class Oracle:
-    """`check` judges one observation. `ask`, if given, first reads off a trace what `check` needs."""
+    """`check` judges one observation. `ask`, if given, first reads off a trace what `check` needs.
+
+    `applies` says whether an observation has anything for it to judge. An oracle that a user names has to meet one.
+    """
 
     name: str
     check: Callable[[Observation], Iterable[Finding]]
     ask: Asking | None = None
+    applies: Callable[[Observation], bool] = lambda observation: True
 
 
 @dataclass(frozen=True)

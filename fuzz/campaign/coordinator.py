@@ -186,9 +186,12 @@ class Campaign:
                 self.add_arcs(arcs)
                 if self.settings.seconds:  # Timing must have no say in a run by counts.
                     self.scheduler.compared.update(key[1] for key in counts if key[0] == "op")
-                if self.store.add_case(digest):
+                if is_new_case := self.store.add_case(digest):
                     self.unsaved.update({**counts, ("cases",): 1})
-                    for unreduced in filter(self.worth_triage, unreduced_findings):
+                for unreduced in unreduced_findings:
+                    # A case that has run before can fail anew, with other oracles or after an edit to a plugin.
+                    is_news = is_new_case or unreduced.signature.bucket not in self.queue.buckets
+                    if is_news and self.worth_triage(unreduced):
                         self.queue.add(unreduced)
             case Reached(example, statements, fresh) if self.scheduler.aim:
                 self.scheduler.aim.note(example, statements, fresh)

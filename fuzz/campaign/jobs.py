@@ -34,7 +34,7 @@ from shapefuzz.strategies.generate.programs import Hints, cases_of
 from shapefuzz.strategies.generate.steering import groups_left_out, mutants_of
 from shapefuzz.strategies.model import Case, compiles, path_of
 from shapefuzz.triage.blame import Reduction
-from shapefuzz.triage.confirm import finish, for_scripts, outcome_of
+from shapefuzz.triage.confirm import dies_as_stated, finish, for_scripts, outcome_of
 from shapefuzz.triage.diagnose import located, made_public
 from shapefuzz.triage.unreduced import UnreducedFinding
 
@@ -217,7 +217,7 @@ class RecheckJob:
 
     def __call__(self, send: Send) -> None:
         load_plugins(self.settings.plugins)
-        # A stored hang must not use up a short run. A case that is cut short counts as still failing.
+        # A stored hang must not use up a short run. A finding whose case is cut short stays as it is.
         limits, seconds = self.settings.limits, self.settings.seconds or math.inf
         limits = replace(limits, seconds=min(limits.seconds, max(3, seconds / 20)))
         executor = Executor(limits=limits, beat=lambda: send("alive"))
@@ -225,6 +225,8 @@ class RecheckJob:
             case = loadable(data)
             if case and (replayed := executor.replay(case, data.get("finding"))).status != "ERROR":
                 other = replayed.finding if replayed.status == "CHANGED" else None
+                if other and other.property_name == "hang" and limits != self.settings.limits:
+                    continue
                 instead = UnreducedFinding.of(case, other, []) if other else None
                 send(Rechecked(identifier, replayed.status == "FAILS", instead))
 
@@ -242,7 +244,10 @@ class CompareJob:
         assert self.settings.against
         limits = for_scripts(self.settings.limits)
         ran = runner_for(self.settings.against).run(self.report.script, limits, lambda: send("alive"))
-        send(Compared(self.report.id, outcome_of(self.report, ran)))
+        outcome = outcome_of(self.report, ran)
+        if outcome == "error" and any(dies_as_stated(how, ran.status, ran.errors) for how in ("hang", "out of memory")):
+            send(HarnessError(f"the script of {self.report.id} ran out of time or memory under --against"))
+        send(Compared(self.report.id, outcome))
 
 
 Job = FuzzJob | TriageJob | RecheckJob | CompareJob

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from shapefuzz.aim.index import Example
 from shapefuzz.aim.target import Line
-from shapefuzz.oracles.judge import Verdict
+from shapefuzz.oracles.judge import ORACLES, Verdict
 from shapefuzz.reports.report import Report
 from shapefuzz.reports.results import Counts
 from shapefuzz.strategies.case.syntax import is_arithmetic, names_in, op_in
-from shapefuzz.strategies.model import Case, Scalar, path_of, tensors_of
+from shapefuzz.strategies.model import Case, Method, Scalar, method_of, path_of, tensors_of
 from shapefuzz.triage.unreduced import UnreducedFinding
 
 
@@ -87,6 +87,9 @@ def statistics_of(profile: str, verdict: Verdict) -> Counts:
             counts.update([("path", path, "inconclusive"), ("reason", path, observation.inconclusive)])
         else:
             counts.update(("op by path", op, path) for op, _ in ops)
+            counts.update(("oracle", name) for name, oracle in ORACLES.items() if oracle.applies(observation))
+            if method_of(observation.variant.name) == Method.COMPILE:
+                counts["backend", observation.variant.backend or case.backend] += 1
             compared |= observation.symbolic_steps
     counts.update(("op", op) for op, operands in ops if operands & compared)
     dynamic = any(isinstance(spec, Scalar) for spec in case.inputs) or any(

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import torch
-
 from shapefuzz.aim.target import Target
 from shapefuzz.campaign.coverage import CORE_FILES
 from shapefuzz.oracles.finding import Severity
@@ -12,13 +10,14 @@ from shapefuzz.oracles.judge import ORACLES
 from shapefuzz.process.executor import Executor
 from shapefuzz.process.isolation import Limits
 from shapefuzz.reports.results import Counts
+from shapefuzz.strategies.availability import require_backend
 from shapefuzz.strategies.case.syntax import op_name
 from shapefuzz.strategies.errors import UsageError, require_known
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
 from shapefuzz.strategies.generate.ops.registry import OPS, select_ops
-from shapefuzz.strategies.generate.profiles import QUICK_PATHS, Scope
+from shapefuzz.strategies.generate.profiles import Scope
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
-from shapefuzz.strategies.model import PATHS, compiles
+from shapefuzz.strategies.model import PATHS
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,7 @@ class Settings:
     cases: int | None = None
     workers: int = 1
     scope: Scope = field(default_factory=Scope)
+    named_paths: tuple[str, ...] = ()  # Those that the user asked for, so that each has to reach a verdict.
     oracles: tuple[str, ...] = ()
     plugins: tuple[str, ...] = ()
     use_catalogue: bool = True
@@ -54,7 +54,7 @@ class Settings:
             for name in chosen:
                 require_known(what, name, known)
         if self.scope.backend:
-            require_known("backend", self.scope.backend, torch._dynamo.list_backends(exclude_tags=()))
+            require_backend(self.scope.backend)
         # A timed run takes OpInfo in when it is ready, unless a name may mean nothing without it.
         if not set(self.scope.ops) <= {op.name for op in OPS}:
             load_opinfo()
@@ -68,16 +68,13 @@ class Settings:
         if not paths:
             return ["no case was compared with eager"]
         ops = {key[1] for key in counts if key[0] == "op by path"}
-        missing = [
-            f"path {path}"
-            for path in PATHS[1:]
-            if scope.paths not in (PATHS, QUICK_PATHS) and path in {*scope.paths} - paths
-        ]
+        missing = [f"path {path}" for path in PATHS[1:] if path in self.named_paths and path not in paths]
         missing += [f"subclass {name}" for name in scope.families or () if not counts["family", name, "verdict"]]
         missing += [f"op {glob}" for glob in scope.ops if not ops & _names_in_programs(glob)]
-        if scope.backend and not any(map(compiles, paths)):
+        if scope.backend and not counts["backend", scope.backend]:
             missing.append(f"backend {scope.backend}")
-        return [f"{what} was never compared with eager" for what in missing]
+        idle = [f"oracle {name} met no case that it can judge" for name in self.oracles if not counts["oracle", name]]
+        return [f"{what} was never compared with eager" for what in missing] + idle
 
     @property
     def executor(self) -> Executor:

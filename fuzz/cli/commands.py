@@ -1,4 +1,4 @@
-"""What the commands other than `run` do and print. Each returns its exit status."""
+"""What the commands other than `run` and `check` do and print. Each returns its exit status."""
 
 import time
 from collections.abc import Sequence
@@ -44,8 +44,12 @@ def _results(folder: Path) -> Results:
 
 
 def replay(targets: Sequence[Path], executor: Executor) -> int:
-    status = 0
-    for path in case_files(targets):
+    status, paths = 0, list(case_files(targets))
+    if not paths:
+        if any(_results(folder).entries for folder in targets):
+            raise UsageError("the files of the findings are missing; `shapefuzz report DIR` writes them again")
+        console().print("There are no findings to replay.")
+    for path in paths:
         try:
             replayed = replay_file(path, executor)
             outcome, line = replayed.status, f"{path}: {replayed.reason}"
@@ -169,5 +173,5 @@ def compare(folders: Sequence[Path], pythons: Sequence[str]) -> int:
     out = console()
     out.width = max(out.width, 120)
     out.print(table)
-    out.print(", ".join(f"{changes.count(kind)} {kind}" for kind in ("new", "fixed", "still there")))
-    return int("new" in changes)
+    out.print(", ".join(f"{changes.count(kind)} {kind}" for kind in ("new", "fixed", "still there", "unknown")))
+    return 2 if set(changes) == {"unknown"} else int("new" in changes)

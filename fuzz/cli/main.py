@@ -127,6 +127,7 @@ def run(context: click.Context, /, **given: Any) -> int:
         cases=given["cases"],
         workers=given["workers"],
         scope=Scope(paths, given["ops"] or (), families, given["backend"]),
+        named_paths=given["paths"] or (),
         oracles=given["oracles"] or (),
         plugins=plugins,
         use_catalogue=not given["no_known"],

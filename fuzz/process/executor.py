@@ -17,6 +17,7 @@ from shapefuzz.oracles.signature import Signature
 from shapefuzz.plugins import load_plugins
 from shapefuzz.process.helper import hide_gpus
 from shapefuzz.process.isolation import Died, HarnessError, Limits, Send, run_child
+from shapefuzz.strategies.availability import require_backend
 from shapefuzz.strategies.case.codec import from_json
 from shapefuzz.strategies.errors import UsageError, require_known
 from shapefuzz.strategies.model import PATHS, Case, compiles
@@ -102,7 +103,7 @@ class Executor:
         try:
             stated = _checked_statement(stated)
             if is_compiled(case):
-                require_known("backend", case.backend, torch._dynamo.list_backends(exclude_tags=()))
+                require_backend(case.backend)
         except UsageError as error:
             return Replayed("ERROR", str(error), case)
         judged = self(case)

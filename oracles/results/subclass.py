@@ -59,4 +59,4 @@ def check(observation: Observation) -> Iterator[Finding]:
                 yield from_difference("subclass", observation, sample, difference)
 
 
-ORACLE = Oracle("subclass", check, ask)
+ORACLE = Oracle("subclass", check, ask, applies=lambda observation: bool(observation.case.families))

@@ -41,4 +41,4 @@ def check(observation: Observation) -> Iterator[Finding]:
             yield from value_findings("values", observation, sample)
 
 
-ORACLE = Oracle("values", check)
+ORACLE = Oracle("values", check, applies=lambda observation: bool(real_samples(observation, "replay", "call")))

@@ -66,4 +66,4 @@ def check(observation: Observation) -> Iterator[Finding]:
             yield against_control("cache", observation, without, with_cache, "expected == actual")
 
 
-ORACLE = Oracle("cache", check, ask)
+ORACLE = Oracle("cache", check, ask, applies=lambda observation: bool(observation.variant.cache_off))

@@ -61,4 +61,4 @@ def check(observation: Observation) -> Iterator[Finding]:
                 )  # fmt: skip
 
 
-ORACLE = Oracle("unbacked", check, ask)
+ORACLE = Oracle("unbacked", check, ask, applies=lambda observation: observation.has_unbacked)

@@ -1,1 +1,1 @@
-"""The kinds of argument that a program takes: tensors, with their layouts and subclasses, and ints."""
+"""The kinds of argument that a program takes: tensors and their subclasses, numbers, modules, state and settings."""

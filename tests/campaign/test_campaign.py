@@ -73,8 +73,11 @@ def test_merged_shards_hold_the_union(shapefuzz_cli, tmp_path):
     mended.write_text(f'#!/bin/sh\ntouch {tmp_path}/mended\nexec {sys.executable} "$@"\n')
     mended.chmod(0o755)
     ran = shapefuzz_cli("compare", "all", "--python", sys.executable, "--python", mended)
-    assert (ran.status, ran.out.splitlines()[-1]) == (0, "0 new, 1 fixed, 1 still there")
+    assert (ran.status, ran.out.splitlines()[-1]) == (0, "0 new, 1 fixed, 1 still there, 0 unknown")
     assert str(mended)[:20] in ran.out, "two builds of one release are told apart"
+    for file in tmp_path.glob("*_plugin.py"):
+        file.write_text("raise RuntimeError")
+    assert shapefuzz_cli("compare", "all", "--python", sys.executable, "--python", sys.executable).status == 2
 
 
 def test_shards_of_one_seed_draw_different_cases(shapefuzz_cli, tmp_path):

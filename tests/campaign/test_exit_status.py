@@ -5,17 +5,23 @@ import os
 import shlex
 import subprocess
 from collections import Counter
+from types import SimpleNamespace
 
 import psutil
 import pytest
 from making import ROOT, a_report, start, summary, wait_for
 from plugins import plugin
 
+from shapefuzz.campaign import jobs
+from shapefuzz.campaign.jobs import CompareJob, RecheckJob
 from shapefuzz.campaign.settings import Settings
+from shapefuzz.oracles.finding import Side
 from shapefuzz.process import scripts
+from shapefuzz.process.executor import Executor, Replayed, death
 from shapefuzz.process.isolation import Limits
+from shapefuzz.reports.catalogue import catalogue
 from shapefuzz.store.baseline import extend_baseline, read_baseline
-from shapefuzz.store.database import open_store
+from shapefuzz.store.database import Stored, open_store
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.generate.profiles import Scope
 
@@ -43,12 +49,52 @@ def test_a_class_that_was_never_built_is_no_pass(shapefuzz_cli, tmp_path):
 
 
 def test_every_path_op_and_backend_that_was_named_has_to_be_compared(tmp_path):
-    settings = Settings(tmp_path, 0, scope=Scope(("fake", "compile"), ("neg", "flip"), backend="eager"))
+    paths = ("fake", "compile", "export")
+    settings = Settings(tmp_path, 0, scope=Scope(paths, ("neg", "flip"), backend="eager"), named_paths=paths)
     counts = Counter({("path", "fake", "ran"): 1, ("op by path", "neg", "fake"): 1})
-    counts.update([("path", "compile", "ran"), ("path", "compile", "inconclusive")])
+    counts.update([("path", "compile", "ran"), ("path", "compile", "inconclusive"), ("path", "export", "ran")])
     missing = [text.partition(" was")[0] for text in settings.never_compared(counts)]
     assert missing == ["path compile", "op flip", "backend eager"]
     assert settings.never_compared(Counter()) == ["no case was compared with eager"]
+
+
+def test_an_oracle_that_has_nothing_to_judge_is_no_pass(shapefuzz_cli):
+    ran = shapefuzz_cli("run", "--cases", "2", *NEG, "--subclasses", "none", "--oracles", "sources,values,cache")
+    idle = [name for name in ("sources", "values", "cache") if f"oracle {name} met no case" in ran.out]
+    assert (ran.status, idle) == (2, ["values", "cache"]), ran.out
+
+
+def test_a_case_that_passed_in_an_earlier_run_can_fail_in_this_one(shapefuzz_cli, tmp_path):
+    arguments = ["run", *plugin(tmp_path, "widens"), "--cases", "3", "--seed", "1"]
+    assert shapefuzz_cli(*arguments, "--oracles", "sources").status == 0
+    assert shapefuzz_cli(*arguments).status == 1
+
+
+@pytest.mark.parametrize(("seconds", "marked_fixed"), [(60, []), (None, [True])])
+def test_a_replay_that_a_short_run_cuts_off_marks_nothing_fixed(seconds, marked_fixed, tmp_path, monkeypatch):
+    def hangs(executor, case, stated):
+        return Replayed("CHANGED", "", case, death("hang", Side("trace", "fake.static", case.inputs)))
+
+    monkeypatch.setattr(Executor, "replay", hangs)
+    sent = []
+    RecheckJob(Settings(tmp_path, 0, seconds), (("stored", catalogue()["loss-dtype"].case),))(sent.append)
+    assert [not message.still_fails for message in sent] == marked_fixed
+
+
+def test_a_script_that_times_out_under_against_is_not_waived(tmp_path, monkeypatch):
+    timed_out = scripts.ScriptRun(1, "Timeout (0:02:00)!", 0, "")
+    monkeypatch.setattr(jobs, "runner_for", lambda python: SimpleNamespace(run=lambda *_: timed_out))
+    sent = []
+    CompareJob(Settings(tmp_path, 0, against="older"), a_report())(sent.append)
+    assert "ran out of time" in sent[0].text
+
+
+def test_replay_refuses_a_campaign_that_has_lost_its_cases(shapefuzz_cli, tmp_path):
+    with open_store(tmp_path / "out", write=True) as store:
+        store.put_finding(Stored(a_report(), "", "", "2.13.0"))
+        store.commit()
+    ran = shapefuzz_cli("replay", "out")
+    assert (ran.status, "are missing" in ran.err) == (2, True)
 
 
 @pytest.mark.parametrize(
