@@ -11,9 +11,9 @@ from shapefuzz.campaign.coordinator import Campaign
 from shapefuzz.campaign.pools import LocalPool
 from shapefuzz.campaign.settings import Settings
 from shapefuzz.cli.options import cores
-from shapefuzz.process.executor import warm_up_inductor
 from shapefuzz.process.isolation import Child, HarnessError, Limits
 from shapefuzz.process.scripts import own_runner
+from shapefuzz.process.warm_up import warm_up_inductor
 from shapefuzz.reports.results import Progress
 from shapefuzz.selftest.hunt import needing_plugins
 from shapefuzz.store.database import open_store

@@ -6,8 +6,8 @@ from functools import partial
 from corrupting import exempt_elements
 
 from shapefuzz.oracles.judge import judge, quietly
-from shapefuzz.process.executor import warm_up_inductor
 from shapefuzz.process.isolation import Limits, run_child
+from shapefuzz.process.warm_up import warm_up_inductor
 from shapefuzz.strategies.draw import example
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
 from shapefuzz.strategies.generate.profiles import Scope

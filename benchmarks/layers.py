@@ -13,8 +13,8 @@ from shapefuzz.campaign.coordinator import Campaign
 from shapefuzz.campaign.pools import LocalPool
 from shapefuzz.campaign.settings import Settings
 from shapefuzz.cli.options import cores
-from shapefuzz.process.executor import warm_up_inductor
 from shapefuzz.process.scripts import own_runner
+from shapefuzz.process.warm_up import warm_up_inductor
 from shapefuzz.store.database import open_store
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
 

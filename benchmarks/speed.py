@@ -14,7 +14,7 @@ import torch
 
 import shapefuzz.strategies
 from shapefuzz.oracles.judge import judge, quietly
-from shapefuzz.process.executor import warm_up
+from shapefuzz.process.warm_up import warm_up
 from shapefuzz.reports.inline import support_for
 from shapefuzz.strategies.case.source import PROGRAM_FILE, build_inputs, build_program, inputs_source, program_source
 from shapefuzz.strategies.draw import example

@@ -19,8 +19,9 @@ from campaigns import run
 from making import diagnosed, run_in_fork
 from planted import CASES, PATCHED, is_patched
 
-from shapefuzz.process.executor import Executor, warm_up
+from shapefuzz.process.executor import Executor
 from shapefuzz.process.scripts import own_runner
+from shapefuzz.process.warm_up import warm_up
 from shapefuzz.reports.catalogue import known_bug
 from shapefuzz.reports.report import report_of
 from shapefuzz.selftest.hunt import FAULTS, fault_file

@@ -13,8 +13,8 @@ from shapefuzz.reports.report import Report
 STORE_FILE = "campaign.sqlite"
 _MOST_LINES_SHOWN = 40
 Counts = Counter[tuple[str, ...]]
-# A finding's status. Only the first two can fail a run.
-STATUSES = ("new", "came back", "preexisting", "not comparable", "known", "accepted", "flaky", "fixed")
+FAILING_STATUSES = ("new", "came back")
+STATUSES = (*FAILING_STATUSES, "preexisting", "not comparable", "known", "accepted", "flaky", "fixed")
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Entry:
     def fails(self, threshold: Severity) -> bool:
         """Either severity counts, so that showing a finding to users never makes it weigh less."""
         worst = min(self.report.severity.rank, self.report.shown_severity.rank)
-        return self.status in STATUSES[:2] and worst <= threshold.rank
+        return self.status in FAILING_STATUSES and worst <= threshold.rank
 
     def rank(self) -> tuple[object, ...]:
         """Within a status, the severe findings that a user can see come first."""

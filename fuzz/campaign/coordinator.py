@@ -15,7 +15,7 @@ import torch
 from shapefuzz.aim.index import remember
 from shapefuzz.campaign.coverage import branch_table
 from shapefuzz.campaign.jobs import CompareJob, Job, RecheckJob, TriageJob
-from shapefuzz.campaign.messages import Called, Compared, Ran, Reached, Rechecked, Triaged
+from shapefuzz.campaign.messages import Called, Ran, RanAgainst, Reached, Rechecked, Triaged
 from shapefuzz.campaign.pools import LocalPool, Pool, Retry
 from shapefuzz.campaign.scheduler import Scheduler, activity
 from shapefuzz.campaign.settings import Settings
@@ -24,7 +24,7 @@ from shapefuzz.process.isolation import HarnessError, Spent
 from shapefuzz.process.scripts import require_disk_space
 from shapefuzz.reports.report import Report
 from shapefuzz.reports.results import (
-    STATUSES,
+    FAILING_STATUSES,
     Counts,
     Entry,
     Event,
@@ -40,7 +40,7 @@ from shapefuzz.store.database import Store, Stored, now, open_store
 from shapefuzz.store.status import entry_of, results_of
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.generate.ops.opinfo import OpInfoDump
-from shapefuzz.triage.confirm import release_under
+from shapefuzz.triage.other_releases import release_under
 from shapefuzz.triage.unreduced import UnreducedFinding
 
 _SECONDS_BETWEEN_SAVES = 2.0
@@ -91,7 +91,7 @@ class Campaign:
 
     def _compare(self, stored: Stored) -> bool:
         """Whether the finding has to wait for `--against`."""
-        waits = bool(self.settings.against) and self._entry(stored).status in STATUSES[:2]
+        waits = bool(self.settings.against) and self._entry(stored).status in FAILING_STATUSES
         if waits:
             self.scheduler.retries.append(CompareJob(self.settings, stored.report))
         return waits
@@ -210,7 +210,7 @@ class Campaign:
                     self._put(replace(stored, torch=self.torch, fixed=not still_fails, last_seen=seen))
                 if identifier in self.baseline and not still_fails:
                     self.stale.append(identifier)
-            case Compared(identifier, outcome):
+            case RanAgainst(identifier, outcome):
                 self.against[identifier] = outcome
                 if identifier in self.unannounced:
                     self.unannounced.remove(identifier)

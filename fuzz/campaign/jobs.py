@@ -15,7 +15,7 @@ import torch
 from shapefuzz.aim.index import Example, functions_called
 from shapefuzz.aim.steering import Steering
 from shapefuzz.campaign.coverage import Tracer
-from shapefuzz.campaign.messages import Called, Compared, Ran, Reached, Rechecked, Running, Triaged, statistics_of
+from shapefuzz.campaign.messages import Called, Ran, RanAgainst, Reached, Rechecked, Running, Triaged, statistics_of
 from shapefuzz.campaign.settings import Settings
 from shapefuzz.oracles.finding import DEATHS, Comparison, Finding, Severity, Side
 from shapefuzz.oracles.judge import judge, quietly
@@ -34,8 +34,9 @@ from shapefuzz.strategies.generate.programs import Hints, cases_of
 from shapefuzz.strategies.generate.steering import groups_left_out, mutants_of
 from shapefuzz.strategies.model import Case, compiles, path_of
 from shapefuzz.triage.blame import Reduction
-from shapefuzz.triage.confirm import dies_as_stated, finish, for_scripts, outcome_of
+from shapefuzz.triage.confirm import dies_as_stated, finish, for_scripts
 from shapefuzz.triage.diagnose import located, made_public
+from shapefuzz.triage.other_releases import outcome_of
 from shapefuzz.triage.unreduced import UnreducedFinding
 
 
@@ -247,7 +248,7 @@ class CompareJob:
         outcome = outcome_of(self.report, ran)
         if outcome == "error" and any(dies_as_stated(how, ran.status, ran.errors) for how in ("hang", "out of memory")):
             send(HarnessError(f"the script of {self.report.id} ran out of time or memory under --against"))
-        send(Compared(self.report.id, outcome))
+        send(RanAgainst(self.report.id, outcome))
 
 
 Job = FuzzJob | TriageJob | RecheckJob | CompareJob

@@ -63,7 +63,7 @@ class Rechecked:
 
 
 @dataclass(frozen=True)
-class Compared:
+class RanAgainst:
     """Under the interpreter of `--against`, the finding's script `passes`, `fails`, or meets another `error`."""
 
     id: str

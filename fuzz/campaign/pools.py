@@ -7,9 +7,9 @@ from typing import Any, Protocol
 
 from shapefuzz.campaign.jobs import FuzzJob, Job, ran_until_death
 from shapefuzz.campaign.messages import Ran, Running
-from shapefuzz.process.executor import warm_up, warm_up_inductor
 from shapefuzz.process.isolation import Child, Died, HarnessError
 from shapefuzz.process.scripts import own_runner, runner_for
+from shapefuzz.process.warm_up import warm_up, warm_up_inductor
 from shapefuzz.strategies.availability import missing_for
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
 from shapefuzz.strategies.model import Case

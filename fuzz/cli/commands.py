@@ -29,8 +29,9 @@ from shapefuzz.strategies.generate.ops.registry import OPS
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
 from shapefuzz.strategies.model import VARIANTS
 from shapefuzz.triage.blame import Reduction
-from shapefuzz.triage.confirm import change, finish, run_under
+from shapefuzz.triage.confirm import finish
 from shapefuzz.triage.diagnose import located, made_public
+from shapefuzz.triage.other_releases import change, run_under
 from shapefuzz.triage.replay import case_files, replay_file
 
 

@@ -24,7 +24,7 @@ _FOLDER = Path(__file__).parent / "faults"
 
 
 @dataclass(frozen=True)
-class Fault:
+class PlantedFault:
     """The campaign is told which paths and subclass families to run, and nothing of ops or programs."""
 
     oracle: str
@@ -36,11 +36,11 @@ class Fault:
         return unreduced.oracle in ((self.oracle, "guards") if self.oracle == "values" else (self.oracle,))
 
 
-def _read_fault(path: Path) -> Fault:
+def _read_fault(path: Path) -> PlantedFault:
     """Importing a fault would plant it, so its first line says what to run: `# oracle=NAME paths=A,B subclasses=C`."""
     header = dict(word.split("=") for word in path.read_text(encoding="utf-8").partition("\n")[0].split()[1:])
     families = filter(None, header.get("subclasses", "").split(","))
-    return Fault(header["oracle"], tuple(header.get("paths", "fake,cached,proxy").split(",")), tuple(families))
+    return PlantedFault(header["oracle"], tuple(header.get("paths", "fake,cached,proxy").split(",")), tuple(families))
 
 
 FAULTS = {path.stem: _read_fault(path) for path in sorted(_FOLDER.glob("[a-z]*.py"))}

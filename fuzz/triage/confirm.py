@@ -2,8 +2,7 @@
 
 import re
 import signal
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 
@@ -12,12 +11,11 @@ import torch
 from shapefuzz.oracles.finding import DEATHS
 from shapefuzz.process.executor import HarnessFailure
 from shapefuzz.process.isolation import Limits
-from shapefuzz.process.scripts import ScriptRun, ScriptRunner, own_runner, runner_for
+from shapefuzz.process.scripts import own_runner
 from shapefuzz.reports.catalogue import catalogue, known_bug
 from shapefuzz.reports.report import Report, portable, report_of
-from shapefuzz.reports.reproducer import plugin_lines, reproducer
+from shapefuzz.reports.reproducer import reproducer
 from shapefuzz.strategies.case.codec import from_json
-from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.model import PATHS
 from shapefuzz.triage.blame import Reduction
 
@@ -99,35 +97,3 @@ def finish(
         # As a flaky finding it would fail nothing, though it was never tried.
         raise HarnessFailure(f"the script of {report.title} cannot run: {ending}")
     return replace(report, detail=f"In a fresh process the script exits with {ran.status}. {ending}\n{report.detail}")
-
-
-_LIMITS = Limits(seconds=300, megabytes=8192)
-
-
-def run_under(python: str, reports: Sequence[Report]) -> tuple[str, list[str]]:
-    """The interpreter's torch release, and for each report: fails, passes, or error."""
-    with closing(ScriptRunner(python)) as runner:
-        release = runner.run("", _LIMITS).torch
-        return release, [outcome_of(report, runner.run(report.script, _LIMITS)) for report in reports]
-
-
-def release_under(python: str, plugins: Sequence[str]) -> str:
-    """The interpreter's torch release. It has to be able to load the plugins, or no script could pass there."""
-    ran = runner_for(python).run("\n".join(["import importlib, sys", *plugin_lines(plugins, "")]), _LIMITS)
-    if ran.status != 0:
-        raise UsageError(f"{python} cannot load the plugins: {''.join(ran.errors.strip().splitlines()[-1:])}")
-    return ran.torch
-
-
-def outcome_of(report: Report, ran: ScriptRun) -> str:
-    if ran.status == 0:
-        return "passes"
-    if report.aspect in DEATHS:
-        return "fails" if dies_as_stated(report.aspect, ran.status, ran.errors) else "error"
-    return "fails" if f"{report.aspect}: expected " in ran.errors else "error"
-
-
-def change(outcomes: Sequence[str]) -> str:
-    """From the first interpreter to the last."""
-    changes = {("passes", "fails"): "new", ("fails", "passes"): "fixed", ("fails", "fails"): "still there"}
-    return "unknown" if "error" in (outcomes[0], outcomes[-1]) else changes.get((outcomes[0], outcomes[-1]), "absent")

@@ -14,9 +14,10 @@ from shapefuzz.oracles.execute.tracing import JOINED_GUARDS_ACCEPT
 from shapefuzz.oracles.finding import DEATHS, Finding, Severity
 from shapefuzz.oracles.paths.registry import BY_NAME
 from shapefuzz.oracles.signature import Signature
-from shapefuzz.process.executor import Executor, warm_up
+from shapefuzz.process.executor import Executor
 from shapefuzz.process.isolation import Limits
 from shapefuzz.process.scripts import own_runner
+from shapefuzz.process.warm_up import warm_up
 from shapefuzz.reports.catalogue import known_bug
 from shapefuzz.reports.headline import headline
 from shapefuzz.reports.report import Report, portable

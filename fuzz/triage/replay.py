@@ -6,9 +6,10 @@ from pathlib import Path
 import torch
 
 from shapefuzz.plugins import load_plugins, located
-from shapefuzz.process.executor import Executor, Replayed, is_compiled, warm_up
+from shapefuzz.process.executor import Executor, Replayed, is_compiled
 from shapefuzz.process.helper import hide_gpus
 from shapefuzz.process.isolation import Limits, run_child
+from shapefuzz.process.warm_up import warm_up
 from shapefuzz.reports.catalogue import catalogue, is_affected, known_bug
 from shapefuzz.reports.report import describe, report_of
 from shapefuzz.reports.results import STORE_FILE

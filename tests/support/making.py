@@ -17,9 +17,10 @@ from shapefuzz.cli import main as cli
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.oracles.judge import judge
 from shapefuzz.plugins import load_plugin, load_plugins
-from shapefuzz.process.executor import Executor, is_compiled, warm_up, warm_up_inductor
+from shapefuzz.process.executor import Executor, is_compiled
 from shapefuzz.process.isolation import Limits, run_child
 from shapefuzz.process.scripts import own_runner
+from shapefuzz.process.warm_up import warm_up, warm_up_inductor
 from shapefuzz.reports.report import report_of
 from shapefuzz.strategies.availability import GENERATING_CODE
 from shapefuzz.strategies.case.codec import from_json, load_case, to_json

@@ -14,7 +14,8 @@ from shapefuzz.reports.catalogue import KnownBug, catalogue
 from shapefuzz.reports.report import report_of
 from shapefuzz.strategies.case.codec import from_json
 from shapefuzz.triage.blame import Reduction
-from shapefuzz.triage.confirm import fails_as_stated, finish, outcome_of
+from shapefuzz.triage.confirm import fails_as_stated, finish
+from shapefuzz.triage.other_releases import outcome_of
 from shapefuzz.triage.reduce import minimise
 from shapefuzz.triage.unreduced import UnreducedFinding
 

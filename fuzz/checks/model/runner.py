@@ -12,7 +12,7 @@ from shapefuzz.checks.model.paths import Artefact, Compiled, Exported, Path
 from shapefuzz.checks.model.report import finding_id, report_of, snippet
 from shapefuzz.checks.model.search.dims import Dim
 from shapefuzz.checks.model.search.inputs import Call, Trial
-from shapefuzz.checks.model.search.plan import Eager, Plan
+from shapefuzz.checks.model.search.plan import EagerFilter, Plan
 from shapefuzz.checks.model.subject import Difference, Subject, summary
 from shapefuzz.checks.result import CheckReport, Compared, Fault, NoVerdict, Result
 from shapefuzz.checks.session import CheckRun
@@ -45,7 +45,7 @@ class Runner:
         self.run, self.subject, self.accept, self.on_progress = run, subject, accept, on_progress
         self.result, self.inputs = run.result, subject.inputs
         self.deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
-        self.eager = Eager(subject, self._before_eager)
+        self.eager = EagerFilter(subject, self._before_eager)
         if not self.eager.accepts(self.inputs.example):
             raise NoVerdict(f"eager gives no result for the example: {self.eager.refusals[self.inputs.example]}")
         subject.state.restore(thoroughly=True)

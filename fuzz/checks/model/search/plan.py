@@ -34,7 +34,7 @@ class _Meter(OnPlainTensors):
         return out
 
 
-class Eager:
+class EagerFilter:
     """Asks eager about each call once. `refusals` has its error for each call that it rejects."""
 
     def __init__(self, subject: Subject, before_call: Callable[[Call], bool]) -> None:
@@ -60,7 +60,7 @@ def _in_turns(*kinds: Iterable[Any]) -> Iterator[Any]:
 class Plan:
     """`limits` says, for each dim that is not tried over all that was wanted, where it ends and why."""
 
-    def __init__(self, eager: Eager, dims: list[Dim], rng: Random) -> None:
+    def __init__(self, eager: EagerFilter, dims: list[Dim], rng: Random) -> None:
         self.eager, self.dims, self.rng, self.inputs = eager, dims, rng, eager.subject.inputs
         self.example = self.inputs.example
         self.limits: list[str] = []

@@ -1,0 +1,43 @@
+"""Running findings' scripts under other interpreters, for `--against` and `compare`."""
+
+from collections.abc import Sequence
+from contextlib import closing
+
+from shapefuzz.oracles.finding import DEATHS
+from shapefuzz.process.isolation import Limits
+from shapefuzz.process.scripts import ScriptRun, ScriptRunner, runner_for
+from shapefuzz.reports.report import Report
+from shapefuzz.reports.reproducer import plugin_lines
+from shapefuzz.strategies.errors import UsageError
+from shapefuzz.triage.confirm import dies_as_stated
+
+_LIMITS = Limits(seconds=300, megabytes=8192)
+
+
+def run_under(python: str, reports: Sequence[Report]) -> tuple[str, list[str]]:
+    """The interpreter's torch release, and for each report: fails, passes, or error."""
+    with closing(ScriptRunner(python)) as runner:
+        release = runner.run("", _LIMITS).torch
+        return release, [outcome_of(report, runner.run(report.script, _LIMITS)) for report in reports]
+
+
+def release_under(python: str, plugins: Sequence[str]) -> str:
+    """The interpreter's torch release. It has to be able to load the plugins, or no script could pass there."""
+    ran = runner_for(python).run("\n".join(["import importlib, sys", *plugin_lines(plugins, "")]), _LIMITS)
+    if ran.status != 0:
+        raise UsageError(f"{python} cannot load the plugins: {''.join(ran.errors.strip().splitlines()[-1:])}")
+    return ran.torch
+
+
+def outcome_of(report: Report, ran: ScriptRun) -> str:
+    if ran.status == 0:
+        return "passes"
+    if report.aspect in DEATHS:
+        return "fails" if dies_as_stated(report.aspect, ran.status, ran.errors) else "error"
+    return "fails" if f"{report.aspect}: expected " in ran.errors else "error"
+
+
+def change(outcomes: Sequence[str]) -> str:
+    """From the first interpreter to the last."""
+    changes = {("passes", "fails"): "new", ("fails", "passes"): "fixed", ("fails", "fails"): "still there"}
+    return "unknown" if "error" in (outcomes[0], outcomes[-1]) else changes.get((outcomes[0], outcomes[-1]), "absent")
