@@ -69,6 +69,14 @@ class Contents:
     def _has_index(self) -> bool:
         return any(tensor.dtype in (torch.int32, torch.int64) for _, tensors in self._calls for tensor in tensors)
 
+    def _may_read_an_argument(self) -> bool:
+        """A pointwise op reads no data to learn its result's size, but may take a 0-d tensor as a number."""
+        return any(
+            torch.Tag.pointwise not in getattr(func, "tags", ()) or any(tensor.dim() == 0 for tensor in tensors)
+            for func, tensors in self._calls
+            if len(tensors) > 1
+        )
+
     def _last_op_takes_integers(self) -> bool:
         tensors = self._calls[-1][1] if self._calls else []
         others = tensors[1:] or [t for t in tensors if not getattr(self._calls[-1][0], "is_view", False)]
@@ -82,7 +90,7 @@ class Contents:
             Has.ANY_OP: lambda: True,
             Has.USER_CODE: lambda: False,
             Has.DATA: self._reads_data,
-            Has.TENSOR_ARGUMENT: lambda: any(len(tensors) > 1 for _, tensors in self._calls),
+            Has.TENSOR_ARGUMENT: self._may_read_an_argument,
             Has.FAILING_INDEX: self._last_op_takes_integers,
             Has.SUBCLASS: lambda: set(case.families) - {"parameter"} or self._has_jagged(),
             Has.DTENSOR_INDEX: lambda: "dtensor" in case.families and self._has_index(),

@@ -38,6 +38,10 @@ def _magnitude(tensor: torch.Tensor) -> torch.Tensor:
     return distance(tensor, torch.zeros_like(tensor)).nan_to_num(0, 0, 0)
 
 
+def _is_largest(tensor: torch.Tensor) -> torch.Tensor:
+    return _magnitude(tensor) == (torch.finfo(tensor.dtype).max if tensor.is_floating_point() else torch.inf)
+
+
 def differing(expected: torch.Tensor, actual: torch.Tensor) -> torch.Tensor:
     """Integers and bools have to be equal; floats get `torch.testing`'s tolerance, by the size of each element."""
     relative, absolute = default_tolerances(expected.dtype)
@@ -99,6 +103,9 @@ class Tolerance(Generic[Key]):
         expected = self.expected[key]
         others = [run[key] for run in self._rounded if key in run and run[key].shape == expected.shape]
         moved = torch.stack([distance(expected, other) for other in (expected, *others)]).amax(0)
+        if expected.is_floating_point():
+            # The largest number of the type is a constant, such as `nan_to_num` gives. Float64 has its own.
+            moved = moved.masked_fill(torch.stack([*map(_is_largest, (expected, *others))]).all(0), 0)
         first_digit_moves = 2 * _MARGIN * moved > 1 + _magnitude(expected)
         return (_MARGIN * moved).masked_fill(first_digit_moves, torch.inf)
 

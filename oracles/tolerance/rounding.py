@@ -12,7 +12,7 @@ _EXACT_ON_SHORT_NUMBERS = {
     "add", "sub", "rsub", "mul", "neg", "abs", "sum", "nansum", "cumsum", "prod", "mm", "bmm", "mv", "dot", "addmm",
     "baddbmm", "addcmul", "index_add", "scatter_add", "trace", "arange", "_to_copy", "copy", "remainder", "fmod",
 }  # fmt: skip
-# Whatever their operands, the results of these are whole numbers or constants.
+# Whatever their operands, the results of these are whole numbers, constants or the operands' own values.
 _NEVER_ROUNDED = {
     "floor",
     "ceil",
@@ -28,9 +28,12 @@ _NEVER_ROUNDED = {
     "new_ones",
     "zeros_like",
     "ones_like",
+    "nan_to_num",
 }
 # These can give back an operand's value by chance, and then still have rounded.
 _DIVIDING = {"div", "mean", "reciprocal", "lerp"}
+# However small a result of these is, its error is in proportion to it.
+_ERROR_IS_RELATIVE = {"mul", "div", "reciprocal", "sqrt", "rsqrt", "exp", "exp2", "_to_copy", "copy"}
 
 
 def _is_inexact_type(tensor: torch.Tensor) -> bool:
@@ -96,8 +99,7 @@ class Rounding(OnPlainTensors):
                 sizes = result.abs().nan_to_num(0, 0, 0)
                 # Functions are often computed from terms near 1, and other ops from terms of a typical size.
                 floor = 1 if call.is_pointwise or not result.numel() else sizes.median().clamp(min=1)
-                exact_scale = call.name in ("mul", "div", "reciprocal", "sqrt", "_to_copy", "copy")
-                step = self._step(result, sizes if exact_scale else sizes + floor)
+                step = self._step(result, sizes if call.name in _ERROR_IS_RELATIVE else sizes + floor)
                 if result.dtype == torch.float16:  # Kept in float32, it might not have overflowed.
                     overflowed = result.isinf() & bool(given.isfinite().all())
                     other = torch.where(overflowed, result.nan_to_num(), other)

@@ -55,6 +55,12 @@ def test_a_dtensor_excuses_only_a_bad_index_that_a_collective_can_have_left(mess
     assert with_failing_backend(IndexError(message), inputs, "v0 = x0.neg()") == (["crash"], None)
 
 
+def test_a_second_tensor_excuses_reading_data_only_where_it_may_be_a_number():
+    error = RuntimeError("Cannot access data pointer")
+    assert with_failing_backend(error, [*X, tensor("x1")], "v0 = x0.add(x1)") == ([], Skip.NEEDS_DATA)
+    assert with_failing_backend(error, [*X, tensor("x1", 3)], "v0 = x0.add(x1)") == (["crash"], None)
+
+
 def test_an_error_is_excused_only_where_torch_raises_it():
     error = torch._subclasses.fake_tensor.UnsupportedOperatorException(torch.ops.aten.neg.default)
     assert with_failing_backend(error, X, "v0 = x0.neg()") == (["crash"], None)

@@ -68,6 +68,8 @@ WRONG = {
     "sign of inf": (of(0, 2), "x0.reciprocal()", setting(0, -math.inf), "values"),
     "small beside large": (of(1e8, 1), "x0.neg()", setting(1, 9), "values"),
     "small beside large, rounded": (of(1e8, 1), "x0.div(3)", setting(1, 0.4), "values"),
+    "inf for the largest number": (of(0, 2), "x0.reciprocal().nan_to_num()", setting(0, math.inf), "values"),
+    "zero for a small half": (of(-6, 1, dtype="bfloat16"), "x0.exp()", setting(0, 0), "values"),
     "max": (X, "x0.max()", plus_nine, "values"),
     "max with indices": (of(3, 3, 1), "x0.max(0)", plus_nine, "values"),
     "topk": (X, "x0.topk(2)", plus_nine, "values"),
