@@ -5,13 +5,15 @@ It holds only hints, so one index serves all releases and builds: a function is 
 
 import cProfile
 import json
+import os
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from types import CodeType
 from typing import Any, NamedTuple
 
-from shapefuzz.aim.source import torch_folder
+import torch
+
 from shapefuzz.strategies.generate.ops.opinfo import cache_file
 
 # For each function and profile. A newer case takes the place of an older one.
@@ -35,7 +37,7 @@ class Example(NamedTuple):
 @contextmanager
 def functions_called() -> Iterator[set[str]]:
     """Afterwards the set holds each function of torch that ran, as `file:name`."""
-    called, folder = set[str](), f"{torch_folder()}/"
+    called, folder = set[str](), f"{os.path.dirname(torch.__file__)}/"
     with cProfile.Profile(builtins=False, subcalls=False) as profile:
         yield called
     codes = (row.code for row in profile.getstats() if isinstance(row.code, CodeType))

@@ -36,7 +36,7 @@ def installed_name(path: str) -> str | None:
 class Function:
     """`name` is qualified, as Python does it. Each statement is the range of its own lines, without those of its body.
 
-    `span` holds all lines of the definition, and `decorators` the source of those.
+    `span` holds all lines of the definition, and `docstring` those of its docstring. `decorators` is source text.
     """
 
     file: str
@@ -44,6 +44,7 @@ class Function:
     span: range
     statements: tuple[range, ...]
     decorators: str
+    docstring: range = range(0)
 
     @property
     def key(self) -> str:
@@ -53,6 +54,10 @@ class Function:
 def _lines_with_code(code: CodeType) -> set[int]:
     nested = (_lines_with_code(constant) for constant in code.co_consts if isinstance(constant, CodeType))
     return {line for _, _, line in code.co_lines() if line}.union(*nested)
+
+
+def _lines_of(node: ast.stmt) -> range:
+    return range(node.lineno, (node.end_lineno or node.lineno) + 1)
 
 
 def _own_statements(node: ast.AST) -> Iterator[range]:
@@ -87,5 +92,7 @@ def functions_in(file: str) -> list[Function]:
         first = min(part.lineno for part in (node, *node.decorator_list))
         decorators = "\n".join(map(ast.unparse, node.decorator_list))
         if statements and not decorators.endswith("overload"):
-            functions.append(Function(file, name, range(first, (node.end_lineno or first) + 1), statements, decorators))
+            span = range(first, _lines_of(node).stop)
+            docstring = _lines_of(node.body[0]) if ast.get_docstring(node) else range(0)
+            functions.append(Function(file, name, span, statements, decorators, docstring))
     return functions

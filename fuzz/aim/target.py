@@ -45,9 +45,14 @@ def _is_named(function: Function, name: str) -> bool:
     return f".{name}." in f".{function.name.replace('.<locals>', '')}."
 
 
+def _file_for(path: str) -> str | None:
+    """The path may also start inside the folder `torch`."""
+    return installed_name(path) or installed_name(f"torch/{path}")
+
+
 def _around(text: str) -> list[Function]:
     path, _, name = text.strip().replace("::", ":").partition(":")
-    file = installed_name(path) or installed_name(f"torch/{path}")
+    file = _file_for(path)
     if not file or not file.endswith(".py"):
         raise UsageError(f"--around {text}: the installed torch has no such Python file; write torch/_refs/fft.py")
     functions = functions_in(file)
@@ -79,16 +84,20 @@ def _start_of(hunk: Hunk, file: str) -> int:
     text = [line.rstrip() for line in installed(file).read_text(encoding="utf-8").split("\n")]
     wanted = [line.value.rstrip() for line in hunk.target_lines()]
     starts = [at + 1 for at in range(len(text)) if text[at : at + len(wanted)] == wanted]
+    if not any(line.is_context for line in hunk):  # So little text may fit anywhere by chance.
+        starts = [start for start in starts if start == hunk.target_start + (not wanted)]
     if not starts:
         raise UsageError(
-            f"the installed {file} lacks the change at line {hunk.target_start}; install the patched torch"
+            f"the installed {file} lacks the change at line {hunk.target_start}; install the patched torch, and for "
+            "several commits give one diff of them all"
         )
     # A hunk with no new text gives the line before it.
     return min(starts, key=lambda start: abs(start - hunk.target_start - (not wanted)))
 
 
 def _changed_lines(changed: PatchedFile, file: str) -> Iterator[int]:
-    """Those that were added, and the one before each that was only removed. Comments and blank lines change nothing."""
+    """Those that were added, and the one before each that was only removed. Comments and docstrings change nothing."""
+    in_docstrings = {number for function in functions_in(file) for number in function.docstring}
     for hunk in changed:
         number, removed = _start_of(hunk, file), False
         for line in hunk:
@@ -97,8 +106,8 @@ def _changed_lines(changed: PatchedFile, file: str) -> Iterator[int]:
                 removed |= is_code
             elif line.is_added or line.is_context:
                 if line.is_added and is_code:
-                    yield number
-                elif removed:
+                    yield from {number} - in_docstrings
+                elif removed and number not in in_docstrings:
                     yield number - 1
                 number, removed = number + 1, False
         if removed:
@@ -118,7 +127,7 @@ def target_of(around: Sequence[str], diff: Path | None) -> Target:
     asked = {(function.file, lines.start) for function in functions for lines in function.statements}
     untraceable = []
     for changed in _read_patch(diff) if diff else ():
-        file = None if changed.is_removed_file else installed_name(changed.path)
+        file = None if changed.is_removed_file else _file_for(changed.path)
         if not file and changed.path.startswith("torch/") and changed.path.endswith(".py") and changed.added:
             raise UsageError(f"the installed torch has no {changed.path}; install the patched torch")
         if not file or not file.endswith(".py"):

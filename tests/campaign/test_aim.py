@@ -77,7 +77,8 @@ def test_a_diff_asks_for_the_statements_that_it_changes_however_it_was_saved(tmp
     mailed = f"From 0 Mon Sep 17 00:00:00 2001\nSubject: [PATCH] Roll\n\n---\n{patch}-- \n2.39.5\n"
     drifted = patch.replace(f" +{last[-1] - 3},", f" +{last[-1] + 40},")
     assert drifted != patch
-    for text in (patch, mailed, drifted, "\ufeff" + patch.replace("\n", "\r\n")):
+    relative = patch.replace("/torch/", "/")
+    for text in (patch, mailed, drifted, relative, "\ufeff" + patch.replace("\n", "\r\n")):
         assert asked(tmp_path, text) == {(REFS, last.start)}
 
 
@@ -105,6 +106,8 @@ CHANGED = patch_of(with_line(ROLL.statements[0].start, "    pass\n"))
         (CHANGED[:-60], "not a whole unified diff"),
         (CHANGED.encode("utf-16"), "not UTF-8"),
         (CHANGED.replace("\n+ ", "\n+ other"), "install the patched torch"),
+        (f"--- a/{REFS}\n+++ b/{REFS}\n@@ -1 +1 @@\n-pass\n+{LINES[ROLL.statements[0].start - 1]}", "lacks the change"),
+        (patch_of(with_line(ROLL.docstring.start, '    """Other words."""\n')), "nothing to aim at"),
         (CHANGED.replace(REFS, "torch/fresh.py"), "has no torch/fresh.py"),
         (CHANGED.replace(REFS, "test/test_ops.py"), "nothing to aim at"),
         (b"+" * (11 << 20), "larger than the limit"),
