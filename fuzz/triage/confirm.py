@@ -34,14 +34,19 @@ def dies_as_stated(how: str, status: int, errors: str) -> bool:
     }[how]
 
 
+def has_stated_exception(report: Report, errors: str) -> bool:
+    """True of a finding that is no exception."""
+    return report.cause.partition(" ")[0] in errors
+
+
 def fails_as_stated(report: Report, status: int, errors: str) -> bool:
     if report.aspect in DEATHS:
         return dies_as_stated(report.aspect, status, errors)
     stated = f"{report.aspect}: expected "
     if report.aspect.endswith("values"):
         return status == 1 and stated in errors
-    same_cause = not report.cause or report.cause.partition(" ")[0] in errors
-    return status == 1 and same_cause and stated in errors and f", actual {report.actual}\n" in errors
+    same_result = stated in errors and f", actual {report.actual}\n" in errors
+    return status == 1 and same_result and has_stated_exception(report, errors)
 
 
 def named_as(report: Report, key: str) -> Report:

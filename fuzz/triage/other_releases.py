@@ -9,7 +9,7 @@ from shapefuzz.process.scripts import ScriptRun, ScriptRunner, runner_for
 from shapefuzz.reports.report import Report
 from shapefuzz.reports.reproducer import plugin_lines
 from shapefuzz.strategies.errors import UsageError
-from shapefuzz.triage.confirm import dies_as_stated
+from shapefuzz.triage.confirm import dies_as_stated, has_stated_exception
 
 _LIMITS = Limits(seconds=300, megabytes=8192)
 
@@ -34,7 +34,9 @@ def outcome_of(report: Report, ran: ScriptRun) -> str:
         return "passes"
     if report.aspect in DEATHS:
         return "fails" if dies_as_stated(report.aspect, ran.status, ran.errors) else "error"
-    return "fails" if f"{report.aspect}: expected " in ran.errors else "error"
+    return (
+        "fails" if f"{report.aspect}: expected " in ran.errors and has_stated_exception(report, ran.errors) else "error"
+    )
 
 
 def change(outcomes: Sequence[str]) -> str:

@@ -175,6 +175,12 @@ def test_only_the_same_death_confirms_a_death(how, status, errors, confirmed):
     assert outcome_of(a_report(aspect=how), ScriptRun(status, errors, 0, "")) == ("fails" if confirmed else "error")
 
 
+@pytest.mark.parametrize(("raised", "outcome"), [("KeyError", "fails"), ("AttributeError", "error")])
+def test_another_exception_under_another_release_is_not_the_same_crash(raised, outcome):
+    report = a_report(aspect="error", cause="KeyError in f")
+    assert outcome_of(report, ScriptRun(1, f"error: expected returns, actual raises {raised}", 0, "")) == outcome
+
+
 def test_when_time_is_up_a_finding_is_confirmed_as_it_is():
     subject = case([tensor("x0", 6, offset=3)], *NOISE, "v3 = torch.ops.faulty.keeps_offset(x0)", variant="fake.static")
     reduction = Reduction(subject, Executor()(subject).first[0], Executor(plugins=(FAULTY_OPS,)))
