@@ -92,7 +92,7 @@ class Contents:
             Has.DATA: self._reads_data,
             Has.TENSOR_ARGUMENT: self._may_read_an_argument,
             Has.FAILING_INDEX: self._last_op_takes_integers,
-            Has.SUBCLASS: lambda: set(case.families) - {"parameter"} or self._has_jagged(),
+            Has.SUBCLASS: lambda: case.has_subclasses or self._has_jagged(),
             Has.DTENSOR_INDEX: lambda: "dtensor" in case.families and self._has_index(),
             Has.WRITE: lambda: any(mutates(step.code) for step in steps),
             Has.FUNCTION: lambda: "lambda" in self.code,

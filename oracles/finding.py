@@ -77,6 +77,13 @@ class Finding:
     def path(self) -> str:
         return path_of(self.variant)
 
+    @property
+    def subject(self) -> Address | None:
+        """The argument or result that differs, if the finding is about one."""
+        query = self.comparison.actual.query
+        address = query.arguments[0] if isinstance(query, Query) and query.arguments else query
+        return address if isinstance(address, Address) else None
+
     def op(self, case: Case) -> str:
         """The op of the diverging step; empty if the finding is about no one step."""
         code = next((step.code for step in case.steps if step.name == self.step), None)

@@ -119,7 +119,7 @@ def _require_fit(case: Case, variant: Variant, eager: Eager) -> None:
         raise Skipped(Skip.PYTHON_STATE)
     if case.modules and method_of(variant.name) != Method.COMPILE and not variant.takes_modules:
         raise Skipped(Skip.MODULE)
-    if set(case.families) - {"parameter"} and not variant.takes_subclasses:
+    if case.has_subclasses and not variant.takes_subclasses:
         raise Skipped(Skip.SUBCLASS)
     if variant.runs_twice and any(eager.outcome(case.inputs).mutated):
         raise Skipped(Skip.WRITES_TO_INPUT)

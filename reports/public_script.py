@@ -14,7 +14,7 @@ import torch
 
 from shapefuzz.oracles.finding import DEATHS, Finding
 from shapefuzz.oracles.paths.registry import BY_NAME
-from shapefuzz.oracles.properties import GRADIENTS, Address, Query
+from shapefuzz.oracles.properties import GRADIENTS, Query
 from shapefuzz.reports.reproducer import plugin_lines
 from shapefuzz.strategies.case import runtime
 from shapefuzz.strategies.case.source import class_sources, program_lines
@@ -166,16 +166,15 @@ def _reading(case: Case, finding: Finding, function: str) -> list[str]:
     """What runs `function` and gives the value to compare: any statements, and then an expression."""
     side = finding.comparison.actual
     call = f"{function}({', '.join(spec.name for spec in case.inputs)})"
-    query = side.query
-    address = query.arguments[0] if isinstance(query, Query) and query.arguments else query
-    if side.backward and (query is None or (isinstance(address, Address) and address.step == GRADIENTS)):
+    query, address = side.query, finding.subject
+    if side.backward and (query is None or (address and address.step == GRADIENTS)):
         if len(case.outputs) != 1:
             raise _Unprintable
         wanted = ", ".join(spec.name for spec in tensors_of(side.call) if spec.requires_grad)
         return [f"result = {call}", f"torch.autograd.grad(result, [{wanted}], result.detach())"]
     if query is None:
         return [call]
-    if not isinstance(address, Address) or address.unwrap or not address.keys:
+    if not address or address.unwrap or not address.keys:
         raise _Unprintable
     if address.variable == "args":
         before, value = [call], case.inputs[int(address.keys[0])].name

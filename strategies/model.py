@@ -206,6 +206,11 @@ class Case:
         return tuple(sorted({w.family for spec in tensors_of(self.inputs) for w in spec.wrappers}))
 
     @property
+    def has_subclasses(self) -> bool:
+        """A Parameter does not count, since torch traces it as a plain tensor."""
+        return bool(set(self.families) - {"parameter"})
+
+    @property
     def has_python_state(self) -> bool:
         return any(isinstance(spec, State | Setting) for spec in self.inputs)
 

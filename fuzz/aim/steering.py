@@ -84,7 +84,7 @@ class Aim:
         self.ran: set[Line] = set()
         self.records: dict[str, _Record] = defaultdict(_Record)
         # The profiles that the index has, but not in any of the target's files.
-        self.far = indexed_profiles() - indexed_profiles(target.files)
+        self.profiles_elsewhere = indexed_profiles() - indexed_profiles(target.files)
         examples = examples_for(function.key for function in target.functions)
         for function in target.functions:
             entry = frozenset([(function.file, function.statements[0].start)])
@@ -120,7 +120,9 @@ class Aim:
         records = {name: self.records[name] for name in profiles}
         reach = _relative({name: _cheapness(name) * r.reached / (r.cases or 1) for name, r in records.items()})
         worth = _relative({name: sum(row.values()) for name, row in self._worth(profiles).items()})
-        hope = _relative({name: _cheapness(name) for name in [n for n in profiles if n not in self.far] or profiles})
+        hope = _relative(
+            {name: _cheapness(name) for name in [n for n in profiles if n not in self.profiles_elsewhere] or profiles}
+        )
         shares = {}
         for name, record in records.items():
             earned = (1 - _FOR_RARE_STATEMENTS) * reach[name] + _FOR_RARE_STATEMENTS * worth[name]

@@ -74,7 +74,7 @@ class Reduction:
         case, mine = self.case, self.finding
 
         def same(other: Finding) -> bool:
-            # A guard is not at fault where the trace is wrong at its own example.
+            # If the probe also fails when it is traced itself, the bug is in the op and not in a missing guard.
             oracle = other.oracle == mine.oracle or (mine.oracle in ("guards", "values") and other.oracle != "cache")
             kind = (other.property_name, other.severity, other.message) == (
                 mine.property_name,

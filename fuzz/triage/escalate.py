@@ -26,7 +26,6 @@ from shapefuzz.strategies.case.syntax import names_in
 from shapefuzz.strategies.input_kinds.layout import extent
 from shapefuzz.strategies.model import Case, Input, Step, compiles, tensors_of
 from shapefuzz.triage.confirm import dies_as_stated
-from shapefuzz.triage.first_wrong import subject_of
 
 _MOST_SCRIPTS = 4
 # A graph must neither come from the user's cache nor stay in it. This shares the first line, to keep the numbers.
@@ -74,7 +73,7 @@ def _relying_on(finding: Finding, value: str, real: Any) -> list[str]:
 
 
 def _with_consumers(case: Case, finding: Finding) -> Iterator[Case]:
-    address = subject_of(finding)
+    address = finding.subject
     if not address or not address.step or address.inner or address.step not in case.outputs:
         return
     with quietly():

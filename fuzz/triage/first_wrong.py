@@ -20,7 +20,7 @@ from shapefuzz.oracles import readers
 from shapefuzz.oracles.finding import Finding
 from shapefuzz.oracles.judge import quietly
 from shapefuzz.oracles.paths.registry import BY_NAME
-from shapefuzz.oracles.properties import TENSOR_PROPERTIES, Address, Query, argument_value
+from shapefuzz.oracles.properties import TENSOR_PROPERTIES, Address, argument_value
 from shapefuzz.oracles.readers import SYMBOLIC
 from shapefuzz.strategies.case.source import PROGRAM_FILE, build_inputs, build_program
 from shapefuzz.strategies.model import Case
@@ -48,12 +48,6 @@ def function_name(file: str, name: str) -> str:
     path = Path(file)
     shown = path.relative_to(TORCH_FOLDER.parent) if path.is_relative_to(TORCH_FOLDER) else path.name
     return f"{shown}:{name}"
-
-
-def subject_of(finding: Finding) -> Address | None:
-    query = finding.comparison.actual.query
-    address = query.arguments[0] if isinstance(query, Query) and query.arguments else query
-    return address if isinstance(address, Address) else None
 
 
 @dataclass(eq=False)
@@ -216,7 +210,7 @@ def first_wrong(case: Case, finding: Finding) -> str:
         trace = run()
     if finding.property_name in _CHANGES:
         return _who_changed(root, _CHANGES[finding.property_name])
-    address = subject_of(finding) or (Address("out", (finding.step,)) if finding.step in case.outputs else None)
+    address = finding.subject or (Address("out", (finding.step,)) if finding.step in case.outputs else None)
     if not address or not address.step:
         return ""
     final = argument_value(address, {"out": trace.out}, build_inputs)

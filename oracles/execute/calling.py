@@ -76,7 +76,7 @@ def observe_compile(case: Case, variant: Variant, eager: Eager, is_control: bool
         if "dtensor" in case.families or is_control:
             observation.answers += _drifted_sizes(case, eager, graphs[0])
     refused = any(s.got.failure and s.got.failure.kind == "ConstraintViolationError" for s in observation.samples)
-    if set(case.families) - {"parameter"} and (
+    if case.has_subclasses and (
         refused or (compilations() > 1 and not variant.trait) or observation.read("size expression")
     ):
         plain = case.with_calls([unwrapped(call) for call in case.calls])
@@ -115,7 +115,7 @@ def _symbolic_names(case: Case, values: dict[str, Any]) -> frozenset[str]:
 
 
 def _drifted_sizes(case: Case, eager: Eager, recorded: Any) -> Iterator[Answer]:
-    """Sizes that the trace makes a detour to, where eager at the next size up still gives the input's size."""
+    """Sizes that are traced as a compound expression, though eager gives an input's size at the next size too."""
     for _, size in roundabout_sizes(recorded)[:1]:
         try:
             here, there = eager.run(case.inputs)[1], eager.run(with_size(case.inputs, size, size + 1))[1]

@@ -48,12 +48,16 @@ def observe_export(case: Case, variant: Variant, eager: Eager) -> Observation:
             continue
         observation.probes += call != case.inputs
         rejected = sample.got.failure and _INPUT_REJECTED.search(sample.got.failure.message)
-        if not rejected or call == case.inputs or (variant.declares_ranges and _one_graph_serves(case, real, sample)):
+        if (
+            not rejected
+            or call == case.inputs
+            or (variant.declares_ranges and _must_accept_whole_range(case, real, sample))
+        ):
             observation.samples.append(sample)
     return observation
 
 
-def _one_graph_serves(case: Case, example: Outcome, sample: Sample) -> bool:
+def _must_accept_whole_range(case: Case, example: Outcome, sample: Sample) -> bool:
     """Where the program itself branches on sizes, or gives more results or dims, a guard is right to reject."""
     if any(operators_in(step.code) & {"if", "min", "max"} for step in case.steps):
         return False

@@ -84,7 +84,7 @@ class LiveTrace:
         self.env: Any = trace.mode.shape_env if trace.mode else None
         self.symbolic = outcome_of(list(trace.args), trace.out, keep_data=False)
         self.replays = REPLAYS if hasattr(trace, "graph") else 0
-        self.wrapped = bool(set(self.case.families) - {"parameter"})
+        self.wrapped = self.case.has_subclasses
         self.aliased = any(spec.alias_of or spec.same_as for spec in tensors_of(self.case.inputs))
         self.values = dict((*addressed(ARGS, list(trace.args)), *addressed(OUT, trace.out)))
         observation.has_unbacked = self.env is not None and readers.has_unbacked_symbols(self.env)

@@ -8,7 +8,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from shapefuzz.oracles.tolerance.dispatch import OnPlainTensors, OpCall, plain_tensors, storage_key
 
 # Sums and products of small whole numbers and their sixteenths are exact in any order.
-_EXACT_ON_SHORT_NUMBERS = {
+_EXACT_ON_SMALL_SIXTEENTHS = {
     "add", "sub", "rsub", "mul", "neg", "abs", "sum", "nansum", "cumsum", "prod", "mm", "bmm", "mv", "dot", "addmm",
     "baddbmm", "addcmul", "index_add", "scatter_add", "trace", "arange", "_to_copy", "copy", "remainder", "fmod",
 }  # fmt: skip
@@ -52,7 +52,7 @@ def _may_be_rounded(call: OpCall, given: torch.Tensor, result: torch.Tensor) -> 
         return False
     numbers = _numbers(result)
     only_moves_data = bool(torch.isin(numbers[~numbers.isnan() & (numbers != 0)].abs(), given.abs()).all())
-    if call.name not in _EXACT_ON_SHORT_NUMBERS:
+    if call.name not in _EXACT_ON_SMALL_SIXTEENTHS:
         return call.name in _DIVIDING or not only_moves_data
     if only_moves_data and call.name in ("neg", "abs", "_to_copy", "copy"):
         return False

@@ -115,7 +115,7 @@ def as_scenario(draw: st.DrawFn, case: Case) -> Case:
 
 @st.composite
 def with_earlier_traces(draw: st.DrawFn, case: Case) -> Case:
-    """The entries that a later trace meets are those of the first one with the same key, so that has most settings."""
+    """The first trace fills the cache, so it gets the most settings that differ from the defaults."""
     first = tuple(name for name in SETTINGS[1:] if draw(chance(50)))
     others = pick_distinct(draw, (*SETTINGS, *SHAPE_ENV_SETTINGS), draw(weighted({0: 2, 1: 2, 2: 1})))
     return replace(case, earlier_traces=(first, *((name,) for name in others)))
