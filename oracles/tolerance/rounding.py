@@ -34,6 +34,8 @@ _NEVER_ROUNDED = {
 _DIVIDING = {"div", "mean", "reciprocal", "lerp"}
 # However small a result of these is, its error is in proportion to it.
 _ERROR_IS_RELATIVE = {"mul", "div", "reciprocal", "sqrt", "rsqrt", "exp", "exp2", "_to_copy", "copy"}
+# These pointwise ops sum a series or a recurrence in their first operand. The others are degrees and the like.
+_SERIES = "special_"
 
 
 def _is_inexact_type(tensor: torch.Tensor) -> bool:
@@ -93,7 +95,8 @@ class Rounding(OnPlainTensors):
             if storage_key(t) not in unwritten and 0 not in t.stride() and _may_be_rounded(call, given, t)
         ]
         # A sum that cancels keeps the error of its terms, which moving the operands brings out.
-        others = results if call.is_pointwise or call.written or not rounded else self._on_moved_operands(call, results)
+        has_terms = not call.is_pointwise or call.name.startswith(_SERIES)
+        others = self._on_moved_operands(call, results) if has_terms and rounded and not call.written else results
         for result, other in zip(results, others, strict=True):
             if any(result is tensor for tensor in rounded):
                 sizes = result.abs().nan_to_num(0, 0, 0)
@@ -108,5 +111,6 @@ class Rounding(OnPlainTensors):
 
     def _on_moved_operands(self, call: OpCall, results: list[torch.Tensor]) -> list[torch.Tensor]:
         args, kwargs = tree_map_only(torch.Tensor, self._moved, (call.args, call.kwargs))
+        args = (args[0], *call.args[1:]) if call.is_pointwise else args
         others = plain_tensors(call.func(*args, **kwargs))
         return others if [t.shape for t in others] == [t.shape for t in results] else results

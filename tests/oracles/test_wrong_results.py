@@ -110,6 +110,7 @@ RIGHT = {
     "at a pole": (of(-6, 2), "x0.div(3); v0.digamma()", setting(0, 1e6), Exempt.UNSTABLE),
     "at a step": (of(9, 2), "x0.div(3); v0.floor()", setting(0, 2), Exempt.UNSTABLE),
     "a sum that cancels": (of(3000.1, 0.7, -3000), "x0.sum()", lambda t, x: t + 2e-4, None),
+    "a long recurrence": (of(9.5), "torch.special.hermite_polynomial_he(x0, 24)", lambda t, x: t * (1 + 4e-6), None),
     "half kept in float32": (of(2048, 1, dtype="float16"), "x0.add(1).sub(x0)", setting(0, 1), Exempt.UNSTABLE),
 }
 
