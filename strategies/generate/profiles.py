@@ -158,15 +158,15 @@ PROFILES = {
         InputOdds(UNMIXED, gradients=10, plain_layouts=70, max_rank=3, few_symbols=True),
         families=TRACED_FAMILY_WEIGHTS,
     ),
-    # What a code generator gets wrong. A further call costs a thousandth of a compile, so there are many.
+    # What a code generator gets wrong. Beside a compile, a further step or call costs little, so there are many.
     "codegen": Profile(
-        36, 5, FUSABLE, (1, 2, 3, 3, 4, 5, 6, 8), (CODEGEN_VARIANTS,),
+        36, 5, FUSABLE, (2, 3, 4, 6, 8, 10, 12, 16), (CODEGEN_VARIANTS,),
         InputOdds(UNMIXED, gradients=30, plain_layouts=55, max_rank=4, extremes=True),
         {"contents": 3, "resize": 2}, changes=(10, 15),
     ),
     # Reads, views and writes in every order, which a scheduler of kernels has to keep.
     "writes": Profile(
-        7, 5, {"mutate": 12, "index": 3, "view": 3, "copy": 2, "pointwise": 3, "reduce": 1}, (2, 3, 4, 5),
+        7, 5, {"mutate": 12, "index": 3, "view": 3, "copy": 2, "pointwise": 3, "reduce": 1}, (2, 3, 4, 6, 8),
         ({"inductor.static": 3, "inductor.dynamic": 1},), InputOdds(UNMIXED, plain_layouts=75, max_rank=3),
         {"data": 1}, changes=(0, 0),
     ),

@@ -8,6 +8,7 @@ from functools import partial
 import torch
 from hypothesis import strategies as st
 
+from shapefuzz.strategies.case.syntax import ancestors
 from shapefuzz.strategies.draw import chance, integers, pick, pick_distinct, weighted
 from shapefuzz.strategies.generate.builder import CaseBuilder, Style
 from shapefuzz.strategies.generate.calls import near_twins, with_later_calls
@@ -154,6 +155,12 @@ def cases_of(
     return _surround(builder, replace(builder.finish(), variants=variants), profile, scope)
 
 
+def _unread_outputs(case: Case) -> tuple[str, ...]:
+    """Those that no later output is computed from. If only the last were returned, the rest would be dead code."""
+    read = {name for output in case.outputs for name in ancestors(case.steps, [output]) - {output}}
+    return tuple(output for output in case.outputs if output not in read)
+
+
 def _surround(builder: CaseBuilder, case: Case, profile: Profile, scope: Scope) -> Case:
     draw = builder.draw
     if "cached.twin" in case.variants:
@@ -166,7 +173,7 @@ def _surround(builder: CaseBuilder, case: Case, profile: Profile, scope: Scope) 
         case = replace(case, backend=scope.backend or draw(weighted(backends)))
         # Intermediates that are not returned take another way through AOTAutograd, and only they can be fused away.
         if draw(chance(70 if builder.style.extremes else 40)):
-            case = replace(case, outputs=case.outputs[-1:])
+            case = replace(case, outputs=_unread_outputs(case))
         case = draw(with_later_calls(case, profile.calls, profile.changes, builder.free_inputs))
         if profile.scenarios and draw(chance(profile.scenarios)):
             case = draw(as_scenario(case))

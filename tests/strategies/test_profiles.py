@@ -8,7 +8,7 @@ from shapefuzz import strategies
 from shapefuzz.reports.inline import support_for
 from shapefuzz.strategies.case import runtime_structure
 from shapefuzz.strategies.case.source import inputs_source
-from shapefuzz.strategies.case.syntax import op_name
+from shapefuzz.strategies.case.syntax import ancestors, op_name
 from shapefuzz.strategies.draw import example
 from shapefuzz.strategies.generate.profiles import PROFILES, Scope
 from shapefuzz.strategies.generate.programs import cases_of
@@ -95,3 +95,10 @@ def test_eager_runs_control_flow_as_python_loops():
 def test_structured_cases_run(case):
     program = strategies.build_program(case)
     assert program(*strategies.build_inputs(case.inputs)).keys() == set(case.outputs)
+
+
+def test_a_case_that_hides_its_intermediates_has_no_dead_result():
+    cases = some(cases_of("codegen", lengths=[6]), 12)
+    assert any(len(case.outputs) < sum(step.returnable for step in case.steps) for case in cases)
+    for case in cases:
+        assert {step.name for step in case.steps if step.returnable} <= ancestors(case.steps, case.outputs)
