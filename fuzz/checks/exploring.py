@@ -13,7 +13,7 @@ from shapefuzz.oracles.judge import quietly
 from shapefuzz.oracles.skips import Skipped
 from shapefuzz.strategies.generate.probes import grown, is_modest
 from shapefuzz.strategies.model import RAMP, Case, Given, substitute, tensors_of
-from shapefuzz.triage import input_edits
+from shapefuzz.triage.edits.inputs import drop_calls, drop_dims, drop_gradients, shrink_sizes, simplify_inputs
 from shapefuzz.triage.reduce import Edit
 
 ALL_PATHS = ("fake.static", "cached.warm", "proxy.symbolic", "compile.dynamic", "export.nonstrict")
@@ -39,11 +39,11 @@ def _plain_data(case: Case) -> Iterator[Case]:
 
 
 INPUT_EDITS: tuple[Edit, ...] = (
-    input_edits.drop_calls,
-    input_edits.drop_gradients,
-    input_edits.simplify_inputs,
-    input_edits.drop_dims,
-    input_edits.shrink_sizes,
+    drop_calls,
+    drop_gradients,
+    simplify_inputs,
+    drop_dims,
+    shrink_sizes,
     _plain_data,
 )
 

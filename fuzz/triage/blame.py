@@ -14,8 +14,8 @@ from shapefuzz.oracles.signature import Signature
 from shapefuzz.process.executor import Executor, is_compiled
 from shapefuzz.reports.report import Report
 from shapefuzz.strategies.model import ALL_VARIANTS, Case, path_of
+from shapefuzz.triage.edits.programs import arithmetic_parts, only_what_feeds, renumbered
 from shapefuzz.triage.explain import traced_expression, traced_guards
-from shapefuzz.triage.program_edits import arithmetic_parts, only_what_feeds, renumbered
 from shapefuzz.triage.reduce import EDITS, Edit, minimise
 
 

@@ -4,28 +4,28 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 from shapefuzz.strategies.model import Case
-from shapefuzz.triage import expression_edits, input_edits, program_edits
+from shapefuzz.triage.edits import expressions, inputs, programs
 
 Edit = Callable[[Case], Iterator[Case]]
 
 # Those that save the most work come first.
 EDITS: tuple[Edit, ...] = (
-    program_edits.drop_history,
-    program_edits.drop_steps,
-    input_edits.drop_calls,
-    input_edits.unwrap,
-    input_edits.drop_gradients,
-    program_edits.cut_steps,
-    program_edits.drop_outputs,
-    program_edits.use_plainest_op,
-    program_edits.drop_settings,
-    input_edits.simplify_inputs,
-    expression_edits.simplify_expressions,
-    expression_edits.abstract_arithmetic,
-    input_edits.drop_dims,
-    input_edits.shrink_sizes,
-    input_edits.make_static,
-    input_edits.use_plain_data,
+    programs.drop_history,
+    programs.drop_steps,
+    inputs.drop_calls,
+    inputs.unwrap,
+    inputs.drop_gradients,
+    programs.cut_steps,
+    programs.drop_outputs,
+    programs.use_plainest_op,
+    programs.drop_settings,
+    inputs.simplify_inputs,
+    expressions.simplify_expressions,
+    expressions.abstract_arithmetic,
+    inputs.drop_dims,
+    inputs.shrink_sizes,
+    inputs.make_static,
+    inputs.use_plain_data,
 )
 
 

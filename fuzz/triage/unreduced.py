@@ -8,7 +8,7 @@ from shapefuzz.oracles.signature import Signature, traits_of
 from shapefuzz.strategies.case.codec import to_json
 from shapefuzz.strategies.case.syntax import mutates
 from shapefuzz.strategies.model import ALL_VARIANTS, Case, Method, compiles, method_of
-from shapefuzz.triage.program_edits import only_what_feeds
+from shapefuzz.triage.edits.programs import only_what_feeds
 
 
 @dataclass(frozen=True)

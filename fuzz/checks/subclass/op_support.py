@@ -15,7 +15,8 @@ from shapefuzz.strategies.generate.ops.registry import Op
 from shapefuzz.strategies.generate.probes import grown
 from shapefuzz.strategies.input_kinds.layout import map_sizes, with_dim
 from shapefuzz.strategies.model import Arguments, Case, Input, Wrapper, tensors_of
-from shapefuzz.triage import input_edits, program_edits
+from shapefuzz.triage.edits.inputs import drop_calls, shrink_sizes
+from shapefuzz.triage.edits.programs import drop_steps
 
 # Worst first.
 _STATUSES = {Severity.WRONG: "wrong", Severity.CRASH: "fails only when traced", Severity.SPECIALISES: "specialises"}
@@ -23,7 +24,7 @@ _STATUSES = {Severity.WRONG: "wrong", Severity.CRASH: "fails only when traced", 
 _COMMON = ("clone", "detach", "add", "mul", "getitem", "t", "transpose", "view", "linear", "mm", "sum", "cat", "add_")
 # Refusals that plain tensors do not meet are the class's doing.
 _OWN_REFUSALS = (Skip.DATA_DEPENDENT_GUARD, Skip.DATA_DEPENDENT_OUTPUT, Skip.NEEDS_DATA)
-_EDITS = (program_edits.drop_steps, input_edits.drop_calls, input_edits.shrink_sizes)
+_EDITS = (drop_steps, drop_calls, shrink_sizes)
 _MOST_REDUCED = 3
 # A class may get an op right along one dim and wrong along another, and a draw that only runs in eager is cheap.
 _FURTHER_DRAWS = 5

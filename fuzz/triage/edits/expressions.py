@@ -20,7 +20,7 @@ from shapefuzz.strategies.case.syntax import (
 )
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.model import Argument, Case, Input, Scalar
-from shapefuzz.triage.program_edits import fresh_name, real_values, replacing, with_code
+from shapefuzz.triage.edits.programs import fresh_name, real_values, replacing, with_code
 
 _LARGEST_SIZE = 256
 _COMPUTED = (ast.BinOp, ast.UnaryOp, ast.Call, ast.IfExp)

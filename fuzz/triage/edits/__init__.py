@@ -1,0 +1,1 @@
+"""The ways to make a case smaller, which `reduce` tries in turn."""
