@@ -89,7 +89,8 @@ class StepBuilder:
                 self.add_op(group, invalid=invalid)
 
     def _inside(self, region: str, add: Callable[[], None]) -> None:
-        self.builder.region = region
+        """The simplest choice is no region, so that Hypothesis can take a step out of one that does not matter."""
+        self.builder.region = region if self.draw(chance(99)) else None
         try:
             add()
         finally:
@@ -134,6 +135,8 @@ class StepBuilder:
         self._inside(
             "paused", lambda: self.add_op("reshape", "view", "index", "join") if by_op else add_arithmetic(builder, 2)
         )
+        if not builder.steps or builder.steps[-1].region != "paused":
+            return
         last = builder.values[-1]
         if isinstance(last.real, torch.Tensor) and last.real.dim():
             size = f"{last.code}.size({pick(self.draw, range(last.real.dim()))})"
