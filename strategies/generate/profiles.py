@@ -158,9 +158,9 @@ PROFILES = {
         InputOdds(UNMIXED, gradients=10, plain_layouts=70, max_rank=3, few_symbols=True),
         families=TRACED_FAMILY_WEIGHTS,
     ),
-    # What a code generator gets wrong. Beside a compile, a further step or call costs little, so there are many.
+    # What a code generator gets wrong. Beside a compile, a further call costs little, so there are many.
     "codegen": Profile(
-        36, 5, FUSABLE, (2, 3, 4, 6, 8, 10, 12, 16), (CODEGEN_VARIANTS,),
+        36, 5, FUSABLE, (1, 2, 3, 3, 4, 5, 6, 8), (CODEGEN_VARIANTS,),
         InputOdds(UNMIXED, gradients=30, plain_layouts=55, max_rank=4, extremes=True),
         {"contents": 3, "resize": 2}, changes=(10, 15),
     ),
