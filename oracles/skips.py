@@ -25,6 +25,7 @@ class Skip(StrEnum):
     OVERLAPPING_WRITE = "writes to overlapping memory"
     NEEDS_DATA = "needs real data"
     OTHER_TANGENT = "tangent differs from the guess"
+    DONATED_BUFFERS = "a backward pass with donated buffers cannot keep its graph"
     MIXED_BRANCHES = "sym_ite asks for two branches of one type"
     BROKEN_ASSUMPTION = "the data breaks an assumption checked at run time"
     # Eager raises for a reason that no path without data, or without the CPU's kernels, could foresee.
@@ -149,6 +150,7 @@ PATH_RULES = (
         Skip.OTHER_TANGENT, "RuntimeError",
         r"guessed its\s+metadata incorrectly|__coerce_same_metadata_as_tangent__", _AOT, (Has.SUBCLASS,),
     ),
+    Rule(Skip.DONATED_BUFFERS, "RuntimeError", "non-empty donated buffers", r"^__init__\.py", (Has.FUNCTION,)),
     Rule(Skip.MIXED_BRANCHES, "AssertionError", "", r"^__init__\.py:sym_ite", (Has.ARITHMETIC,)),
     Rule(
         Skip.NO_COLLECTIVES, "IndexError|RuntimeError",

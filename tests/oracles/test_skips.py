@@ -61,6 +61,24 @@ def test_a_second_tensor_excuses_reading_data_only_where_it_may_be_a_number():
     assert with_failing_backend(error, [*X, tensor("x1", 3)], "v0 = x0.add(x1)") == (["crash"], None)
 
 
+@pytest.mark.parametrize(
+    ("step", "expected"),
+    [
+        ("grad_at_graph_break(lambda r0: r0.sin(), x0)", ([], Skip.DONATED_BUFFERS)),
+        ("x0.sin()", (["crash"], None)),
+    ],
+)
+def test_donated_buffers_are_no_excuse_for_a_program_that_keeps_no_graph(step, expected):
+    def backend(graph, example_inputs):
+        return lambda *args: torch._check(False, lambda: "compiled with non-empty donated buffers")
+
+    with dynamo_backend(backend) as name:
+        verdict = judge(
+            case([tensor("x0", 3, requires_grad=True)], f"v0 = {step}", variant="compile.static", backend=name)
+        )
+    assert ([finding.severity for finding in verdict.findings], verdict.observations[0].inconclusive) == expected
+
+
 def test_an_error_is_excused_only_where_torch_raises_it():
     error = torch._subclasses.fake_tensor.UnsupportedOperatorException(torch.ops.aten.neg.default)
     assert with_failing_backend(error, X, "v0 = x0.neg()") == (["crash"], None)
