@@ -6,6 +6,7 @@ import pytest
 import torch
 from making import a_report, judge_in_fork
 
+from shapefuzz.oracles.skips import Skip
 from shapefuzz.reports.catalogue import catalogue, is_affected, known_bug
 from shapefuzz.reports.report import report_of
 from shapefuzz.store.database import Stored
@@ -22,6 +23,8 @@ def test_an_entry_matches_its_own_case_on_just_the_releases_that_it_lists(bug, h
     found = any(bug.matches(report_of(case, finding)) for finding in judged.findings)
     if not found and bug.affects(torch.__version__) and all(pattern["aspect"] == ["segfault"] for pattern in bug.match):
         pytest.skip("whether a stray read crashes depends on what the heap holds")
+    if Skip.UNAVAILABLE in judged.inconclusive.values() and case.variants[0].startswith("inductor"):
+        pytest.skip("inductor needs a C++ compiler")
     assert found == bug.affects(torch.__version__)
     if not found:
         # A run with no verdict does not show that the bug is gone, unless the entry says that a refusal is the fix.
