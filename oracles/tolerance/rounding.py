@@ -1,5 +1,6 @@
 """Moves results by as much as another order of operations could, to see how far that carries."""
 
+import math
 from typing import Any
 
 import torch
@@ -63,6 +64,20 @@ def _may_be_rounded(call: OpCall, given: torch.Tensor, result: torch.Tensor) -> 
     return bool((finite * 16).frac().any() or (finite.abs() > largest_exact).any())
 
 
+def _accumulated_errors(call: OpCall, result: torch.Tensor) -> float:
+    """How many rounding errors a long sum gathers. Half precision is summed in float32, whose errors are smaller."""
+    terms = max((operand.numel() for operand in call.operands), default=0) / max(result.numel(), 1)
+    eps = torch.finfo(result.dtype).eps
+    return max(1.0, math.sqrt(terms) * min(eps, torch.finfo(torch.float32).eps) / eps)
+
+
+def _may_overflow_midway(call: OpCall, product: torch.Tensor) -> torch.Tensor:
+    """For each finite product, whether its factors above 1 would overflow if they were multiplied first."""
+    factors = call.args[0].abs().clamp(min=1)
+    largest: torch.Tensor = call.func(factors, *call.args[1:], **call.kwargs)
+    return product.isfinite() & largest.isinf()
+
+
 class Rounding(OnPlainTensors):
     """`direction` is 1 or -1 to move every element that way; any other number seeds a sign for each."""
 
@@ -102,11 +117,14 @@ class Rounding(OnPlainTensors):
                 sizes = result.abs().nan_to_num(0, 0, 0)
                 # Functions are often computed from terms near 1, and other ops from terms of a typical size.
                 floor = 1 if call.is_pointwise or not result.numel() else sizes.median().clamp(min=1)
-                step = self._step(result, sizes if call.name in _ERROR_IS_RELATIVE else sizes + floor)
+                sizes = sizes if call.name in _ERROR_IS_RELATIVE else sizes + floor
+                step = self._step(result, sizes * _accumulated_errors(call, result))
                 if result.dtype == torch.float16:  # Kept in float32, it might not have overflowed.
                     overflowed = result.isinf() & bool(given.isfinite().all())
                     other = torch.where(overflowed, result.nan_to_num(), other)
                 result.copy_(other + step)
+        if call.name == "prod" and out.is_floating_point() and call.args[0].is_floating_point() and not call.written:
+            out.masked_fill_(_may_overflow_midway(call, out), torch.nan)
         return out
 
     def _on_moved_operands(self, call: OpCall, results: list[torch.Tensor]) -> list[torch.Tensor]:

@@ -19,6 +19,7 @@ from shapefuzz.strategies import build_program
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 X = [tensor("x0", 3)]  # It holds 1, -2 and 3.
+LONG = [tensor("x0", 50, 200, values=[5.1, 4.9, 5.3])]
 
 
 def of(*values, dtype="float32"):
@@ -57,6 +58,8 @@ def setting(position, value):
 
 WRONG = {
     "missing": (X, "x0.neg()", lambda *_: ..., "outputs"),
+    "a long sum that lacks a term": (LONG, "x0.sum()", lambda t, x: t - x[0, 0], "values"),
+    "a product that cannot overflow": (of(0, 1e10, 1e10), "x0.prod()", setting(0, math.nan), "values"),
     "none": (X, "x0.neg()", lambda *_: None, "structure"),
     "no parts": (X, "x0.unbind(0)", lambda *_: (), "outputs"),
     "float for a tensor": (X, "x0.sum()", lambda *_: 2.0, "structure"),
@@ -110,6 +113,8 @@ RIGHT = {
     "at a pole": (of(-6, 2), "x0.div(3); v0.digamma()", setting(0, 1e6), Exempt.UNSTABLE),
     "at a step": (of(9, 2), "x0.div(3); v0.floor()", setting(0, 2), Exempt.UNSTABLE),
     "a sum that cancels": (of(3000.1, 0.7, -3000), "x0.sum()", lambda t, x: t + 2e-4, None),
+    "a long sum": (LONG, "x0.mean()", lambda t, x: t + 1e-4, None),
+    "a product that overflows": (of(0, 1e30, 1e30), "x0.prod()", setting(0, math.nan), Exempt.UNSTABLE),
     "a long recurrence": (of(9.5), "torch.special.hermite_polynomial_he(x0, 24)", lambda t, x: t * (1 + 4e-6), None),
     "half kept in float32": (of(2048, 1, dtype="float16"), "x0.add(1).sub(x0)", setting(0, 1), Exempt.UNSTABLE),
 }
