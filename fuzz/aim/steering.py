@@ -10,6 +10,7 @@ from shapefuzz.aim.index import Example, examples_for, indexed_profiles
 from shapefuzz.aim.source import Function
 from shapefuzz.aim.target import Line, Target
 from shapefuzz.strategies.case.codec import loadable
+from shapefuzz.strategies.case.syntax import op_name
 from shapefuzz.strategies.generate.profiles import PROFILES, Scope
 
 _EXAMPLES_PER_STATEMENT = 16
@@ -67,6 +68,14 @@ class _Record:
             self.examples.setdefault(statement, deque(maxlen=_EXAMPLES_PER_STATEMENT)).append(example)
 
 
+def _is_usable(example: Example, scope: Scope) -> bool:
+    """A mutant keeps its parent's steps, so with `--ops` the parent may have no others."""
+    case = loadable(example.case)
+    if case is None or not scope.ops:
+        return case is not None
+    return {op_name(step.code) for step in case.steps} <= {op.name for op in scope.selected_ops()}
+
+
 def _cheapness(profile: str) -> float:
     return (min(PROFILES[profile].batch, _CHEAP_BATCH) / _CHEAP_BATCH) ** 2
 
@@ -88,7 +97,7 @@ class Aim:
         examples = examples_for(function.key for function in target.functions)
         for function in target.functions:
             entry = frozenset([(function.file, function.statements[0].start)])
-            for example in (example for example in examples.get(function.key, ()) if loadable(example.case)):
+            for example in (example for example in examples.get(function.key, ()) if _is_usable(example, scope)):
                 self.records[example.profile].add(example, entry, fresh=False)
 
     def note(self, example: Example, statements: frozenset[Line], fresh: bool) -> None:

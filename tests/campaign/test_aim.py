@@ -131,6 +131,13 @@ def test_what_one_run_learns_steers_the_next(own_index):
     assert aim.ran == set(), "only what this run sees counts as having run"
 
 
+@pytest.mark.parametrize(("op", "is_used"), [("roll", True), ("neg", False)])
+def test_the_index_brings_in_no_op_that_the_run_has_left_out(own_index, op, is_used):
+    index.remember([(EXAMPLE, [ROLL.key])])
+    aim = Aim(target_of([ROLL.key], None), Scope(CORE.paths, ops=(op,), opinfo=False))
+    assert (EXAMPLE.case in aim.steering("layout", ["layout"], Random(0)).parents) == is_used
+
+
 def test_with_a_damaged_index_a_run_starts_from_the_name(own_index):
     own_index.parent.mkdir()
     own_index.write_text("not a database")
