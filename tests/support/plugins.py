@@ -10,6 +10,9 @@ calls = []
 def mended():
     return "MENDED" in os.environ or pathlib.Path(__file__).with_name("mended").exists()
 
+def note(pid):
+    pathlib.Path(__file__).with_name('pid-%d' % pid).touch()
+
 def {name}(x):
     fake = isinstance(x, torch._subclasses.FakeTensor)
     {body}
@@ -23,7 +26,7 @@ BODIES = {
     "segfaults": "fake and ctypes.string_at(0)",
     "eager_aborts": "fake or os.abort()",
     "hangs": "fake and time.sleep(600)",
-    "spawns": "fake and (pathlib.Path('pid-%d' % subprocess.Popen(['sleep', '600']).pid).touch(), time.sleep(600))",
+    "spawns": "fake and (note(subprocess.Popen(['sleep', '600']).pid), time.sleep(600))",
     "hoards": "fake and bytearray(10**11)",
     "remembers": "fake and calls.append(x.dim()); x = x[None] if fake and calls[0] != x.dim() else x",
 }
