@@ -68,12 +68,12 @@ class _Record:
             self.examples.setdefault(statement, deque(maxlen=_EXAMPLES_PER_STATEMENT)).append(example)
 
 
-def _is_usable(example: Example, scope: Scope) -> bool:
+def _is_usable(example: Example, only_ops: set[str] | None) -> bool:
     """A mutant keeps its parent's steps, so with `--ops` the parent may have no others."""
     case = loadable(example.case)
-    if case is None or not scope.ops:
-        return case is not None
-    return {op_name(step.code) for step in case.steps} <= {op.name for op in scope.selected_ops()}
+    if case is None:
+        return False
+    return only_ops is None or all(op_name(step.code) in only_ops for step in case.steps)
 
 
 def _cheapness(profile: str) -> float:
@@ -95,10 +95,12 @@ class Aim:
         # The profiles that the index has, but not in any of the target's files.
         self.profiles_elsewhere = indexed_profiles() - indexed_profiles(target.files)
         examples = examples_for(function.key for function in target.functions)
+        only_ops = {op.name for op in scope.selected_ops()} if scope.ops else None
         for function in target.functions:
             entry = frozenset([(function.file, function.statements[0].start)])
-            for example in (example for example in examples.get(function.key, ()) if _is_usable(example, scope)):
-                self.records[example.profile].add(example, entry, fresh=False)
+            for example in examples.get(function.key, ()):
+                if _is_usable(example, only_ops):
+                    self.records[example.profile].add(example, entry, fresh=False)
 
     def note(self, example: Example, statements: frozenset[Line], fresh: bool) -> None:
         """Call it for each case that was traced."""

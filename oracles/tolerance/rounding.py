@@ -68,7 +68,8 @@ def _accumulated_errors(call: OpCall, result: torch.Tensor) -> float:
     """How many rounding errors a long sum gathers. Half precision is summed in float32, whose errors are smaller."""
     terms = max((operand.numel() for operand in call.operands), default=0) / max(result.numel(), 1)
     eps = torch.finfo(result.dtype).eps
-    return max(1.0, math.sqrt(terms) * min(eps, torch.finfo(torch.float32).eps) / eps)
+    accumulator_eps = min(eps, torch.finfo(torch.float32).eps)
+    return max(1.0, math.sqrt(terms) * accumulator_eps / eps)
 
 
 def _may_overflow_midway(call: OpCall, product: torch.Tensor) -> torch.Tensor:
@@ -123,7 +124,8 @@ class Rounding(OnPlainTensors):
                     overflowed = result.isinf() & bool(given.isfinite().all())
                     other = torch.where(overflowed, result.nan_to_num(), other)
                 result.copy_(other + step)
-        if call.name == "prod" and out.is_floating_point() and call.args[0].is_floating_point() and not call.written:
+        is_float_product = call.name == "prod" and out.is_floating_point() and call.args[0].is_floating_point()
+        if is_float_product and not call.written:
             out.masked_fill_(_may_overflow_midway(call, out), torch.nan)
         return out
 
