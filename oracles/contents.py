@@ -22,9 +22,11 @@ class Has(Enum):
     TENSOR_ARGUMENT = "an op with a second tensor, which may stand for a number, an index or a mask"
     FAILING_INDEX = "an op that raises in eager, and that is given a tensor of integers or bools"
     SUBCLASS = "a tensor subclass"
+    UNBACKED_WRAPPER = "a wrapper subclass other than DTensor, with a dim marked as unbacked"
     DTENSOR_INDEX = "a DTensor, and an op that is given a tensor of integers"
     WRITE = "a write to a tensor"
     FUNCTION = "a function that is given to an op such as vmap or cond"
+    KEPT_GRAPH = "a backward pass inside the program that keeps its graph"
     ARITHMETIC = "arithmetic on sizes"
     SYMBOLIC_SIZE = "a size or an int that is declared dynamic"
 
@@ -66,6 +68,10 @@ class Contents:
     def _has_jagged(self) -> bool:
         return "jagged" in self.case.families or "torch.nested." in self.code
 
+    def _marks_a_wrapper_as_unbacked(self) -> bool:
+        marked = (spec for spec in tensors_of(self.call) if "unbacked" in spec.dims)
+        return any(spec.wrappers and spec.wrappers[-1].family != "dtensor" for spec in marked)
+
     def _has_index(self) -> bool:
         return any(tensor.dtype in (torch.int32, torch.int64) for _, tensors in self._calls for tensor in tensors)
 
@@ -93,9 +99,11 @@ class Contents:
             Has.TENSOR_ARGUMENT: self._may_read_an_argument,
             Has.FAILING_INDEX: self._last_op_takes_integers,
             Has.SUBCLASS: lambda: case.has_subclasses or self._has_jagged(),
+            Has.UNBACKED_WRAPPER: self._marks_a_wrapper_as_unbacked,
             Has.DTENSOR_INDEX: lambda: "dtensor" in case.families and self._has_index(),
             Has.WRITE: lambda: any(mutates(step.code) for step in steps),
             Has.FUNCTION: lambda: "lambda" in self.code,
+            Has.KEPT_GRAPH: lambda: "grad_at_graph_break" in self.code,
             Has.ARITHMETIC: lambda: any(is_arithmetic(step.code) or operators_in(step.code) for step in steps),
             Has.SYMBOLIC_SIZE: lambda: any(set(getattr(spec, "dims", ["dynamic"])) - {"static"} for spec in self.call),
         }

@@ -14,7 +14,18 @@ from shapefuzz.strategies.case.syntax import divisors_in, is_arithmetic, mutates
 from shapefuzz.strategies.generate.ops.table import PLAINEST_OPS
 from shapefuzz.strategies.input_kinds.layout import contiguous
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
-from shapefuzz.strategies.model import Arguments, Case, Input, Method, Scalar, Setting, State, method_of, tensors_of
+from shapefuzz.strategies.model import (
+    Arguments,
+    Case,
+    Input,
+    Method,
+    Module,
+    Scalar,
+    Setting,
+    State,
+    method_of,
+    tensors_of,
+)
 
 STORED_KEYS = ("oracle", "path", "aspect", "severity", "op", "cause", "gist")
 _OF_INPUTS: dict[str, Callable[[Input], object]] = {
@@ -71,6 +82,10 @@ def traits_of(case: Case, finding: Finding) -> tuple[str, ...]:
         traits.add("history")
     if finding.variant in BY_NAME and (own := BY_NAME[finding.variant].trait):
         traits.add(own)
+    if any(isinstance(spec, State) and spec.literal == "-0.0" for call in case.calls for spec in call):
+        traits.add("minus zero")
+    if any(isinstance(spec, Module) and spec.module == "Stateful('in place')" for spec in case.inputs):
+        traits.add("buffer update")
     traits.update(f"state in {spec.holder}" for spec in case.inputs if isinstance(spec, State))
     traits.update(
         f"under {s.setting}" for call in case.calls for s in call if isinstance(s, Setting) and s.setting != "default"

@@ -140,6 +140,7 @@ PATH_RULES = (
     Rule(Skip.USER_ERROR, "UserError", "", f"{_DYNAMO}|export/", (Has.USER_CODE, Has.FUNCTION)),
     Rule(Skip.NOT_IMPLEMENTED, "NotImplementedError", "", _SUBCLASS, (Has.SUBCLASS,)),
     Rule(Skip.NOT_IMPLEMENTED, "RuntimeError|AssertionError", _NOT_YET, f"{_SUBCLASS}|{_AOT}", (Has.SUBCLASS,)),
+    Rule(Skip.NOT_IMPLEMENTED, "AssertionError", _NOT_YET, f"{_DYNAMO}.*:mark_unbacked", (Has.UNBACKED_WRAPPER,)),
     Rule(
         Skip.REFUSED_ALIASING, "RuntimeError|AssertionError",
         r"aot_autograd\(\) does not yet handle|Encountered aliased inputs that are mutated"
@@ -150,7 +151,7 @@ PATH_RULES = (
         Skip.OTHER_TANGENT, "RuntimeError",
         r"guessed its\s+metadata incorrectly|__coerce_same_metadata_as_tangent__", _AOT, (Has.SUBCLASS,),
     ),
-    Rule(Skip.DONATED_BUFFERS, "RuntimeError", "non-empty donated buffers", r"^__init__\.py", (Has.FUNCTION,)),
+    Rule(Skip.DONATED_BUFFERS, "RuntimeError", "non-empty donated buffers", r"^__init__\.py", (Has.KEPT_GRAPH,)),
     Rule(Skip.MIXED_BRANCHES, "AssertionError", "", r"^__init__\.py:sym_ite", (Has.ARITHMETIC,)),
     Rule(
         Skip.NO_COLLECTIVES, "IndexError|RuntimeError",

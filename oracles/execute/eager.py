@@ -159,7 +159,9 @@ class Eager:
         sample = Sample(stage, call, real, got, earlier, backward)
         if keep_data and not real.failure and not got.failure:
             self._compare_data(sample)
-        if got.failure and not real.failure and needs_gradients(call) and not self.has_backward(call):
+        # AOTAutograd traces the backward pass before the forward pass runs.
+        fails_in_backward = got.failure and "_engine_run_backward" in got.failure.frames
+        if got.failure and fails_in_backward and not real.failure and self.outcome(call, backward=True).failure:
             got.failure = replace(got.failure, skip=Skip.NO_BACKWARD)
         return sample
 

@@ -92,9 +92,21 @@ def _outside_domain(call: OpCall, out: torch.Tensor) -> Mask:
         return source.is_floating_point() and ~(
             (source.double() > limits.min - 1.0) & (source.double() < limits.max + 1.0)
         )
+    if "_norm" in call.name and torch.is_tensor(given.get("weight")) and given["weight"].isinf().any():
+        # (x - mean) * inf is infinite where x * inf - mean * inf is NaN, and a kernel may compute either.
+        return ~out.isfinite()
     if call.name in ("copysign", "signbit"):  # A NaN may have either sign.
         return bool(call.operands) and call.operands[-1].isnan()
     return False
+
+
+def _has_malformed_offsets(call: OpCall) -> bool:
+    """`embedding_bag` takes offsets that decrease or leave indices over, and then reads or leaves what it likes."""
+    if call.name not in ("_embedding_bag", "_embedding_bag_forward_only"):
+        return False
+    offsets, count = call.arguments["offsets"].tolist(), len(call.arguments["indices"])
+    ends_early = call.arguments["include_last_offset"] and offsets[-1:] != [count]
+    return bool(ends_early or [*offsets, count] != sorted([*offsets, count]))
 
 
 class Undefined(OnPlainTensors):
@@ -173,6 +185,7 @@ class Undefined(OnPlainTensors):
             yield result, call.name in _ALLOCATING, Exempt.UNINITIALISED
             yield result, call.tagged(torch.Tag.nondeterministic_seeded) and not switched_off, Exempt.RANDOM
             yield result, is_collective or call.name == "shard_dim_alltoall", Exempt.COLLECTIVE
+            yield result, _has_malformed_offsets(call), Exempt.OUTSIDE_DOMAIN
             yield result, call.name == "topk" and not call.arguments["sorted"], Exempt.TIE
         for written in call.written:
             clobbers = any(_clobbers(call, written, operand) for operand in call.operands)

@@ -66,6 +66,7 @@ def test_a_second_tensor_excuses_reading_data_only_where_it_may_be_a_number():
     [
         ("grad_at_graph_break(lambda r0: r0.sin(), x0)", ([], Skip.DONATED_BUFFERS)),
         ("x0.sin()", (["crash"], None)),
+        ("checkpointed(lambda r0: r0.sin(), x0)", (["crash"], None)),
     ],
 )
 def test_donated_buffers_are_no_excuse_for_a_program_that_keeps_no_graph(step, expected):
@@ -173,3 +174,16 @@ def test_an_op_with_no_fake_kernel_is_excused_under_dynamo_too():
     assert verdict.findings == []
     # A release may add the kernel.
     assert verdict.observations[0].inconclusive in (Skip.NO_FAKE_KERNEL, None)
+
+
+def test_mark_unbacked_may_refuse_a_wrapper_subclass():
+    marked = [tensor("x0", 3, dims=["unbacked"], wrappers=[{"family": "two_tensor"}])]
+    verdict = judge(case(marked, "v0 = x0.neg()", variant="compile.marked"))
+    assert (verdict.findings, verdict.observations[0].inconclusive) == ([], Skip.NOT_IMPLEMENTED)
+
+
+def test_a_backward_pass_that_eager_lacks_excuses_only_the_tracing_of_it():
+    inputs, step = [tensor("x0", 3, requires_grad=True)], "v0 = torch.igamma(x0.abs(), x0.abs())"
+    verdict = judge(case(inputs, step, variant="compile.static"))
+    assert (verdict.findings, verdict.observations[0].inconclusive) == ([], Skip.NO_BACKWARD)
+    assert with_failing_backend(RuntimeError("planted"), inputs, step) == (["crash"], None)

@@ -21,6 +21,10 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 X = [tensor("x0", 3)]  # It holds 1, -2 and 3.
 LONG = [tensor("x0", 50, 200, values=[5.1, 4.9, 5.3])]
 
+# The weight is x1, so the first feature is NaN or infinite, and the second is finite.
+NORMED = [tensor("x0", 2, 2), tensor("x1", 2, values=["inf", 1])], "F.batch_norm(x0, x0[1], x0[0].abs(), x1)"
+BAGS = "F.embedding_bag(torch.tensor([0, 1, 1]), x0.view([3, 1]), torch.tensor({}), mode='sum')"
+
 
 def of(*values, dtype="float32"):
     return [tensor("x0", len(values), values=list(values), dtype=dtype)]
@@ -60,6 +64,8 @@ WRONG = {
     "missing": (X, "x0.neg()", lambda *_: ..., "outputs"),
     "a long sum that lacks a term": (LONG, "x0.sum()", lambda t, x: t - x[0, 0], "values"),
     "a product that cannot overflow": (of(0, 1e10, 1e10), "x0.prod()", setting(0, math.nan), "values"),
+    "beside an infinite weight": (*NORMED, setting(1, math.nan), "values"),
+    "bags in order": (X, BAGS.format([0, 1, 1]), plus_nine, "values"),
     "none": (X, "x0.neg()", lambda *_: None, "structure"),
     "no parts": (X, "x0.unbind(0)", lambda *_: (), "outputs"),
     "float for a tensor": (X, "x0.sum()", lambda *_: 2.0, "structure"),
@@ -109,6 +115,8 @@ RIGHT = {
     "beyond the tensor": (X, "x0[:1].as_strided([2], [1]).neg()", setting(1, 9), Exempt.BEYOND_TENSOR),
     "overlap": (X, "x0.clone().unfold(0, 2, 1).add_(1).sum()", plus_nine, Exempt.OVERLAP),
     "unsorted": (X, "torch.searchsorted(x0, x0)", plus_nine, Exempt.OUTSIDE_DOMAIN),
+    "bags out of order": (X, BAGS.format([0, 2, 1]), lambda t, x: t.nan_to_num() * 0 + 99, Exempt.OUTSIDE_DOMAIN),
+    "an infinite weight": (*NORMED, setting(0, -math.inf), Exempt.OUTSIDE_DOMAIN),
     "NaN to int": (X, "x0.sqrt().int()", setting(1, 0), Exempt.OUTSIDE_DOMAIN),
     "at a pole": (of(-6, 2), "x0.div(3); v0.digamma()", setting(0, 1e6), Exempt.UNSTABLE),
     "at a step": (of(9, 2), "x0.div(3); v0.floor()", setting(0, 2), Exempt.UNSTABLE),

@@ -90,3 +90,16 @@ def test_a_bug_listed_as_fixed_has_come_back():
     statuses = [entry_of(Stored(report, "", "", release), True, ()).status for release in ("2.9.1", "2.13.0")]
     assert statuses == ["known", "came back"]
     assert entry_of(Stored(report, "", "", "2.9.1"), False, ()).status == "new"
+
+
+@pytest.mark.parametrize(
+    ("key", "fields", "traits"),
+    [
+        ("negative-zero-argument", {"op": "copysign", "aspect": "values"}, ("state in list", "minus zero")),
+        ("mutated-buffer-gradient", {"op": "nn.Stateful", "aspect": "gradient values"}, ("gradient", "buffer update")),
+    ],
+)
+def test_a_wrong_value_without_what_sets_off_the_known_bug_is_new(key, fields, traits):
+    report = a_report(oracle="values", path="compile", severity="wrong", gist="", **fields)
+    assert known_bug(replace(report, traits=traits), "2.13.0").key == key
+    assert known_bug(replace(report, traits=traits[:1]), "2.13.0") is None
