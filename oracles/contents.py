@@ -20,7 +20,7 @@ class Has(Enum):
     USER_CODE = "a call of code from outside torch, which could do anything"
     DATA = "a size or a number that is read from a tensor's data, or a dim marked as unbacked"
     TENSOR_ARGUMENT = "an op with a second tensor, which may stand for a number, an index or a mask"
-    FAILING_INDEX = "an op that raises in eager, and that is given a tensor of integers or bools"
+    FAILING_INDEX = "an op that raises in eager, and that is given a second tensor, of integers or bools"
     SUBCLASS = "a tensor subclass"
     UNBACKED_WRAPPER = "a wrapper subclass other than DTensor, with a dim marked as unbacked"
     DTENSOR_INDEX = "a DTensor, and an op that is given a tensor of integers"
@@ -85,8 +85,7 @@ class Contents:
 
     def _last_op_takes_integers(self) -> bool:
         tensors = self._calls[-1][1] if self._calls else []
-        others = tensors[1:] or [t for t in tensors if not getattr(self._calls[-1][0], "is_view", False)]
-        return any(not tensor.is_floating_point() and not tensor.is_complex() for tensor in others)
+        return any(not tensor.is_floating_point() and not tensor.is_complex() for tensor in tensors[1:])
 
     def __contains__(self, wanted: Has) -> bool:
         case, steps = self.case, self.case.steps

@@ -5,7 +5,7 @@ import re
 import traceback
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import TracebackType
 
@@ -15,6 +15,7 @@ from shapefuzz.oracles import skips
 from shapefuzz.oracles.contents import Contents
 from shapefuzz.oracles.skips import Skip
 from shapefuzz.strategies.case.source import PROGRAM_FILE, step_at
+from shapefuzz.strategies.case.syntax import ancestors, mutates
 from shapefuzz.strategies.model import Arguments, Case
 
 _TORCH = f"{Path(torch.__file__).parent}/"
@@ -145,6 +146,13 @@ def _excuse(rules: Sequence[skips.Rule], chain: Sequence[BaseException], content
     return None
 
 
+def _leading_to(name: str, case: Case) -> Case:
+    """The step, and those that it reads or that may write to what it reads. No other can excuse its error."""
+    steps = case.steps[: case.steps_before(name) + 1]
+    needed = ancestors(steps, [name, *(step.name for step in steps if mutates(step.code))])
+    return replace(case, steps=tuple(step for step in steps if step.name in needed), outputs=())
+
+
 def describe(error: Exception, case: Case, call: Arguments | None = None, in_eager: bool = False) -> Failure:
     """Raises the error again if it is the harness's own."""
     chain = _chain(error)
@@ -167,14 +175,14 @@ def describe(error: Exception, case: Case, call: Arguments | None = None, in_eag
         site = min((name for name, count in counts.items() if count * 2 > max(counts.values())), default="")
     # Dynamo words some failures of the fake call as "unsupported"; then the cause decides.
     judged = [link for link in chain if link is root or "when making fake tensor call" not in str(link)]
-    contents = Contents(case, case.inputs if call is None else call)
+    step = step_at(case, lines[0]) if lines else None
+    contents = Contents(_leading_to(step, case) if in_eager and step else case, case.inputs if call is None else call)
     skip = _excuse(skips.EAGER_RULES if in_eager else skips.PATH_RULES, judged, contents)
     if "gen_alias_from_base" in in_torch:
         # The op that is refused here is AOTAutograd's own choice, and no part of the program.
         skip = None
     raised_in = next((code.co_filename for code, _ in reversed(frames) if code.co_name == site), "")
     general = isinstance(root, RecursionError) or bool(_SHARED.search(raised_in))
-    step = step_at(case, lines[0]) if lines else None
     message = str(root).strip()[:600]
     return Failure(
         type(error).__name__, type(root).__name__, message, site, step, skip, frozenset(in_torch),

@@ -160,7 +160,7 @@ PATH_RULES = (
 )  # fmt: skip
 
 _BAD_VALUES = (
-    r"(?<!imension )out of (bounds|range)|Class values must|non-negative|can not be negative|ZeroDivision"
+    r"(?<!imension )out of (bounds|range)|Class values must|non-negative|can not be negative"
     r"|number of ones in mask|Number of elements of source"
 )
 _NO_KERNEL = (
@@ -173,7 +173,7 @@ EAGER_RULES = (
     Rule(Skip.EAGER_DATA, "_LinAlgError", "", _KERNEL, (Has.ANY_OP,)),
     Rule(
         Skip.EAGER_DATA, "RuntimeError",
-        "without overflow|overlap add min|weights sum to zero", _KERNEL, (Has.ANY_OP,),
+        "ZeroDivision|without overflow|overlap add min|weights sum to zero", _KERNEL, (Has.ANY_OP,),
     ),
     Rule(
         Skip.EAGER_ARITHMETIC, "ZeroDivisionError|ValueError",

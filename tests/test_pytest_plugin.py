@@ -10,6 +10,7 @@ FILES = {
     "listed": {"releases": {"2.9.0": True}, "case": CATALOGUED},
     "came_back": {"releases": {"2.9.0": False}, "case": CATALOGUED},
     "listed_but_passes": {"releases": {"2.9.0": True}, "case": FINE},
+    "listed_but_changed": {"releases": {"2.9.0": True}, "case": {**CATALOGUED, "finding": {"oracle": "cache"}}},
     "newer": {**FINE, "format": 99},
     "inconclusive": case_json([tensor("x0", 2)], "v0 = x0.t() if x0.sum().item() > 0 else x0"),
     "someone_elses": {"colour": "blue"},
@@ -20,7 +21,7 @@ def test_case_files_are_tests_also_under_xdist(pytester):
     for name, data in FILES.items():
         (pytester.path / f"{name}.case.json").write_text(json.dumps(data))
     result = pytester.runpytest_subprocess("-n", "2", "-o", f"shapefuzz_plugins={CATALOGUED_FAULT}")
-    result.assert_outcomes(passed=1, xfailed=2, failed=3, skipped=1)
+    result.assert_outcomes(passed=1, xfailed=2, failed=4, skipped=1)
     result.stdout.fnmatch_lines_random(["*XPASS(strict)*", "*format 99 is newer*", "*storage_offset: expected 0*"])
 
 

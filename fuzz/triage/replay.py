@@ -42,8 +42,8 @@ def replay_file(path: Path, executor: Executor) -> Replayed:
     return executor.replay(case, case_data(path).get("finding"))
 
 
-def _expectation(path: Path, replayed: Replayed) -> bool:
-    """Whether this release is known to have the bug: from the file, or else from the catalogue."""
+def _is_listed(path: Path) -> bool | None:
+    """Whether this release is said to have the file's bug, by the file or by the catalogue entry that it names."""
     version = str(torch.__version__)
     releases = read_json(path).get("releases")
     if releases is not None:
@@ -51,9 +51,7 @@ def _expectation(path: Path, replayed: Replayed) -> bool:
             raise UsageError(f'{path}: releases must look like {{"2.13.0": true}}')
         return is_affected(releases, version)
     bug = catalogue().get(case_data(path).get("finding", {}).get("known"))
-    if bug is None and replayed.finding:
-        bug = known_bug(report_of(replayed.case, replayed.finding), version)
-    return bug is not None and bug.affects(version)
+    return bug.affects(version) if bug else None
 
 
 def verdict_for_test(path: Path, plugins: list[str]) -> tuple[str, str]:
@@ -62,20 +60,19 @@ def verdict_for_test(path: Path, plugins: list[str]) -> tuple[str, str]:
     try:
         load_plugins(map(located, plugins))
         replayed = replay_file(path, Executor(limits=Limits()))
-        expected = _expectation(path, replayed)
+        listed = _is_listed(path)
     except UsageError as error:
         return "fail", str(error)
     if replayed.status == "ERROR":
         return "skip", replayed.reason
+    version, is_gone = str(torch.__version__), replayed.status != "FAILS"
+    if listed and is_gone:
+        return "fail", f"[XPASS(strict)] listed as a bug of torch {version}, but the stated failure is gone"
     if replayed.finding is None:
-        return (
-            ("fail", f"[XPASS(strict)] listed as a bug of torch {torch.__version__}, but passes")
-            if expected
-            else ("pass", "")
-        )
-    if replayed.status == "CHANGED" and not expected:
-        other = known_bug(report_of(replayed.case, replayed.finding), str(torch.__version__))
-        expected = other is not None and other.affects(str(torch.__version__))
-    if expected:
-        return "xfail", f"known bug of torch {torch.__version__}: {replayed.reason}"
-    return "fail", f"{replayed.reason}\n\n{describe(report_of(replayed.case, replayed.finding))}"
+        return "pass", ""
+    report = report_of(replayed.case, replayed.finding)
+    # The catalogue speaks for a file that says nothing, and for a failure other than the stated one.
+    bug = known_bug(report, version) if listed is None or is_gone else None
+    if listed or (bug and bug.affects(version)):
+        return "xfail", f"known bug of torch {version}: {replayed.reason}"
+    return "fail", f"{replayed.reason}\n\n{describe(report)}"

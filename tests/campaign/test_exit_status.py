@@ -167,3 +167,17 @@ def test_the_nightly_run_publishes_no_stale_report_and_tox_waits_for_the_new(tmp
     tox = configparser.ConfigParser()
     tox.read(ROOT / "tox.ini")
     assert tox.getfloat("testenv", "interrupt_timeout") >= 10
+
+
+def test_a_severe_finding_that_was_never_triaged_is_no_pass(shapefuzz_cli, tmp_path):
+    (tmp_path / "idle.py").write_text(
+        "from shapefuzz.campaign.triage_queue import TriageQueue\nTriageQueue._take = lambda *_: None"
+    )
+    ran = shapefuzz_cli("run", *plugin(tmp_path, "widens"), "--plugin", "idle.py", "--cases", "3", "--seed", "1")
+    assert (ran.status, "await triage" in ran.out) == (2, True), ran.out
+
+
+def test_a_run_refuses_a_full_temporary_folder(shapefuzz_cli, tmp_path):
+    (tmp_path / "full.py").write_text("from shapefuzz.process import scripts\nscripts._MEGABYTES_OF_DISK = 1 << 40")
+    ran = shapefuzz_cli("run", "--cases", "2", *NEG, "--plugin", "full.py")
+    assert (ran.status, "the disk of" in ran.err) == (2, True), ran.err

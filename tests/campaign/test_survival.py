@@ -1,12 +1,14 @@
 """Real deaths: of cases, of workers, and of the coordinator."""
 
 import json
+import os
 import resource
 import signal
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing, suppress
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -87,6 +89,7 @@ def test_what_was_announced_outlives_the_coordinator(number, tmp_path, shapefuzz
         finally:
             run.send_signal(number)
         run.communicate()
+    assert run.returncode == (1 if number == signal.SIGINT else -number)
     wait_for(lambda: not alive(workers), seconds=20)
     assert (tmp_path / "shapefuzz-out/report.html").exists() == (number == signal.SIGINT)
     assert shapefuzz_cli("run", *plugin(tmp_path, "widens"), "--cases", "1").status == 1
@@ -139,7 +142,7 @@ def cluster(tmp_path):
         options = ("distributed.cli.dask_worker", "--no-nanny", "--nthreads", "1", "--preload")
         workers = [launch(*options, f"import torch\n{preload}") for preload in preloads]
         with Client(scheduler_file=tmp_path / "scheduler.json", timeout=120) as client:
-            client.wait_for_workers(len(workers), timeout=120)
+            wait_for(lambda: len(client.nthreads()) == len(workers))
             return client.scheduler.address, workers
 
     yield with_workers
@@ -187,3 +190,27 @@ def test_dask_gets_the_runs_hash_seed_and_its_failures_are_errors(monkeypatch):
         monkeypatch.setattr(dask_pool, "_SECONDS_WITHOUT_WORKERS", 0)
         with pytest.raises(UsageError, match="no worker"):
             wait_for(lambda: list(pool.poll(0.1)), seconds=30)
+
+
+def test_a_dask_job_runs_under_the_runs_hash_seed(monkeypatch):
+    monkeypatch.setattr(dask_pool, "_THREAD", SimpleNamespace())
+    monkeypatch.setattr(dask_pool, "_messages_of", os.getenv)
+    assert dask_pool._run_remotely("PYTHONHASHSEED", dask_pool._releases(), {"PYTHONHASHSEED": "7"}) == ["7"]
+    dask_pool._THREAD.helper.close()
+
+
+@pytest.mark.parametrize("length", ["--time=3s", "--cases=2"])
+def test_a_cluster_without_workers_is_no_pass(length, cluster, shapefuzz_cli, tmp_path):
+    (tmp_path / "impatient.py").write_text("import shapefuzz.campaign.cluster as c\nc._SECONDS_WITHOUT_WORKERS = 1")
+    ran = shapefuzz_cli("run", length, "--scheduler", cluster()[0], "--plugin", "impatient.py")
+    assert (ran.status, summary(tmp_path / "shapefuzz-out")["cases"]) == (2, 0), ran.out
+
+
+def test_sigterm_before_the_first_case_is_no_pass(tmp_path):
+    # An empty cache keeps the run waiting for OpInfo's ops.
+    environment = {**os.environ, "XDG_CACHE_HOME": str(tmp_path / "cache")}
+    with start(tmp_path, "run", "--cases", "500", env=environment) as run:
+        wait_for(lambda: any("opinfo_dump" in " ".join(p.cmdline()) for p in alive(psutil.Process(run.pid).children())))
+        run.terminate()
+        output = run.communicate()[0]
+    assert (run.returncode, summary(tmp_path / "shapefuzz-out")["cases"]) == (143, 0), output

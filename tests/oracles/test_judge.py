@@ -384,3 +384,11 @@ def test_an_expensive_variant_compiles_for_two_calls_and_then_takes_what_its_gua
     subject = case(calls[0], "v0 = x0.neg()", variant="inductor.decomposed", probes=calls[1:])
     (observation,) = judge(subject, probing=False).observations
     assert [sample.call[0].sizes for sample in observation.samples] == [(2,), (3,), (3,)]
+
+
+@pytest.mark.skipif(missing_for("fake.cpp") is not None, reason="this torch has no fake tensors in C++")
+@pytest.mark.parametrize("variant", ["fake.static", "cached.warm", "proxy.symbolic", "compile.in_fake_mode"])
+def test_a_default_of_cpp_fake_tensors_changes_no_verdict(variant):
+    with torch._dynamo.config.patch(use_cpp_fake_tensor=True):
+        verdict = judge(case(X, "v0 = x0.neg()", variant=variant))
+    assert (verdict.findings, verdict.observations[0].inconclusive) == ([], None)

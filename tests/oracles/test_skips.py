@@ -148,6 +148,13 @@ def test_an_assert_on_a_size_that_is_not_returned_does_not_cost_the_verdict():
             (step, None)
             for step in ("x0.select(0, 7)", "x0[7]", "x0.topk(9)", "x0.narrow(0, 0, -1)", "x0.as_strided([9], [1], 0)")
         ),
+        ("x0.long().topk(9)", None),
+        ("x0.nonzero(); x0.select(0, 7)", None),
+        ("x0.sum().item(); x0.narrow(0, 0, -1)", None),
+        ("x0.nonzero(); v0.select(0, 7)", Skip.EAGER_DATA),
+        ("F.one_hot(torch.full([1], -1), 3)", Skip.EAGER_DATA),
+        ("torch.bincount(torch.full([1], -1))", Skip.EAGER_DATA),
+        ("torch.remainder(2, torch.full([1], 0))", Skip.EAGER_DATA),
         ("x0.take(torch.full([1], 99))", Skip.EAGER_DATA),
         ("x0.select(0, torch.full([1], 99).item())", Skip.EAGER_DATA),
         ("torch.linalg.inv(x0.new_zeros([2, 2]))", Skip.EAGER_DATA),
@@ -155,7 +162,7 @@ def test_an_assert_on_a_size_that_is_not_returned_does_not_cost_the_verdict():
     ],
 )
 def test_an_error_of_eager_depends_on_data_only_if_data_decides_it(step, reason):
-    subject = case(X, f"v0 = {step}")
+    subject = case(X, *(f"v{n} = {code}" for n, code in enumerate(step.split("; "))))
     assert Eager(subject).outcome(subject.inputs).failure.skip == reason
 
 
@@ -187,3 +194,22 @@ def test_a_backward_pass_that_eager_lacks_excuses_only_the_tracing_of_it():
     verdict = judge(case(inputs, step, variant="compile.static"))
     assert (verdict.findings, verdict.observations[0].inconclusive) == ([], Skip.NO_BACKWARD)
     assert with_failing_backend(RuntimeError("planted"), inputs, step) == (["crash"], None)
+
+
+def test_a_user_error_is_excused_only_where_the_user_gave_a_function(monkeypatch):
+    call_method = torch._dynamo.variables.TensorVariable.call_method
+
+    def refusing(self, tx, name, args, kwargs):
+        if name == "neg":
+            raise torch._dynamo.exc.UserError(torch._dynamo.exc.UserErrorType.INVALID_INPUT, "planted")
+        return call_method(self, tx, name, args, kwargs)
+
+    # The rule asks that Dynamo raise the error.
+    refusing.__code__ = refusing.__code__.replace(co_filename=call_method.__code__.co_filename)
+    monkeypatch.setattr(torch._dynamo.variables.TensorVariable, "call_method", refusing)
+    plain, in_function = (
+        judge(case(X, f"v0 = {step}", variant="compile.static"))
+        for step in ("x0.neg()", "torch.vmap(lambda r0: r0.neg())(x0)")
+    )
+    assert [finding.severity for finding in plain.findings] == ["crash"]
+    assert (in_function.findings, in_function.observations[0].inconclusive) == ([], Skip.USER_ERROR)
