@@ -184,4 +184,5 @@ class Scheduler:
         ] or self.profiles
         profile = self._furthest_behind({name: spent[name] for name in profiles}, _TYPICAL_JOB_SECONDS / 3)
         # Small batches at first: a short run then sees every profile.
-        return self._fuzz(profile, round(PROFILES[profile].batch * min(1, 0.35 + total / _SECONDS_TO_FULL_BATCHES)))
+        scale = min(1, 0.35 + total / _SECONDS_TO_FULL_BATCHES)
+        return self._fuzz(profile, max(1, round(PROFILES[profile].batch * scale)))

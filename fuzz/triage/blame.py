@@ -13,8 +13,9 @@ from shapefuzz.oracles.properties import Inputs, Query
 from shapefuzz.oracles.signature import Signature
 from shapefuzz.process.executor import Executor, is_compiled
 from shapefuzz.reports.report import Report
+from shapefuzz.strategies.generate.joining import renumbered
 from shapefuzz.strategies.model import ALL_VARIANTS, Case, path_of
-from shapefuzz.triage.edits.programs import arithmetic_parts, only_what_feeds, renumbered
+from shapefuzz.triage.edits.programs import arithmetic_parts, drop_programs, only_what_feeds
 from shapefuzz.triage.explain import traced_expression, traced_guards
 from shapefuzz.triage.reduce import EDITS, Edit, minimise
 
@@ -53,6 +54,8 @@ class Reduction:
                 self.adopt(replace(self.case, variants=(self.finding.variant,)))
             if self.finding.step:
                 self.adopt(only_what_feeds(self.case, self.finding.step))
+            while is_compiled(self.case) and any(map(self.adopt, drop_programs(self.case))):
+                pass
             self._blame_lowest_path()
             for compiling_budget in (32, 12, 8):
                 budget = (

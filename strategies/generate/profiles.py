@@ -36,6 +36,11 @@ WRAPPED = {**COMMON, "mutate": 2, "plugin": 10, "opinfo": 4}
 FUSABLE = {
     "pointwise": 14, "math": 22, "reduce": 12, "fold": 5, "view": 7, "reshape": 3, "index": 7, "copy": 5, "join": 4,
     "mutate": 11, "scatter": 4, "norm": 3, "factory": 2, "window": 2, "matmul": 1, "opinfo": 16, "plugin": 10,
+    "simplifiable": 10,
+}  # fmt: skip
+KERNELS = {
+    "pointwise": 22, "math": 26, "reduce": 10, "fold": 6, "view": 6, "index": 3, "copy": 3, "join": 3, "mutate": 8,
+    "simplifiable": 26, "opinfo": 14, "plugin": 10,
 }  # fmt: skip
 STRUCTURED = {
     "control_flow": 20, "region": 14, "vmap": 4, "index_mode": 4, "custom_op": 8, "graph_break": 12,
@@ -97,6 +102,7 @@ class Profile:
     families: Weights = field(default_factory=dict)
     takes_other_families: bool = True
     scenarios: int = 0  # The percentage of cases in which Python state or a setting changes between calls.
+    programs: int = 1  # How many independent programs make one case.
 
     @property
     def compiles(self) -> bool:
@@ -105,12 +111,12 @@ class Profile:
 
 PROFILES = {
     "tensor": Profile(
-        15, 24, CORE, (1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 7, 8, 12, 20), CORE_VARIANTS,
+        21, 24, CORE, (1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 7, 8, 12, 20), CORE_VARIANTS,
         InputOdds(gradients=8, empty=11, few_symbols=True),
     ),
     # Each op of OpInfo in turn, between cheap steps.
     "opinfo": Profile(
-        17, 30, {"reshape": 1, "view": 3, "index": 2, "copy": 1, "opinfo": 1}, (1, 1, 1, 2, 3),
+        21, 30, {"reshape": 1, "view": 3, "index": 2, "copy": 1, "opinfo": 1}, (1, 1, 1, 2, 3),
         ({"cached.warm": 4, "cached.cold": 2, "proxy.symbolic": 3, "proxy.pre_dispatch": 1, "fake.cpp": 3},),
         InputOdds(few_symbols=True),
     ),
@@ -160,15 +166,22 @@ PROFILES = {
     ),
     # What a code generator gets wrong. Beside a compile, a further call costs little, so there are many.
     "codegen": Profile(
-        36, 5, FUSABLE, (1, 2, 3, 3, 4, 5, 6, 8), (CODEGEN_VARIANTS,),
+        22, 5, FUSABLE, (1, 2, 3, 3, 4, 5, 6, 8), (CODEGEN_VARIANTS,),
         InputOdds(UNMIXED, gradients=30, plain_layouts=55, max_rank=4, extremes=True),
         {"contents": 3, "resize": 2}, changes=(10, 15),
     ),
+    # Many short chains in one graph, which become one C++ file.
+    "kernels": Profile(
+        32, 1, KERNELS, (1, 2, 2, 3, 3, 4), ({"inductor.static": 1},),
+        InputOdds(STATIC, gradients=4, plain_layouts=65, scalar=0, max_rank=3, extremes=True),
+        {"contents": 1}, changes=(10, 15), programs=8,
+    ),
     # Reads, views and writes in every order, which a scheduler of kernels has to keep.
     "writes": Profile(
-        7, 5, {"mutate": 12, "index": 3, "view": 3, "copy": 2, "pointwise": 3, "reduce": 1}, (2, 3, 4, 6, 8),
+        9, 2, {"mutate": 14, "index": 3, "view": 3, "copy": 2, "pointwise": 3, "reduce": 1, "simplifiable": 3},
+        (2, 3, 4, 6),
         ({"inductor.static": 3, "inductor.dynamic": 1},), InputOdds(UNMIXED, plain_layouts=75, max_rank=3),
-        {"data": 1}, changes=(0, 0),
+        {"data": 1}, changes=(0, 0), programs=4,
     ),
     "structure": Profile(
         9, 6, STRUCTURED, (1, 2, 2, 3, 4),

@@ -12,6 +12,7 @@ from shapefuzz.strategies.case.syntax import ancestors
 from shapefuzz.strategies.draw import chance, integers, pick, pick_distinct, weighted
 from shapefuzz.strategies.generate.builder import CaseBuilder, Style
 from shapefuzz.strategies.generate.calls import near_twins, with_later_calls
+from shapefuzz.strategies.generate.joining import side_by_side
 from shapefuzz.strategies.generate.mutation import graft
 from shapefuzz.strategies.generate.ops.operands import Operands
 from shapefuzz.strategies.generate.profiles import (
@@ -129,6 +130,23 @@ def cases_of(
     """`lengths` are the numbers of steps to aim for, if not the profile's own."""
     scope, profile, hints = scope or Scope(), PROFILES[profile_name], hints or Hints()
     lengths = lengths or profile.lengths
+    first = _draw_program(draw, profile_name, scope, hints, lengths, announce)
+    if profile.programs == 1 or hints.parents:
+        return first
+    alike = replace(hints, variants=first.variants)
+    others = [_draw_program(draw, profile_name, scope, alike, lengths, announce) for _ in range(profile.programs - 1)]
+    return side_by_side([first, *others])
+
+
+def _draw_program(
+    draw: st.DrawFn,
+    profile_name: str,
+    scope: Scope,
+    hints: Hints,
+    lengths: Sequence[int],
+    announce: Callable[[Case], None] | None,
+) -> Case:
+    profile = PROFILES[profile_name]
     family = hints.family or _draw_family(draw, profile_name, scope)
     wrapper = draw(wrappers(family)) if family else None
     only_compiled = family and FAMILIES[family].only_compiled and profile.compiles

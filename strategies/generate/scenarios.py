@@ -6,14 +6,13 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from shapefuzz.strategies.case.source import build_inputs, build_program
 from shapefuzz.strategies.case.syntax import is_arithmetic, names_in, parse, rewrite
 from shapefuzz.strategies.draw import chance, pick, pick_distinct, weighted
+from shapefuzz.strategies.generate.joining import runs_in_eager
 from shapefuzz.strategies.input_kinds.state import READS
 from shapefuzz.strategies.model import (
     SETTINGS,
     SHAPE_ENV_SETTINGS,
-    Arguments,
     Case,
     Setting,
     State,
@@ -36,14 +35,6 @@ _USES: dict[str, tuple[Any, ...]] = {
     "{x}.mul(2).div(3, rounding_mode={state})": (None, "floor", "trunc"),
 }
 _LATER_VALUES = 3
-
-
-def _runs(case: Case, call: Arguments) -> bool:
-    try:
-        build_program(case)(*build_inputs(call))
-    except Exception:  # Eager may refuse a value for any reason, and the call is then left out.
-        return False
-    return True
 
 
 def _like(value: Any) -> tuple[Any, ...]:
@@ -91,9 +82,9 @@ def _with_state(draw: st.DrawFn, case: Case) -> Case:
     states = [State(name, holder, repr(value)) for value in values[: 1 + _LATER_VALUES]]
     calls = [(*call, states[0]) for call in case.calls]
     changed = changed.with_calls(calls)
-    if not _runs(changed, calls[0]):
+    if not runs_in_eager(changed, calls[0]):
         return case
-    later = [call for state in states[1:] if _runs(changed, call := substitute(calls[0], state))]
+    later = [call for state in states[1:] if runs_in_eager(changed, call := substitute(calls[0], state))]
     return changed.with_calls(list(dict.fromkeys([*calls, *later])))
 
 

@@ -1,18 +1,23 @@
 """Each profile draws what it is there for."""
 
+import making
 import pytest
 import torch
 from hypothesis import given, settings
+from making import tensor
 
 from shapefuzz import strategies
 from shapefuzz.reports.inline import support_for
 from shapefuzz.strategies.case import runtime_structure
+from shapefuzz.strategies.case.codec import from_json, to_json
 from shapefuzz.strategies.case.source import inputs_source
 from shapefuzz.strategies.case.syntax import ancestors, op_name
 from shapefuzz.strategies.draw import example
+from shapefuzz.strategies.generate.joining import renumbered, side_by_side
 from shapefuzz.strategies.generate.profiles import PROFILES, Scope
 from shapefuzz.strategies.generate.programs import cases_of
 from shapefuzz.strategies.model import path_of, tensors_of
+from shapefuzz.triage.edits.programs import drop_programs
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 RELEASED_KINDS = "tensor layout respelled invalid arithmetic paused unbacked compiled ranged aliasing subclass"
@@ -102,3 +107,23 @@ def test_a_case_that_hides_its_intermediates_has_no_dead_result():
     assert any(len(case.outputs) < sum(step.returnable for step in case.steps) for case in cases)
     for case in cases:
         assert {step.name for step in case.steps if step.returnable} <= ancestors(case.steps, case.outputs)
+
+
+def test_joined_programs_share_nothing_and_give_what_each_gives_alone():
+    doubles = making.case([tensor("x0", 2, dtype="int64")], "v0 = x0.add(x0)", "v1 = v0.neg()")
+    calls = [[tensor("x0", 1, dtype="int64", values=[divisor])] for divisor in (4, 0, 3)]
+    divides = making.case(calls[0], "v0 = torch.remainder(7, x0)", probes=calls[1:])
+    joined = side_by_side([doubles, divides])
+    results = [strategies.build_program(joined)(*strategies.build_inputs(call)) for call in joined.calls]
+    assert [{name: value.tolist() for name, value in result.items()} for result in results] == [
+        {"v0": [2, -4], "v1": [-2, 4], "v2": [3]},
+        {"v0": [2, -4], "v1": [-2, 4], "v2": [1]},
+    ]
+    assert [renumbered(part).steps for part in drop_programs(joined)] == [doubles.steps, divides.steps]
+    assert list(drop_programs(doubles)) == []
+
+
+def test_a_case_of_many_programs_is_a_valid_file():
+    for drawn in some(cases_of("kernels"), 4):
+        assert len(drawn.steps) >= 8
+        assert from_json(to_json(drawn)) == drawn

@@ -22,7 +22,6 @@ from shapefuzz.strategies.case.syntax import (
 )
 from shapefuzz.strategies.generate.builder import dtype_name
 from shapefuzz.strategies.generate.ops.table import PLAINEST_OPS
-from shapefuzz.strategies.input_kinds.registry import kind_of
 from shapefuzz.strategies.model import DTYPES, RAMP, Argument, Case, Input, Method, Scalar, Step, method_of, tensors_of
 
 
@@ -64,20 +63,6 @@ def arithmetic_parts(case: Case, name: str | None) -> Iterator[Case]:
                 yield only_what_feeds(with_code(replace(case, outputs=(step.name,)), step, code), step.name)
 
 
-def renumbered(case: Case) -> Case:
-    names = {s.name: f"{kind_of(s).prefix}{i}" for i, s in enumerate(case.inputs)}
-    names |= {step.name: f"v{i}" for i, step in enumerate(case.steps)}
-
-    def rename(spec: Argument) -> Argument:
-        if isinstance(spec, Input):
-            spec = replace(spec, alias_of=names.get(spec.alias_of or ""), same_as=names.get(spec.same_as or ""))
-        return replace(spec, name=names[spec.name])
-
-    steps = tuple(Step(names[step.name], renamed(step.code, names), step.region) for step in case.steps)
-    case = replace(case, steps=steps, outputs=tuple(names[name] for name in case.outputs))
-    return case.with_calls([tuple(map(rename, call)) for call in case.calls])
-
-
 def drop_history(case: Case) -> Iterator[Case]:
     count = len(case.history)
     for width in sorted({count, count // 2, count // 4, 1} - {0}, reverse=True):
@@ -93,6 +78,18 @@ def drop_history(case: Case) -> Iterator[Case]:
     if case.twin:
         yield replace(case, twin=None)
         yield from (replace(case, twin=twin) for twin in drop_steps(case.twin) if twin.steps)
+
+
+def drop_programs(case: Case) -> Iterator[Case]:
+    """Where the case is several programs that share nothing, each half of them."""
+    programs: list[set[str]] = []
+    for step in case.steps:
+        names = {step.name, *(names_in(step.code) & {part.name for part in (*case.inputs, *case.steps)})}
+        linked = [program for program in programs if program & names]
+        programs = [*(program for program in programs if program not in linked), names.union(*linked)]
+    middle = len(programs) // 2
+    for half in (programs[:middle], programs[middle:]) if middle else ():
+        yield with_steps(case, (step for step in case.steps if any(step.name in program for program in half)))
 
 
 def drop_steps(case: Case) -> Iterator[Case]:

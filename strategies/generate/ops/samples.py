@@ -44,7 +44,13 @@ class _Variation:
         self.size_codes: dict[int, str] = {}
         self.dtypes: dict[str, str] = {}
         self.names: dict[str, str] = {}
+        # Many ops have overloads for a Python number, which samples seldom use.
+        as_number = level == 2 and len(sample.tensors) == 2 and not sample.module and self.draw(chance(15))
+        number_at = pick(self.draw, (1, 0)) if as_number else None
         for position, operand in enumerate(sample.tensors):
+            if position == number_at:
+                self.names[f"t{position}"] = pick(self.draw, ("2", "0", "-1", "0.5", "True"))
+                continue
             value = (position == 0 and self._at_hand(operand)) or self._new(operand, position)
             self.names[f"t{position}"] = value.code
             self.dtypes.setdefault(operand.dtype, dtype_name(value.real))
