@@ -11,6 +11,7 @@ from shapefuzz.aim.source import Function
 from shapefuzz.aim.target import Line, Target
 from shapefuzz.strategies.case.codec import loadable
 from shapefuzz.strategies.case.syntax import op_name
+from shapefuzz.strategies.generate.ops.registry import names_in_programs
 from shapefuzz.strategies.generate.profiles import PROFILES, Scope
 
 _EXAMPLES_PER_STATEMENT = 16
@@ -95,7 +96,7 @@ class Aim:
         # The profiles that the index has, but not in any of the target's files.
         self.profiles_elsewhere = indexed_profiles() - indexed_profiles(target.files)
         examples = examples_for(function.key for function in target.functions)
-        only_ops = {op.name for op in scope.selected_ops()} if scope.ops else None
+        only_ops = names_in_programs(scope.ops) if scope.ops else None
         for function in target.functions:
             entry = frozenset([(function.file, function.statements[0].start)])
             for example in examples.get(function.key, ()):

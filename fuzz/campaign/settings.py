@@ -11,10 +11,9 @@ from shapefuzz.process.executor import Executor
 from shapefuzz.process.isolation import Limits
 from shapefuzz.reports.results import Counts
 from shapefuzz.strategies.availability import require_backend
-from shapefuzz.strategies.case.syntax import op_name
 from shapefuzz.strategies.errors import UsageError, require_known
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
-from shapefuzz.strategies.generate.ops.registry import OPS, select_ops
+from shapefuzz.strategies.generate.ops.registry import OPS, names_in_programs
 from shapefuzz.strategies.generate.profiles import Scope
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
 from shapefuzz.strategies.model import PATHS
@@ -70,7 +69,7 @@ class Settings:
         ops = {key[1] for key in counts if key[0] == "op by path"}
         missing = [f"path {path}" for path in PATHS[1:] if path in self.named_paths and path not in paths]
         missing += [f"subclass {name}" for name in scope.families or () if not counts["family", name, "verdict"]]
-        missing += [f"op {glob}" for glob in scope.ops if not ops & _names_in_programs(glob)]
+        missing += [f"op {glob}" for glob in scope.ops if not ops & names_in_programs([glob])]
         if scope.backend and not counts["backend", scope.backend]:
             missing.append(f"backend {scope.backend}")
         idle = [f"oracle {name} met no case that it can judge" for name in self.oracles if not counts["oracle", name]]
@@ -79,9 +78,3 @@ class Settings:
     @property
     def executor(self) -> Executor:
         return Executor(self.oracles, self.scope.paths, self.plugins, self.limits)
-
-
-def _names_in_programs(glob: str) -> set[str]:
-    """OpInfo's name for an op need not be that of the function which it calls."""
-    ops = select_ops([glob])
-    return {op.name for op in ops} | {op_name(sample.code) for op in ops for sample in op.samples if not sample.module}

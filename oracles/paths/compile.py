@@ -161,7 +161,8 @@ def compile_overwritten(program: Program, backend: Any) -> Program:
         try:
             return with_gradients(compiled, overwritten)(*args)
         except RuntimeError as error:
-            if "modified by an inplace operation" not in str(error):
+            # The second wording is for a view from an op that returns several.
+            if not any(text in str(error) for text in ("modified by an inplace operation", "been modified inplace")):
                 raise
         return with_gradients(compiled)(*args)  # It has noticed, which is right.
 

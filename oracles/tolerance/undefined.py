@@ -1,5 +1,6 @@
 """Tracks, element by element, which results have no single right value, and why."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -100,6 +101,16 @@ def _outside_domain(call: OpCall, out: torch.Tensor) -> Mask:
     return False
 
 
+def _means_of_infinities(call: OpCall, results: list[torch.Tensor]) -> list[torch.Tensor]:
+    """A mean that is updated term by term, beside a variance, is NaN where a sum that is divided is infinite."""
+    takes_a_mean = call.name in ("var_mean", "std_mean") or re.search(
+        "(batch|layer|group)_norm(?!.*backward)", call.name
+    )
+    if not takes_a_mean or not call.args[0].isinf().any():
+        return []
+    return plain_tensors([results[1:2], call.arguments.get("running_mean")])
+
+
 def _has_malformed_offsets(call: OpCall) -> bool:
     """`embedding_bag` takes offsets that decrease or leave indices over, and then reads or leaves what it likes."""
     if call.name not in ("_embedding_bag", "_embedding_bag_forward_only"):
@@ -160,6 +171,8 @@ class Undefined(OnPlainTensors):
         elif call.name in ("as_strided", "as_strided_copy") and results and call.operands:
             viewed = call.args[0].as_strided(*(call.arguments[key] for key in ("size", "stride", "storage_offset")))
             self._mark(out, _outside(viewed, _positions(call.args[0])), Exempt.BEYOND_TENSOR)
+        elif call.func is torch.ops.aten.view.dtype and call.operands and out.dtype != call.args[0].dtype:
+            self._mark(call.args[0], call.args[0].isnan(), Exempt.OUTSIDE_DOMAIN)  # A NaN may have any bits.
         if call.is_view:
             return out
         if call.tagged(torch.Tag.data_dependent_output) or call.tagged(torch.Tag.dynamic_output_shape):
@@ -192,6 +205,8 @@ class Undefined(OnPlainTensors):
             yield written, clobbers or _overlaps_itself(written), Exempt.OVERLAP
         yield results[0], _written_twice(call, results[0]), Exempt.WRITTEN_TWICE
         yield results[0], _outside_domain(call, results[0]), Exempt.OUTSIDE_DOMAIN
+        for mean in _means_of_infinities(call, results):
+            yield mean, ~mean.isfinite(), Exempt.OUTSIDE_DOMAIN
         if selection := selection_of(call, out):
             if not self.marks(selection.indices).any() and call.arguments.get("sorted", True):
                 self.selections.append(selection)

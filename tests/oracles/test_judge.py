@@ -392,3 +392,9 @@ def test_a_default_of_cpp_fake_tensors_changes_no_verdict(variant):
     with torch._dynamo.config.patch(use_cpp_fake_tensor=True):
         verdict = judge(case(X, "v0 = x0.neg()", variant=variant))
     assert (verdict.findings, verdict.observations[0].inconclusive) == ([], None)
+
+
+def test_autograd_may_notice_an_overwritten_input_in_a_view():
+    inputs = [tensor("x0", 2, requires_grad=True)]
+    verdict = judge(case(inputs, "v0 = x0.chunk(1)", variant="compile.overwritten", backend="eager"))
+    assert (verdict.findings, verdict.observations[0].inconclusive) == ([], None)

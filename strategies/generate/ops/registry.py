@@ -58,6 +58,12 @@ def select_ops(globs: Iterable[str] = ()) -> list[Op]:
     return [op for op in OPS if op.name in chosen]
 
 
+def names_in_programs(globs: Iterable[str]) -> set[str]:
+    """OpInfo's name for an op need not be that of the function which it calls."""
+    ops = select_ops(globs)
+    return {op.name for op in ops} | {op_name(sample.code) for op in ops for sample in op.samples if not sample.module}
+
+
 def ops_by_group(globs: tuple[str, ...], opinfo: bool) -> Mapping[str, list[Op]]:
     """Every case needs these, so they are kept until an op is added or taken away."""
     return _ops_by_group(globs, opinfo, (len(OPS), id(OPS[-1])))
