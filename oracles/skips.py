@@ -42,6 +42,7 @@ class Skip(StrEnum):
     SPARSE = "sparse tensors are not compared"
     INPUT_METADATA = "the program changes the metadata of an input"
     BAD_OFFSETS = "offsets do not fit the values of a jagged tensor"
+    NEGATIVE_SIZE = "eager makes a tensor of negative size"
     NO_BACKWARD = "the backward pass fails in eager too"
     NO_COLLECTIVES = "the fake process group moves no data"
     FAKE_CUDA_FAILS = "fake cuda run fails"
@@ -146,6 +147,7 @@ PATH_RULES = (
         r"aot_autograd\(\) does not yet handle|Encountered aliased inputs that are mutated"
         r"|is currently being used with tensor subclass", _AOT, (Has.WRITE,),
     ),
+    Rule(Skip.REFUSED_ALIASING, "AssertionError", "ANY output aliasing .* unsupported", _AOT, (Has.SUBCLASS,)),
     Rule(Skip.OVERLAPPING_WRITE, "RuntimeError", "refers? to a single memory location", _KERNEL, (Has.WRITE,)),
     Rule(
         Skip.OTHER_TANGENT, "RuntimeError",

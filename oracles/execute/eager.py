@@ -116,6 +116,8 @@ class Eager:
             inside = self._jagged_steps and run_real(self._jagged_steps, fresh_inputs(call), self.case, call, False)[1]
             if any(_is_malformed_jagged(leaf) for leaf in tree_leaves([out, inside])):
                 raise Skipped(Skip.BAD_OFFSETS)
+            if any(_has_negative_size(leaf) for leaf in tree_leaves(out)):
+                raise Skipped(Skip.NEGATIVE_SIZE)
             self._runs[key] = outcome, out
         return self._runs[key]
 
@@ -159,11 +161,14 @@ class Eager:
         sample = Sample(stage, call, real, got, earlier, backward)
         if keep_data and not real.failure and not got.failure:
             self._compare_data(sample)
-        # AOTAutograd traces the backward pass before the forward pass runs.
-        fails_in_backward = got.failure and "_engine_run_backward" in got.failure.frames
-        if got.failure and fails_in_backward and not real.failure and self.outcome(call, backward=True).failure:
+        if got.failure and not real.failure and self._backward_fails_alike(call, got.failure):
             got.failure = replace(got.failure, skip=Skip.NO_BACKWARD)
         return sample
+
+    def _backward_fails_alike(self, call: Arguments, failure: Failure) -> bool:
+        """AOTAutograd prepares and traces the backward pass before the forward pass runs."""
+        own = self.outcome(call, backward=True).failure
+        return bool(own and ("_engine_run_backward" in failure.frames or own.short_message == failure.short_message))
 
     def tolerance(self, call: Arguments, backward: bool) -> Tolerance[Address]:
         program = with_gradients(self.program) if backward else self.program
@@ -213,6 +218,11 @@ def _making_jagged_tensors(case: Case) -> Program | None:
     """The program cut down to end with the last jagged tensor that it builds: torch takes any offsets unchecked."""
     made = [n for n, step in enumerate(case.steps) if op_name(step.code) == "nested_tensor_from_jagged"]
     return build_program(case.first_steps(made[-1] + 1)) if made else None
+
+
+def _has_negative_size(value: Any) -> bool:
+    """`expand` does not check the sizes of new dims."""
+    return isinstance(value, torch.Tensor) and not value.is_nested and min(value.shape, default=0) < 0
 
 
 def _is_malformed_jagged(value: Any) -> bool:

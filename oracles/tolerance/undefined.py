@@ -173,6 +173,8 @@ class Undefined(OnPlainTensors):
             self._mark(out, _outside(viewed, _positions(call.args[0])), Exempt.BEYOND_TENSOR)
         elif call.func is torch.ops.aten.view.dtype and call.operands and out.dtype != call.args[0].dtype:
             self._mark(call.args[0], call.args[0].isnan(), Exempt.OUTSIDE_DOMAIN)  # A NaN may have any bits.
+        elif call.name == "view_as_real" and call.operands:
+            self._mark(call.args[0], ~call.args[0].isfinite(), Exempt.OUTSIDE_DOMAIN)  # Either part may be the NaN.
         if call.is_view:
             return out
         if call.tagged(torch.Tag.data_dependent_output) or call.tagged(torch.Tag.dynamic_output_shape):
@@ -203,6 +205,8 @@ class Undefined(OnPlainTensors):
         for written in call.written:
             clobbers = any(_clobbers(call, written, operand) for operand in call.operands)
             yield written, clobbers or _overlaps_itself(written), Exempt.OVERLAP
+            if written.is_complex() and written._base is not None and not written._base.is_complex():
+                yield written, ~written.isfinite(), Exempt.OUTSIDE_DOMAIN  # As for `view_as_real`.
         yield results[0], _written_twice(call, results[0]), Exempt.WRITTEN_TWICE
         yield results[0], _outside_domain(call, results[0]), Exempt.OUTSIDE_DOMAIN
         for mean in _means_of_infinities(call, results):

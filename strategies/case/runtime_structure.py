@@ -14,13 +14,19 @@ def shaped_like(value: torch.Tensor, model: torch.Tensor) -> torch.Tensor:
     return value.to(model.dtype).expand_as(model).clone(memory_format=torch.contiguous_format)
 
 
+def needing_gradients_like(value: torch.Tensor, others: list[torch.Tensor]) -> torch.Tensor:
+    """A traced result needs gradients if any branch or turn would give it one that does, whichever is taken."""
+    lacks_them = not value.requires_grad and any(other.requires_grad for other in others)
+    return value.detach().requires_grad_().clone() if lacks_them else value
+
+
 # Eager's higher-order ops compile their bodies too, and could share a bug. So eager runs plain Python in these four.
 def traced_cond(flag: torch.Tensor, if_true: Body, if_false: Body, x: torch.Tensor) -> Any:
     branches: list[Body] = [lambda x: shaped_like(if_true(x), x), lambda x: shaped_like(if_false(x), x)]
     if torch.compiler.is_compiling():
         return torch.cond(flag, branches[0], branches[1], (x,))
     results = [branch(x) for branch in branches]  # A trace runs both, so both have to be valid.
-    return results[0] if flag else results[1]
+    return needing_gradients_like(results[0] if flag else results[1], results)
 
 
 def traced_while_loop(count: torch.Tensor, body: Body, x: torch.Tensor) -> Any:
@@ -33,10 +39,10 @@ def traced_while_loop(count: torch.Tensor, body: Body, x: torch.Tensor) -> Any:
     state = torch.zeros((), dtype=torch.int64), shaped_like(x, x)
     if torch.compiler.is_compiling():
         return torch.while_loop(goes_on, advance, state)[1]
-    advance(*state)  # A trace runs the body even if the loop does not.
+    _, one_turn = advance(*state)  # A trace runs the body even if the loop does not.
     while goes_on(*state):
         state = advance(*state)
-    return state[1]
+    return needing_gradients_like(state[1], [one_turn])
 
 
 def traced_scan(combine: Body, rows: torch.Tensor) -> Any:

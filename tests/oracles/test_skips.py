@@ -213,3 +213,20 @@ def test_a_user_error_is_excused_only_where_the_user_gave_a_function(monkeypatch
     )
     assert [finding.severity for finding in plain.findings] == ["crash"]
     assert (in_function.findings, in_function.observations[0].inconclusive) == ([], Skip.USER_ERROR)
+
+
+def test_a_result_that_autograd_refuses_in_eager_may_be_refused_when_compiling():
+    steps = "v0 = x0.clone()", "v1 = v0.chunk(2)", "v2 = v0.add_(2)"
+    verdict = judge(case([tensor("x0", 2, requires_grad=True)], *steps, variant="compile.static", outputs=["v1"]))
+    assert (verdict.findings, verdict.observations[0].inconclusive) == ([], Skip.NO_BACKWARD)
+
+
+def test_aliased_results_may_be_refused_for_a_subclass():
+    inputs = [tensor("x0", 2, 2), tensor("x1", 2, 2, requires_grad=True, wrappers=[{"family": "two_tensor"}])]
+    steps = "v0 = torch.einsum('ij,kj->', x0, x1)", "v1 = v0.unsqueeze(0)"
+    verdict = judge(case(inputs, *steps, variant="compile.static"))
+    assert (verdict.findings, verdict.observations[0].inconclusive) == ([], Skip.REFUSED_ALIASING)
+
+
+def test_a_tensor_of_negative_size_is_no_reference():
+    assert judge(case([tensor("x0", 1)], "v0 = x0.expand([-2, 0])")).findings == []

@@ -127,3 +127,10 @@ def test_a_case_of_many_programs_is_a_valid_file():
     for drawn in some(cases_of("kernels"), 4):
         assert len(drawn.steps) >= 8
         assert from_json(to_json(drawn)) == drawn
+
+
+def test_control_flow_needs_gradients_whichever_way_it_goes():
+    x, weight = torch.ones(2), torch.ones(2, requires_grad=True)
+    assert runtime_structure.traced_while_loop(torch.tensor(0), weight.mul, x).requires_grad
+    assert runtime_structure.traced_cond(torch.tensor(False), weight.mul, torch.neg, x).requires_grad
+    assert not runtime_structure.traced_cond(torch.tensor(False), torch.abs, torch.neg, x).requires_grad
