@@ -4,6 +4,7 @@ A trait is something that a case has, such as an empty input. Those that survive
 """
 
 import hashlib
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -12,7 +13,7 @@ from shapefuzz.oracles.finding import DEATHS, Finding, Severity
 from shapefuzz.oracles.paths.registry import BY_NAME
 from shapefuzz.strategies.case.syntax import divisors_in, is_arithmetic, mutates, names_in, operators_in
 from shapefuzz.strategies.generate.ops.table import PLAINEST_OPS
-from shapefuzz.strategies.input_kinds.layout import contiguous
+from shapefuzz.strategies.input_kinds.layout import contiguous, extent
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
 from shapefuzz.strategies.model import (
     Arguments,
@@ -32,7 +33,7 @@ _OF_INPUTS: dict[str, Callable[[Input], object]] = {
     "empty": lambda spec: 0 in spec.sizes,
     "0-d": lambda spec: not spec.sizes,
     "size 1": lambda spec: 1 in spec.sizes,
-    "non-contiguous": lambda spec: spec.strides != contiguous(spec.sizes),
+    "non-contiguous": lambda spec: spec.strides != contiguous(spec.sizes) or spec.view == "transpose",
     "expanded": lambda spec: 0 in spec.strides,
     "offset": lambda spec: spec.offset,
     "view": lambda spec: spec.view,
@@ -43,6 +44,8 @@ _OF_INPUTS: dict[str, Callable[[Input], object]] = {
     "duplicate": lambda spec: spec.same_as,
     "nested": lambda spec: len(spec.wrappers) > 1,
     "complex": lambda spec: "complex" in spec.dtype,
+    "8-bit": lambda spec: spec.dtype.endswith("int8"),
+    "NaN or inf": lambda spec: not all(map(math.isfinite, spec.values)),
     "half": lambda spec: spec.dtype.endswith("float16"),
 }
 _DEFINING = {
@@ -66,12 +69,21 @@ def _shrinks_to_one(example: Arguments, call: Arguments) -> bool:
     return any(old > new == 1 for a, b in specs for old, new in zip(a.sizes, b.sizes, strict=False))
 
 
+def _reaches_beyond_its_base(call: Arguments) -> bool:
+    ends = {spec.name: extent(spec) for spec in tensors_of(call)}
+    return any(spec.alias_of and ends[spec.name] > ends[spec.alias_of] for spec in tensors_of(call))
+
+
 def traits_of(case: Case, finding: Finding) -> tuple[str, ...]:
     specs = [spec for call in case.calls for spec in tensors_of(call)]
     traits = {name for name, test in _OF_INPUTS.items() if any(map(test, specs))}
     traits |= {*case.families, *(step.region for step in case.steps if step.region)}
     if any(mutates(step.code) for step in case.steps):
         traits.add("mutation")
+    if any(_reaches_beyond_its_base(call) for call in case.calls):
+        traits.add("beyond its base")
+    if any("torch.full" in step.code for step in case.steps):
+        traits.add("constant")
     if len({spec.dtype for spec in specs}) > 1:
         traits.add("mixed dtypes")
     if finding.comparison.actual.earlier:
