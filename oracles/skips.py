@@ -26,6 +26,7 @@ class Skip(StrEnum):
     NEEDS_DATA = "needs real data"
     OTHER_TANGENT = "tangent differs from the guess"
     DONATED_BUFFERS = "a backward pass with donated buffers cannot keep its graph"
+    SAVED_OPERAND = "a higher-order op saves its operands, and the program writes to one"
     MIXED_BRANCHES = "sym_ite asks for two branches of one type"
     BROKEN_ASSUMPTION = "the data breaks an assumption checked at run time"
     # Eager raises for a reason that no path without data, or without the CPU's kernels, could foresee.
@@ -154,6 +155,7 @@ PATH_RULES = (
         r"guessed its\s+metadata incorrectly|__coerce_same_metadata_as_tangent__", _AOT, (Has.SUBCLASS,),
     ),
     Rule(Skip.DONATED_BUFFERS, "RuntimeError", "non-empty donated buffers", r"^__init__\.py", (Has.KEPT_GRAPH,)),
+    Rule(Skip.SAVED_OPERAND, "RuntimeError", "modified by an inplace operation", "^_higher_order_ops/", (Has.WRITE,)),
     Rule(Skip.MIXED_BRANCHES, "AssertionError", "", r"^__init__\.py:sym_ite", (Has.ARITHMETIC,)),
     Rule(
         Skip.NO_COLLECTIVES, "IndexError|RuntimeError",

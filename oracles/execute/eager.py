@@ -49,7 +49,7 @@ def run_real(
         raise
     except Exception as error:
         return Outcome(describe(error, case, call, in_eager)), {}
-    if any(isinstance(leaf, torch.Tensor) and leaf.layout not in _LAYOUTS for leaf in tree_leaves(out)):
+    if any(isinstance(value, torch.Tensor) and value.layout not in _LAYOUTS for _, value in addressed(OUT, out)):
         raise Skipped(Skip.SPARSE)
     outcome = outcome_of(args, out, keep_data)
     outcome.data.update(plain)

@@ -116,13 +116,14 @@ class LiveTrace:
         inputs = self.eager.untouched_inputs(self.case.inputs)
         try:
             text = readers.guard_code(trace)
-            guards = compile(text, "<guards>", "eval")
             # Joining can change the meaning only of a guard with an operator that binds less than `and`.
             joined = readers.guards_expression(trace) if re.search(" (or|if) ", text) and not self.wrapped else None
-            accepted = readers.accepts(trace, guards, inputs)
+            # As text, so that torch itself raises if what it has printed is no Python.
+            accepted = readers.accepts(trace, text, inputs)
         except Exception as error:
             self._guards_raised(error, self.case.inputs)
             return
+        guards = compile(text, "<guards>", "eval")
         observation.answers.append(
             Answer(ACCEPTS_EXAMPLE.name, ACCEPTS_EXAMPLE.of(TRACE, Inputs(self.case.inputs)), accepted)
         )

@@ -3,6 +3,7 @@
 import pytest
 import torch
 from making import case, dynamo_backend, tensor
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from shapefuzz import check_op
 from shapefuzz.oracles.execute.eager import Eager
@@ -230,3 +231,23 @@ def test_aliased_results_may_be_refused_for_a_subclass():
 
 def test_a_tensor_of_negative_size_is_no_reference():
     assert judge(case([tensor("x0", 1)], "v0 = x0.expand([-2, 0])")).findings == []
+
+
+def test_a_sparse_tensor_inside_a_subclass_is_not_compared():
+    inputs = [tensor("x0", 6, wrappers=[{"family": "generated"}])]
+    verdict = judge(case(inputs, "v0 = x0.to_sparse(1)", variant="fake.static"))
+    assert (verdict.findings, verdict.observations[0].inconclusive) == ([], Skip.SPARSE)
+
+
+def test_guards_that_are_no_python_are_a_finding_and_no_harness_error(monkeypatch):
+    monkeypatch.setattr(ShapeEnv, "produce_guards", lambda *args, **kwargs: ["L['t0'].size()[0] != <no source>"])
+    (finding,) = judge(case(X, "v0 = x0.neg()", variant="fake.symbolic")).findings
+    assert (finding.oracle, finding.raise_site) == ("sources", "SyntaxError in evaluate_guards_expression")
+
+
+def test_a_higher_order_op_may_notice_a_write_that_a_python_loop_does_not():
+    inputs = [tensor("x0", 2, requires_grad=True), tensor("x1", 2)]
+    steps = "v0 = traced_map(lambda r0: r0.neg(), x0)", "v1 = add_into_(x0, x1)"
+    verdict = judge(case(inputs, *steps, variant="compile.static", backend="eager", outputs=["v0"]))
+    assert verdict.findings == []
+    assert with_failing_backend(RuntimeError("modified by an inplace operation"), X, "v0 = x0.add_(1)")[0] == ["crash"]
