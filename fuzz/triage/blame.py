@@ -15,6 +15,7 @@ from shapefuzz.process.executor import Executor, is_compiled
 from shapefuzz.reports.report import Report
 from shapefuzz.strategies.generate.joining import renumbered
 from shapefuzz.strategies.model import ALL_VARIANTS, Case, path_of
+from shapefuzz.triage.edits.inputs import without_unused_values
 from shapefuzz.triage.edits.programs import arithmetic_parts, drop_programs, only_what_feeds
 from shapefuzz.triage.explain import traced_expression, traced_guards
 from shapefuzz.triage.reduce import EDITS, Edit, minimise
@@ -72,6 +73,11 @@ class Reduction:
         limit = ALL_VARIANTS.index(self.finding.variant) if self.finding.variant in ALL_VARIANTS else 0
         return [v for v in ALL_VARIANTS[:limit] if BY_NAME[v].tried_in_blame and path_of(v) in self.executor.paths]
 
+    def _on(self, variant: str) -> Case:
+        """A variant with a backend of its own includes AOTAutograd, so a lower one is tried with that too."""
+        has_own_backend = self.finding.variant in BY_NAME and BY_NAME[self.finding.variant].backend
+        return replace(self.case, variants=(variant,), backend=Case.backend if has_own_backend else self.case.backend)
+
     def _blame_lowest_path(self) -> bool:
         """Look for the same divergence with the probe as the example, and on lower variants."""
         case, mine = self.case, self.finding
@@ -90,7 +96,7 @@ class Reduction:
             probe = case.with_calls([mine.comparison.actual.call])
             self.adopt(probe, lambda other: same(other) and other.comparison.actual.call == probe.inputs)
         for variant in self._lower_variants():
-            if self.adopt(replace(self.case, variants=(variant,)), same):
+            if self.adopt(self._on(variant), same):
                 break
         return self.case is not case
 
@@ -121,6 +127,8 @@ class Reduction:
         if self.edits is EDITS:
             case = renumbered(case if is_compiled(case) else replace(case, backend=Case.backend))
         self.adopt(case)
+        if self.edits is EDITS:
+            self.adopt(without_unused_values(self.case))
         # Several oracles may see the one fault; the first of them names it.
         mine = (self.finding.step, self.finding.property_name, self.finding.severity, self.finding.variant)
         first = self._judged(self.case, False).first
@@ -148,7 +156,7 @@ class Reduction:
         return replace(report, guards=tuple(guards[-8:]), paths=(*paths, (finding.variant, finding.actual)))
 
     def _outcome_on(self, variant: str) -> str:
-        judged = self._judged(replace(self.case, variants=(variant,)), False)
+        judged = self._judged(self._on(variant), False)
         found = [f for f in judged.findings if f.variant == variant and f.severity != Severity.COSMETIC]
         if variant in judged.inconclusive:
             return f"is inconclusive ({judged.inconclusive[variant]})"

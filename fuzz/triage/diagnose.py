@@ -18,7 +18,7 @@ from shapefuzz.process.executor import Executor
 from shapefuzz.process.isolation import Limits
 from shapefuzz.process.scripts import own_runner
 from shapefuzz.process.warm_up import warm_up
-from shapefuzz.reports.catalogue import known_bug
+from shapefuzz.reports.catalogue import catalogue, known_bug
 from shapefuzz.reports.headline import headline
 from shapefuzz.reports.report import Report, portable
 from shapefuzz.reports.reproducer import reproducer
@@ -104,6 +104,8 @@ def measured_function(report: Report, case: Case, finding: Finding, executor: Ex
     at_first_call = not finding.comparison.actual.earlier
     if method_of(finding.path) != Method.COMPILE or finding.severity != Severity.WRONG or not at_first_call:
         return ""
+    if report.known and (listed := catalogue()[report.known].at_fault):
+        return listed  # Bisecting takes a dozen compiles, and would say less.
     failing = [backend for backend, fails in _backends(case, finding, executor).items() if fails]
     if failing and failing[0] in ("eager", "aot_eager"):
         return _COMPONENTS[failing[0]]

@@ -15,6 +15,7 @@ from shapefuzz.reports.report import report_of
 from shapefuzz.strategies.case.codec import from_json
 from shapefuzz.triage.blame import Reduction
 from shapefuzz.triage.confirm import fails_as_stated, finish
+from shapefuzz.triage.edits.inputs import without_unused_values
 from shapefuzz.triage.other_releases import outcome_of
 from shapefuzz.triage.reduce import minimise
 from shapefuzz.triage.unreduced import UnreducedFinding
@@ -42,6 +43,11 @@ def test_one_object_passed_twice_keeps_one_description():
         subject, lambda c: c.steps == subject.steps and c.inputs[1].same_as and len(c.inputs[0].sizes) == 2
     ).inputs
     assert first.sizes == second.sizes == (2, 2)
+
+
+def test_values_beyond_the_storage_are_dropped():
+    subject = case([tensor("x0", 3, 4, offset=2, values=list(range(300)))], "v0 = x0.neg()")
+    assert without_unused_values(subject).inputs[0].values == tuple(range(14))
 
 
 def test_minimise_keeps_to_its_budget():
@@ -112,6 +118,12 @@ def test_blame_goes_to_the_first_step_and_the_lowest_path():
     steps = ("v0 = torch.ops.faulty.column_major(x0)", "v1 = v0.view(-1)")
     _, report = reduced(case(inputs, *steps, variant="proxy.symbolic", outputs=["v1"]))
     assert (report.op, report.aspect, report.variant, report.steps) == ("column_major", "stride", "fake.static", 1)
+
+
+def test_a_fault_of_aot_autograd_is_not_put_down_to_inductor():
+    known = from_json(catalogue()["equal-outputs-merged"].case)
+    _, report = reduced(replace(known, variants=("inductor.decomposed",), backend="eager"))
+    assert (report.path, report.case["backend"]) == ("compile", "aot_eager")
 
 
 def test_reduction_stops_at_a_finding_that_there_is_already():

@@ -4,7 +4,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial, reduce
 
-from shapefuzz.strategies.input_kinds.layout import contiguous, order_and_gaps, resized, strides_for, without_dim
+from shapefuzz.strategies.input_kinds.layout import (
+    contiguous,
+    extent,
+    order_and_gaps,
+    resized,
+    strides_for,
+    without_dim,
+)
 from shapefuzz.strategies.input_kinds.registry import kind_of
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
 from shapefuzz.strategies.model import (
@@ -105,6 +112,12 @@ def use_plain_data(case: Case) -> Iterator[Case]:
     """Only indices, masks and the like keep values of their own, and with them their dtype."""
     for spec in (spec for spec in tensors_of(case.inputs) if spec.values != RAMP):
         yield _changing(case, lambda spec: replace(spec, values=RAMP, dtype="float32"), spec.name)
+
+
+def without_unused_values(case: Case) -> Case:
+    """A list of values that was drawn for a long tensor may be longer than the reduced one's storage."""
+    most = max((extent(spec) for call in case.calls for spec in tensors_of(call)), default=0)
+    return _changing(case, lambda spec: replace(spec, values=spec.values[: max(most, len(RAMP))]))
 
 
 def _without(dim: int, rank: int, spec: Input) -> Input:
