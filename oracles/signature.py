@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from shapefuzz.oracles.finding import DEATHS, Finding, Severity
 from shapefuzz.oracles.paths.registry import BY_NAME
-from shapefuzz.strategies.case.syntax import divisors_in, is_arithmetic, mutates, names_in, operators_in
+from shapefuzz.strategies.case.syntax import ancestors, divisors_in, is_arithmetic, mutates, names_in, operators_in
 from shapefuzz.strategies.generate.ops.table import PLAINEST_OPS
 from shapefuzz.strategies.input_kinds.layout import contiguous, extent
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
@@ -24,6 +24,7 @@ from shapefuzz.strategies.model import (
     Scalar,
     Setting,
     State,
+    Step,
     method_of,
     tensors_of,
 )
@@ -74,6 +75,10 @@ def _reaches_beyond_its_base(call: Arguments) -> bool:
     return any(spec.alias_of and ends[spec.name] > ends[spec.alias_of] for spec in tensors_of(call))
 
 
+def _arithmetic_in(steps: Iterable[Step]) -> set[str]:
+    return {f"uses {name}" for step in steps if is_arithmetic(step.code) for name in operators_in(step.code)}
+
+
 def traits_of(case: Case, finding: Finding) -> tuple[str, ...]:
     specs = [spec for call in case.calls for spec in tensors_of(call)]
     traits = {name for name, test in _OF_INPUTS.items() if any(map(test, specs))}
@@ -103,13 +108,17 @@ def traits_of(case: Case, finding: Finding) -> tuple[str, ...]:
         f"under {s.setting}" for call in case.calls for s in call if isinstance(s, Setting) and s.setting != "default"
     )
     if finding.op(case) == "arithmetic":
-        traits.update(f"uses {name}" for s in case.steps if is_arithmetic(s.code) for name in operators_in(s.code))
+        traits |= _arithmetic_in(case.steps)
         negative = {s.name for call in case.calls for s in call if isinstance(s, Scalar) and s.value < 0}
         negative |= {step.name for step in case.steps if "-" in step.code}
         if any(
             "-" in divisor or names_in(divisor) & negative for step in case.steps for divisor in divisors_in(step.code)
         ):
             traits.add("negative divisor")
+    elif finding.path == "inductor" and finding.step:
+        # Inductor prints the arithmetic behind an operand into the op's kernel.
+        feeding = ancestors(case.steps, [finding.step])
+        traits |= _arithmetic_in(step for step in case.steps if step.name in feeding)
     return tuple(sorted(traits))
 
 

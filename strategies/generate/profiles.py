@@ -152,7 +152,7 @@ PROFILES = {
         {"share": 1},
     ),
     "subclass": Profile(
-        13, 8, {**WRAPPED, "graph_break": 3}, (1, 1, 2, 2, 3), ({**COMPILE_VARIANTS, "export.nonstrict": 1},),
+        12, 8, {**WRAPPED, "graph_break": 3}, (1, 1, 2, 2, 3), ({**COMPILE_VARIANTS, "export.nonstrict": 1},),
         InputOdds(UNMIXED, unbacked=5, gradients=70, plain_layouts=70, max_rank=3),
         {"grow": 6, "neighbour": 1, "share": 1}, families=FAMILY_WEIGHTS,
     ),
@@ -166,15 +166,29 @@ PROFILES = {
     ),
     # What a code generator gets wrong. Beside a compile, a further call costs little, so there are many.
     "codegen": Profile(
-        22, 5, FUSABLE, (1, 2, 3, 3, 4, 5, 6, 8), (CODEGEN_VARIANTS,),
+        17, 5, FUSABLE, (1, 2, 3, 3, 4, 5, 6, 8), (CODEGEN_VARIANTS,),
         InputOdds(UNMIXED, gradients=30, plain_layouts=55, max_rank=4, extremes=True),
         {"contents": 3, "resize": 2}, changes=(10, 15),
     ),
     # Many short chains in one graph, which become one C++ file.
     "kernels": Profile(
-        32, 1, KERNELS, (1, 2, 2, 3, 3, 4), ({"inductor.static": 1},),
+        24, 1, KERNELS, (1, 2, 2, 3, 3, 4), ({"inductor.static": 1},),
         InputOdds(STATIC, gradients=4, plain_layouts=65, scalar=0, max_rank=3, extremes=True),
         {"contents": 1}, changes=(10, 15), programs=8,
+    ),
+    # One op of OpInfo to a program, for its decomposition or its lowering.
+    "lowerings": Profile(
+        8, 1, {"opinfo": 1}, (1,), ({"inductor.static": 1, "inductor.decomposed": 1},),
+        InputOdds(STATIC, gradients=8, plain_layouts=65, scalar=0, max_rank=4, extremes=True),
+        {"contents": 1}, changes=(6, 10), programs=8,
+    ),
+    "size_operands": Profile(
+        3, 2, {"size_operand": 1}, (10, 14), ({"inductor.dynamic": 1},),
+        InputOdds(DYNAMIC, plain_layouts=100, scalar=50, max_rank=2), {"grow": 1}, changes=(0, 0),
+    ),
+    "positions": Profile(
+        3, 2, {"positions": 1, "integer": 4}, (3, 4, 5), ({"inductor.static": 2, "inductor.dynamic": 1},),
+        InputOdds(DYNAMIC, plain_layouts=100, scalar=0, max_rank=1), {"grow": 1}, changes=(0, 0), programs=6,
     ),
     # Reads, views and writes in every order, which a scheduler of kernels has to keep.
     "writes": Profile(

@@ -70,6 +70,8 @@ def _add_first_inputs(step_builder: StepBuilder, profile_name: str, family: str 
             builder.values[:] = [written, read]
     elif family == "jagged" and not first.real.is_nested and "jagged" in step_builder.groups:
         builder.add_step(Operands(builder, step_builder.groups["jagged"][0].template).fill())
+    elif profile_name == "positions" and "positions" in step_builder.groups:
+        step_builder.add_op("positions")
     elif draw(chance(PROFILES[profile_name].inputs.scalar)):
         builder.add_scalar(draw(integers(-2, 6)))
 

@@ -50,6 +50,16 @@ def test_samples_are_varied(drawn):
     assert any(spec.strides != contiguous(spec.sizes) for spec in firsts)
 
 
+def test_a_polynomial_keeps_a_small_degree_among_extreme_values(drawn):
+    scope = Scope(ops=("special.laguerre_polynomial_l",))
+    cases = [example(cases_of("lowerings", scope), seed) for seed in range(6)]
+    calls = [(case, call) for case in cases for call in case.calls]
+    integers = [(case, spec) for case, call in calls for spec in tensors_of(call) if "int" in spec.dtype]
+    assert any(max(spec.values) > 1000 for _, spec in integers)
+    as_degrees = [spec for case, spec in integers if any(step.code.endswith(f" {spec.name})") for step in case.steps)]
+    assert max(max(spec.values) for spec in as_degrees) < 1000
+
+
 def test_a_damaged_cache_counts_as_none(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     opinfo.cache_file().write_text('{"abs": [{"co')

@@ -11,7 +11,7 @@ from shapefuzz.reports.inline import support_for
 from shapefuzz.strategies.case import runtime_structure
 from shapefuzz.strategies.case.codec import from_json, to_json
 from shapefuzz.strategies.case.source import inputs_source
-from shapefuzz.strategies.case.syntax import ancestors, op_name
+from shapefuzz.strategies.case.syntax import ancestors, is_arithmetic, names_in, op_name
 from shapefuzz.strategies.draw import example
 from shapefuzz.strategies.generate.joining import renumbered, side_by_side
 from shapefuzz.strategies.generate.profiles import PROFILES, Scope
@@ -60,6 +60,20 @@ def test_codegen_cases_have_long_dims_small_types_special_values_and_many_calls(
     assert {"-0.0", "nan", "-inf", "255", "-128"} <= {repr(value) for spec in specs for value in spec.values}
     assert any(len(set(spec.values)) > 300 for spec in specs)
     assert sum(len(case.calls) for case in cases) >= 8 * len(cases)
+
+
+def test_arithmetic_on_sizes_becomes_an_operand_of_a_kernel():
+    for drawn in some(cases_of("size_operands"), 5):
+        computed = {step.name for step in drawn.steps if is_arithmetic(step.code)}
+        assert any(names_in(step.code) & computed for step in drawn.steps if step.name not in computed)
+
+
+def test_integer_ops_are_drawn_on_ranges():
+    ops = set()
+    for drawn in some(cases_of("positions"), 8):
+        ranges = {step.name for step in drawn.steps if op_name(step.code) == "arange"}
+        ops |= {op_name(step.code) for step in drawn.steps if names_in(step.code) & ranges}
+    assert {"div", "remainder", "fmod", "to"} <= ops
 
 
 def test_any_op_may_take_its_ints_from_data():

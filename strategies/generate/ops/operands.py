@@ -261,6 +261,10 @@ class Operands:
             return str(special) if math.isfinite(special) else f"float('{special}')"
         return self.count() if self.draw(chance(40)) else pick(self.draw, ("2", "1.5", "-1", "True", "0"))
 
+    def computed(self, forms: dict[str, int]) -> str:
+        """Arithmetic on sizes, as a step of its own: a fault in it is then not put down to the op."""
+        return self.builder.add_step(arithmetic.expression(self.builder, forms, depth=2)).code
+
     def item(self) -> str:
         ints = {value.code for value in self.builder.ints}
         items = [step.name for step in self.builder.steps if step.code.endswith(".item()") and step.name in ints]
@@ -383,6 +387,8 @@ FILLERS: dict[str, Callable[[Operands, str], object]] = {
     "subscript": lambda o, _: o.subscript(),
     "number": lambda o, _: o.number(),
     "condition": lambda o, _: arithmetic.expression(o.builder, arithmetic.CONDITION_FORMS, 1),
+    "int_expression": lambda o, _: o.computed(arithmetic.INT_FORMS),
+    "float_expression": lambda o, _: o.computed(arithmetic.FLOAT_FORMS),
     "placements": lambda o, _: o.placements(),
     "dtype": lambda o, _: "torch." + pick(o.draw, list(DTYPE_WEIGHTS)),
     "format": lambda o, _: _memory_format(o),

@@ -16,6 +16,8 @@ _FIXED_KEYWORDS = ("inplace", "training", "use_input_stats")
 # Ints under these keywords are no sizes, whatever their value.
 _DIM_KEYWORDS = ("dim", "dims", "dim1", "dim2", "axis", "ord", "p")
 _MOST_INPUTS = 12
+# A polynomial takes time in proportion to its degree, so the largest int would pass for a hang.
+_DEGREES = (2, 0, 3, 1, -1, 5, 12)
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,8 @@ class _Variation:
         values = tuple(operand.values)
         if self.level and operand.dtype == "int64" and position:
             values = tuple(int(value) % 2 for value in values[:5])
+        elif position and "_polynomial_" in self.sample.code:
+            values = _DEGREES
         elif self.level:
             values = values[:7] if operand.dtype == "bool" or self.draw(chance(20)) else RAMP
         if len(self.builder.inputs) >= _MOST_INPUTS:

@@ -401,6 +401,52 @@ TABLE = {
         {float}.mul({number}).softmax({dim})
         {x:m,k}.mm({tensor:k,n}).add({tensor:n}, alpha={int:1,2})
     """,
+    # Arithmetic on sizes that ends up inside a kernel, as a value or as an index.
+    "size_operand": """
+        {x}.add({int_expression})
+        {x}.mul({int_expression})
+        {x}.add({float_expression})
+        {x}.div({float_expression})
+        {x}.gt({int_expression})
+        {x}.remainder({int_expression})
+        {x}.clamp_min({float_expression})
+        torch.full([2], {int_expression})
+        torch.full([2], {int_expression}, dtype={dtype})
+        torch.full([2], {float_expression})
+        torch.full([2], {condition})
+        {x}.roll({int_expression}, {dim})
+        {x}[{int_expression}:]
+        {x}[:{int_expression}]
+        {x:...,m,n}.tril({int_expression})
+        F.pad({x}, [{int_expression} % 4 - 1, {int:-1,2}])
+    """,
+    # A code generator keeps these as formulas of the position, and simplifies them as it does sizes.
+    "positions": """
+        torch.arange({count})
+        torch.arange({int:-9,0}, {count})
+        torch.arange({count}, {int:-9,0}, {int:-3,-1})
+        torch.arange({int:-9,0}, {count}, {int:1,3}, dtype={dtype})
+        torch.arange({count}).unsqueeze(1).sub(torch.arange({count}))
+    """,
+    "integer": """
+        {x}.add({int:-9,9})
+        {x}.mul({one:-3|-1|2|5|100|65536})
+        {x}.div({one:-4|-3|2|3|8}, rounding_mode={one:'floor'|'trunc'})
+        {x}.remainder({one:-4|-3|2|3|8})
+        {x}.fmod({one:-4|-3|2|3|8})
+        {x}.remainder({count})
+        {x}.floor_divide({count})
+        {x}.neg()
+        {x}.abs()
+        {x}.square()
+        {x}.clamp({int:-4,0}, {int:0,4})
+        {x}.minimum({x}.flip([-1]))
+        {x}.mul({x}.flip([-1]))
+        {x}.to({dtype})
+        {x}.ge({int:-3,3})
+        torch.where({x}.lt({int:-3,3}), {x}.neg(), {x})
+        {tensor:9}[{x}.{one:remainder(9)|fmod(9)|clamp(-9, 8)}]
+    """,
     "vmap": """
         torch.vmap({function:row})({x:m,...})
         torch.vmap({function:row,row})({x:m,...}, {tensor:*})
