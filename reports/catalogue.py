@@ -41,7 +41,7 @@ class KnownBug:
     releases: dict[str, bool]
     match: list[dict[str, list[str]]]
     case: dict[str, Any]
-    refused_as: str | None = None  # Where the fix is to refuse the program, the reason that is then given.
+    refused_as: str | None = None  # The reason given by a release that lacks the bug since it refuses the program.
 
     def affects(self, version: str) -> bool:
         return is_affected(self.releases, version)
