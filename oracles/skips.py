@@ -109,6 +109,8 @@ _SUBCLASS = r"^<subclass|^<user|distributed/|nested/"
 _KERNEL = ""
 _DATA = (Has.DATA, Has.TENSOR_ARGUMENT)
 _NOT_YET = r"not implemented yet|(is|are) not (currently|yet) supported|currently does not support|NYI"
+# Dims are declared so that the example fits them, so a claim that it does not is a finding.
+_NOT_ABOUT_THE_EXAMPLE = r"^(?!.* is not equal to |Expected input )"
 
 # Errors with which a path says that it does not take a program.
 PATH_RULES = (
@@ -131,7 +133,10 @@ PATH_RULES = (
     Rule(Skip.NO_FAKE_KERNEL, "RuntimeError", "There was no fake impl registered", _FAKE, (Has.USER_CODE,)),
     Rule(Skip.NOT_FAKEABLE, "UnsupportedFakeTensorException", "", _FAKE, (Has.SUBCLASS,)),
     # `specialisation` then asks eager whether the program really needs the constraint.
-    Rule(Skip.CONSTRAINS_DIM, "ConstraintViolationError", "", f"{_SHAPES}|{_DYNAMO}|export/", (Has.SYMBOLIC_SIZE,)),
+    Rule(
+        Skip.CONSTRAINS_DIM, "ConstraintViolationError",
+        _NOT_ABOUT_THE_EXAMPLE, f"{_SHAPES}|{_DYNAMO}|export/", (Has.SYMBOLIC_SIZE,),
+    ),
     Rule(
         Skip.RECOMPILE_LIMIT, "FailOnRecompileLimitHit|RecompileLimitExceeded|Unsupported",
         "(?i)recompile.limit", _DYNAMO, (Has.ANY_OP,),

@@ -29,7 +29,7 @@ PATH_TABLE = {
     "real": (Method.EAGER, ""),
     "fake": (Method.TRACE, "static symbolic warm with_data cpp"),
     "cached": (Method.TRACE, "static cold warm twin cuda shared"),
-    "proxy": (Method.TRACE, "real fake symbolic warm pre_dispatch"),
+    "proxy": (Method.TRACE, "real fake symbolic warm pre_dispatch no_shape_env"),
     "compile": (
         Method.COMPILE,
         "static dynamic marked automatic globals closure attribute in_fake_mode overwritten restarted",

@@ -39,7 +39,8 @@ class Steering:
 
 def ops_named_by(function: Function, scope: Scope) -> set[str]:
     """The ops that a function such as `meta_roll` is likely to serve, by its name and what it is registered for."""
-    words = [word for word in function.name.rpartition(".")[2].split("_") if word]
+    outermost = function.name.partition(".<locals>")[0]
+    words = [word for word in outermost.rpartition(".")[2].split("_") if word]
     phrases = {"_".join(words[start:stop]) for start in range(len(words)) for stop in range(start + 1, len(words) + 1)}
     names = {op.name: op.name.rpartition(".")[2] for op in scope.selected_ops()}
     longest = max(sorted(phrases & set(names.values())), key=len, default="")

@@ -68,7 +68,7 @@ def observe_trace(case: Case, variant: Variant, eager: Eager, asking: Iterable[A
         ask(live)
     live.visit(case.inputs)
     observation.samples[0].got.mutated = mutated
-    if trace.mode and not real.failure:
+    if live.env and not real.failure:
         # The symbols of a subclass that is a view have their Sources in its base, which only Dynamo tracks.
         is_view = wrapped and any(spec.view for spec in tensors_of(case.inputs))
         if not is_view and not any(FAMILIES[family].only_compiled for family in wrapped):

@@ -14,7 +14,7 @@ from shapefuzz.oracles.readers import Dims, Program, Trace
 from shapefuzz.oracles.variant import Variant
 
 
-def new_mode(env: ShapeEnv, in_cpp: bool = False) -> FakeTensorMode:
+def new_mode(env: ShapeEnv | None, in_cpp: bool = False) -> FakeTensorMode:
     """Where torch has fake tensors in both Python and C++, the choice is ours and not the environment's."""
     choice = {"use_cpp_fake_tensor": in_cpp} if hasattr(torch._dynamo.config, "use_cpp_fake_tensor") else {}
     with torch._dynamo.config.patch(choice):

@@ -5,10 +5,11 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
-from shapefuzz.oracles.paths.fake import fake_mode, static_fakes, symbolic_fakes, warm_up
+from shapefuzz.oracles.paths.fake import fake_mode, new_mode, static_fakes, symbolic_fakes, warm_up
 from shapefuzz.oracles.readers import Dims, Program, Trace, inner_tensors
 from shapefuzz.oracles.variant import Variant
 
@@ -79,6 +80,12 @@ def proxy_fake(program: Program, args: list[Any]) -> Trace:
     return run_make_fx(program, mode, static_fakes(mode, args), tracing_mode="fake")
 
 
+def proxy_no_shape_env(program: Program, args: list[Any]) -> Trace:
+    FakeTensorMode.cache_clear()
+    mode = new_mode(None)
+    return run_make_fx(program, mode, static_fakes(mode, args), tracing_mode="fake")
+
+
 def proxy_symbolic(program: Program, args: list[Any], dims: Dims) -> Trace:
     mode = fake_mode(cache=True)
     return run_make_fx(program, mode, symbolic_fakes(mode, args, dims), tracing_mode="symbolic")
@@ -101,6 +108,7 @@ VARIANTS = (
     Variant(proxy_fake, makes_graph=True),
     Variant(proxy_symbolic, makes_graph=True, tried_in_blame=True),
     Variant(proxy_warm, makes_graph=True),
+    Variant(proxy_no_shape_env, makes_graph=True),
     # Before dispatch, a subclass has not yet turned an op into ops on its inner tensors.
     Variant(proxy_pre_dispatch, makes_graph=True, takes_subclasses=False, tried_in_blame=True),
 )

@@ -100,6 +100,15 @@ def with_backward(forward: Body, backward: Body, x: torch.Tensor) -> Any:
     return DrawnFunction.apply(x, forward, backward)  # type: ignore[no-untyped-call]
 
 
+def func_grad(body: Body, x: torch.Tensor) -> Any:
+    return torch.func.grad(lambda x: body(x).sum())(x)
+
+
+def func_jvp(body: Body, x: torch.Tensor) -> Any:
+    """The result, and its derivative in the direction of `x`."""
+    return torch.func.jvp(lambda x: body(x).clone(), (x.clone(),), (x.clone(),))
+
+
 def grad_at_graph_break(body: Body, x: torch.Tensor) -> torch.Tensor:
     """Differentiates inside the program, as a gradient penalty does. Dynamo leaves that call to eager."""
     hidden = x.clone()

@@ -43,7 +43,7 @@ KERNELS = {
     "simplifiable": 26, "opinfo": 14, "plugin": 10,
 }  # fmt: skip
 STRUCTURED = {
-    "control_flow": 20, "region": 14, "vmap": 4, "index_mode": 4, "custom_op": 8, "graph_break": 12,
+    "control_flow": 20, "region": 14, "vmap": 4, "transform": 8, "index_mode": 4, "custom_op": 8, "graph_break": 12,
     "pointwise": 8, "view": 6, "index": 5, "reduce": 3, "mutate": 8,
 }  # fmt: skip
 # By the name of a family of subclasses, or of a trait that a class has in other than its plainest form.
@@ -62,9 +62,11 @@ ONLY_ON = {
 }
 
 CORE_VARIANTS = (
-    {"cached.warm": 9, "cached.static": 4, "cached.twin": 3, "cached.cold": 2, "cached.cuda": 1, "fake.cpp": 4},
-    {"proxy.symbolic": 8, "proxy.warm": 5, "proxy.pre_dispatch": 4, "proxy.fake": 1, "proxy.real": 1},
-)
+    {"cached.warm": 9, "cached.static": 4, "cached.twin": 3, "cached.cold": 2, "cached.cuda": 1, "fake.cpp": 4,
+     "fake.with_data": 1},
+    {"proxy.symbolic": 8, "proxy.warm": 5, "proxy.pre_dispatch": 4, "proxy.fake": 1, "proxy.real": 1,
+     "proxy.no_shape_env": 1},
+)  # fmt: skip
 COMPILE_VARIANTS = {"compile.dynamic": 8, "compile.marked": 8, "compile.automatic": 3, "compile.static": 2}
 OTHER_COMPILE_VARIANTS = {"compile.globals": 1, "compile.closure": 1, "compile.attribute": 1, "compile.in_fake_mode": 1}
 EXPORT_VARIANTS = {"export.nonstrict": 5, "export.strict": 2, "export.ranged": 4, "export.decomposed": 2}

@@ -21,7 +21,9 @@ Weights = dict[str, int]
 _TRIES = 12
 _COMPOSITE = ("arithmetic", "paused", "autocast", "no_grad", "again", "from_data", "index_mode", "stateful")
 # Pure and deterministic, as the body of a higher-order op has to be.
-_BODY_WEIGHTS = {"pointwise": 6, "math": 3, "reduce": 3, "view": 2, "index": 2, "copy": 1, "matmul": 1, "norm": 1}
+_BODY_WEIGHTS = {
+    "pointwise": 6, "math": 3, "reduce": 3, "view": 2, "index": 2, "copy": 1, "matmul": 1, "norm": 1, "reads_data": 1,
+}  # fmt: skip
 _INT_GROUPS = ("reshape", "view", "copy", "index", "join", "pointwise", "reduce", "scatter", "factory", "mutate")
 _TENSOR_SUBSCRIPT = re.compile(r"\[.*\{index:")
 _TAKES_AN_INT = re.compile(r"\{(count|length|position|number|shape|expansion|subscript|parts|repeats|padding)\}")

@@ -1,6 +1,7 @@
 """`--around` and `--diff`."""
 
 import difflib
+from dataclasses import replace
 from random import Random
 
 import pytest
@@ -9,7 +10,7 @@ from making import case, case_json, summary, tensor
 
 from shapefuzz.aim import index
 from shapefuzz.aim.source import functions_in, installed
-from shapefuzz.aim.steering import Aim
+from shapefuzz.aim.steering import Aim, ops_named_by
 from shapefuzz.aim.target import target_of
 from shapefuzz.strategies.draw import example
 from shapefuzz.strategies.errors import UsageError
@@ -143,6 +144,10 @@ def test_with_a_damaged_index_a_run_starts_from_the_name(own_index):
     own_index.write_text("not a database")
     index.remember([(EXAMPLE, [ROLL.key])])
     assert Aim(target_of([ROLL.key], None), CORE).steering("tensor", ["tensor"], Random(1)).ops == ("roll",)
+
+
+def test_a_nested_function_serves_the_ops_of_the_one_around_it():
+    assert ops_named_by(replace(ROLL, name="meta_flip.<locals>.inner", decorators=""), Scope()) == {"flip"}
 
 
 def test_mutants_make_up_only_for_what_fresh_cases_miss(own_index):

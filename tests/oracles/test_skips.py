@@ -1,5 +1,7 @@
 """Each excuse on either side of its edge."""
 
+import sys
+
 import pytest
 import torch
 from making import case, dynamo_backend, tensor
@@ -251,3 +253,15 @@ def test_a_higher_order_op_may_notice_a_write_that_a_python_loop_does_not():
     verdict = judge(case(inputs, *steps, variant="compile.static", backend="eager", outputs=["v0"]))
     assert verdict.findings == []
     assert with_failing_backend(RuntimeError("modified by an inplace operation"), X, "v0 = x0.add_(1)")[0] == ["crash"]
+
+
+def test_an_export_that_takes_equal_sizes_for_unequal_is_a_finding(monkeypatch):
+    subject = case([tensor("x0", 3), tensor("x1", 3)], "v0 = x0.add(x1)", variant="export.ranged")
+    assert judge(subject).findings == []
+    evaluate = ShapeEnv.evaluate_expr
+
+    def denying(self, expr, *args, **kwargs):
+        return sys._getframe(1).f_code.co_name != "produce_guards_verbose" and evaluate(self, expr, *args, **kwargs)
+
+    monkeypatch.setattr(ShapeEnv, "evaluate_expr", denying)
+    assert [finding.severity for finding in judge(subject).findings] == ["crash"]

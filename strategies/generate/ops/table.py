@@ -467,6 +467,16 @@ TABLE = {
         in_nested_region({function:x}, {x})
         with_backward({function:x}, {update:x,x}, {float})
     """,
+    "transform": """
+        func_grad({function:x}, {float})
+        func_jvp({function:x}, {float})
+    """,
+    # For bodies, whose result may depend on data but not in its size.
+    "reads_data": """
+        {x}.mul({x}.gt(0).sum().item())
+        {x}.add({x}.gt(0).nonzero().sum())
+        {x}.add({x}.masked_select({x}.gt(0)).sum())
+    """,
     "custom_op": """
         add_into_({x}, {tensor:~})
         add_into_({x:m,...}[{one:0|-1|1:|::2}], {tensor:})
