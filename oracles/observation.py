@@ -139,6 +139,6 @@ def outcome_of(args: list[Any], out: dict[str, Any], keep_data: bool) -> Outcome
             found["type"] = "Tensor"
         if not inner_tensors(value):
             found["storage"] = storages.setdefault(value.untyped_storage()._cdata, address)
-            if keep_data and type(value).__torch_dispatch__ is torch.Tensor.__torch_dispatch__:
+            if keep_data and not value.is_meta and type(value).__torch_dispatch__ is torch.Tensor.__torch_dispatch__:
                 outcome.data[address] = value.detach().as_subclass(torch.Tensor)
     return outcome

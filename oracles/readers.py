@@ -304,12 +304,14 @@ def runtime_assert(trace: Trace, position: int) -> Any:
 
 
 def tangent(result: torch.Tensor, position: int) -> torch.Tensor:
-    """A copy of the result. Every other plain one has its dims the other way round in memory."""
+    """A copy of the result. Plain ones are finite, and every other one has its dims the other way round in memory."""
     with torch._C.DisableTorchFunctionSubclass():
         if type(result) is not torch.Tensor or result.is_nested:
             return result.detach()
         order = list(range(result.dim()))[:: 1 if position % 2 else -1]
-        return result.detach().permute(order).clone(memory_format=torch.contiguous_format).permute(order)
+        # A kernel may skip a zero or multiply by it, which differs only for a tangent that is not finite.
+        finite = result.detach().nan_to_num(1, 2, -2)
+        return finite.permute(order).clone(memory_format=torch.contiguous_format).permute(order)
 
 
 def with_gradients(function: Program, around_backward: Callable[[Any], Any] = nullcontext) -> Program:

@@ -18,7 +18,7 @@ from shapefuzz.strategies.model import ALL_VARIANTS, Case, path_of
 from shapefuzz.triage.edits.inputs import without_unused_values
 from shapefuzz.triage.edits.programs import arithmetic_parts, drop_programs, only_what_feeds
 from shapefuzz.triage.explain import traced_expression, traced_guards
-from shapefuzz.triage.reduce import EDITS, Edit, minimise
+from shapefuzz.triage.reduce import EDITS, EVALUATING_EDITS, Edit, minimise
 
 
 class Reduction:
@@ -58,11 +58,13 @@ class Reduction:
             while is_compiled(self.case) and any(map(self.adopt, drop_programs(self.case))):
                 pass
             self._blame_lowest_path()
+            dies_in_eager = self.finding.property_name in DEATHS and self.finding.path == "real"
+            edits = [edit for edit in self.edits if not (dies_in_eager and edit in EVALUATING_EDITS)]
             for compiling_budget in (32, 12, 8):
                 budget = (
                     12 if self.finding.property_name == "hang" else compiling_budget if is_compiled(self.case) else 250
                 )
-                minimise(self.case, self.adopt, budget, self.edits, is_repeat)
+                minimise(self.case, self.adopt, budget, edits, is_repeat)
                 if is_repeat():
                     return
                 if not (self._blame_lowest_path() or self._blame_first_step() or self._blame_part()):

@@ -27,6 +27,8 @@ EDITS: tuple[Edit, ...] = (
     inputs.make_static,
     inputs.use_plain_data,
 )
+# These run eager in this process, on the inputs alone if need be.
+EVALUATING_EDITS = (expressions.simplify_expressions, expressions.abstract_arithmetic)
 
 
 def minimise(

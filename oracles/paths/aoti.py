@@ -29,4 +29,4 @@ def aoti_dynamic(program: Program, args: list[Any], dims: Dims) -> Any:
     return call
 
 
-VARIANTS = (Variant(aoti_dynamic, SHAPE, keeps_aliasing=False, tensors_only=True),)
+VARIANTS = (Variant(aoti_dynamic, (*SHAPE, "device"), keeps_aliasing=False, tensors_only=True),)

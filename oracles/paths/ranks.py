@@ -89,4 +89,4 @@ def ranks_local(program: Program, distributions: list[Any]) -> Program:
     return call
 
 
-VARIANTS = (Variant(ranks_local, SHAPE, keeps_aliasing=False),)
+VARIANTS = (Variant(ranks_local, (*SHAPE, "device"), keeps_aliasing=False),)

@@ -33,7 +33,7 @@ def value_findings(oracle: str, observation: Observation, sample: Sample) -> Ite
 def check(observation: Observation) -> Iterator[Finding]:
     for sample in real_samples(observation, "replay", "call"):
         if sample.stage == "replay":
-            for difference in differences(sample.real, sample.got, (*SHAPE, "value")):
+            for difference in differences(sample.real, sample.got, (*SHAPE, "device", "value")):
                 if not difference.address.inner or fixes_inner_sizes(observation):
                     yield from_difference("values", observation, sample, difference)
         # A wrong value after calls of another kind is a graph that its guards let through.

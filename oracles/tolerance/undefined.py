@@ -127,6 +127,7 @@ class Undefined(OnPlainTensors):
         super().__init__()
         self._marks: dict[int, tuple[torch.UntypedStorage, torch.Tensor]] = {}
         self.selections: list[Selection] = []
+        self._retyped: dict[int, torch.UntypedStorage] = {}  # Those that are viewed in more than one dtype.
         # Once such a value has become a Python number or a size, anything may depend on it.
         self.escaped = 0
 
@@ -173,6 +174,7 @@ class Undefined(OnPlainTensors):
             self._mark(out, _outside(viewed, _positions(call.args[0])), Exempt.BEYOND_TENSOR)
         elif call.func is torch.ops.aten.view.dtype and call.operands and out.dtype != call.args[0].dtype:
             self._mark(call.args[0], call.args[0].isnan(), Exempt.OUTSIDE_DOMAIN)  # A NaN may have any bits.
+            self._retyped[storage_key(out)] = out.untyped_storage()
         elif call.name == "view_as_real" and call.operands:
             self._mark(call.args[0], ~call.args[0].isfinite(), Exempt.OUTSIDE_DOMAIN)  # Either part may be the NaN.
         if call.is_view:
@@ -205,8 +207,10 @@ class Undefined(OnPlainTensors):
         for written in call.written:
             clobbers = any(_clobbers(call, written, operand) for operand in call.operands)
             yield written, clobbers or _overlaps_itself(written), Exempt.OVERLAP
-            if written.is_complex() and written._base is not None and not written._base.is_complex():
-                yield written, ~written.isfinite(), Exempt.OUTSIDE_DOMAIN  # As for `view_as_real`.
+            # As for a view that is taken after the write.
+            has_real_base = written.is_complex() and written._base is not None and not written._base.is_complex()
+            if has_real_base or storage_key(written) in self._retyped:
+                yield written, ~written.isfinite() if written.is_complex() else written.isnan(), Exempt.OUTSIDE_DOMAIN
         yield results[0], _written_twice(call, results[0]), Exempt.WRITTEN_TWICE
         yield results[0], _outside_domain(call, results[0]), Exempt.OUTSIDE_DOMAIN
         for mean in _means_of_infinities(call, results):

@@ -179,6 +179,8 @@ class CaseBuilder:
         return self.add_argument(Module(f"m{len(self.inputs)}", constructor, self.draw(chance(50)), dtype))
 
     def add_argument(self, spec: Argument) -> Value:
+        if self.announce and isinstance(spec, Input) and spec.wrappers:  # Building a subclass runs its code.
+            self.announce(Case((spec,), (Step("v0", f"{spec.name}.clone()"),), ()))
         try:
             (real,) = build_inputs((spec,))
         except REFUSALS as error:

@@ -63,7 +63,7 @@ def _wrapping(draw: st.DrawFn, outer: Wrapper) -> Wrap:
         if any(("inner_shape", "transposed") in wrapper.traits for wrapper in spec.wrappers):
             # AOTAutograd makes the inner tensors of a tangent contiguous, which this class cannot represent.
             spec = replace(spec, requires_grad=False)
-        return _as_view(draw, spec) if views else replace(spec, view=None)
+        return _as_view(draw, spec) if views and 0 not in spec.sizes else replace(spec, view=None)
 
     return wrap
 

@@ -57,6 +57,16 @@ def test_a_death_is_a_confirmed_finding_and_the_run_goes_on(name, title, shapefu
     assert [(f["severity"], title in f["title"], f["steps"]) for f in found["findings"]] == [("crash", True, 1)]
 
 
+def test_a_subclass_that_dies_while_it_is_built_is_a_finding(shapefuzz_cli, tmp_path):
+    source = "import os, shapefuzz\ndef wrap(x): os.abort()\nshapefuzz.register_subclass('doomed', wrap)"
+    (tmp_path / "doomed.py").write_text(source)
+    arguments = "--plugin doomed.py --subclasses doomed --paths fake,cached --ops neg --cases 12 --seed 1"
+    ran = shapefuzz_cli("run", *arguments.split())
+    found = summary(tmp_path / "shapefuzz-out")
+    assert found["harness_errors"] == 0, ran.out
+    assert any("abort in eager itself" in finding["title"] for finding in found["findings"]), ran.out
+
+
 def test_a_failure_that_needs_earlier_cases_keeps_just_those(shapefuzz_cli, tmp_path):
     ran = shapefuzz_cli("run", *plugin(tmp_path, "remembers"), "--cases", "12", "--seed", "1")
     findings = summary(tmp_path / "shapefuzz-out")["findings"]

@@ -140,6 +140,12 @@ RIGHT = {
         setting(0, 2),
         Exempt.OUTSIDE_DOMAIN,
     ),
+    "bits of a written NaN": (
+        of(1, 2, dtype="int32"),
+        "x0.clone(); v0.view(torch.float32).fill_(float('nan')); v0.add(0)",
+        setting(1, 0x7FC00001),
+        Exempt.OUTSIDE_DOMAIN,
+    ),
     "NaN to int": (X, "x0.sqrt().int()", setting(1, 0), Exempt.OUTSIDE_DOMAIN),
     "at a pole": (of(-6, 2), "x0.div(3); v0.digamma()", setting(0, 1e6), Exempt.UNSTABLE),
     "at a step": (of(9, 2), "x0.div(3); v0.floor()", setting(0, 2), Exempt.UNSTABLE),
@@ -190,3 +196,15 @@ def test_a_corrupted_element_is_found_whenever_it_has_one_right_answer():
 
     corrupt()
     assert sum(trial.has_one_answer for trial in trials) >= 25
+
+
+def test_a_graph_that_returns_a_meta_tensor_is_a_finding():
+    subject = case(X, "v0 = x0.neg()", variant="proxy.real")
+    sample = Eager(subject).sample("replay", subject.inputs, lambda x: {"v0": x.to("meta")})
+    (finding,) = ORACLES["values"].check(Observation(subject, BY_NAME["proxy.real"], [sample]))
+    assert (finding.property_name, finding.actual) == ("device", "meta")
+
+
+def test_a_result_that_is_not_finite_gets_a_finite_tangent():
+    subject = case([tensor("x0", 3, values=["nan", "inf", 3], requires_grad=True)], "v0 = x0.clone()")
+    assert Eager(subject).run(subject.inputs, backward=True)[1]["gradients"][0].tolist() == [1, 2, 3]
