@@ -14,8 +14,9 @@ from shapefuzz.strategies.case.source import REFUSALS, REGIONS, build_inputs, na
 from shapefuzz.strategies.case.syntax import ancestors, parse
 from shapefuzz.strategies.draw import chance, integers, pick, pick_distinct, weighted
 from shapefuzz.strategies.generate import extremes
+from shapefuzz.strategies.generate.division import refusing_overflow
 from shapefuzz.strategies.generate.probes import free_sizes
-from shapefuzz.strategies.input_kinds.layout import contiguous, laid_out, layouts
+from shapefuzz.strategies.input_kinds.layout import contiguous, laid_out, layouts, nominal_numel
 from shapefuzz.strategies.input_kinds.module import FLOAT_DTYPES
 from shapefuzz.strategies.model import DTYPES, RAMP, Argument, Case, Input, Module, Scalar, Step
 
@@ -143,7 +144,7 @@ class CaseBuilder:
         return eval(code, self.scope)
 
     def add_input(self, sizes: list[int], dtype: str, values: tuple[float, ...] = RAMP) -> Value:
-        if math.prod(sizes) > self.style.max_elements:
+        if nominal_numel(sizes) > self.style.max_elements:
             raise Rejected
         draw, style = self.draw, self.style
         name = f"x{len(self.inputs)}"
@@ -197,7 +198,8 @@ class CaseBuilder:
         context = f"with {REGIONS[step.region]}: " if step.region else ""
         program = compile(f"{context}{step.name} = {step.code}", "<builder>", "exec")
         try:
-            exec(program, self.scope)
+            with refusing_overflow(step.code):
+                exec(program, self.scope)
         except Exception as error:
             raise EagerRefused(step) from error
         result = Value(step.name, self.scope[step.name], paused=step.region == "paused")

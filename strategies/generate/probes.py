@@ -1,6 +1,5 @@
 """Other inputs for the same program: other sizes, layouts, offsets and data."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -8,6 +7,7 @@ from itertools import islice
 from shapefuzz.strategies.input_kinds.base import in_turns
 from shapefuzz.strategies.input_kinds.layout import (
     map_sizes,
+    nominal_numel,
     order_and_gaps,
     strides_for,
     with_size,
@@ -48,7 +48,8 @@ def with_other_data(call: Arguments) -> Iterator[Arguments]:
 def is_modest(call: Arguments, example: Arguments) -> bool:
     """No tensor is much larger than it is in the example."""
     return all(
-        min(spec.sizes, default=0) >= 0 and math.prod(spec.sizes) <= MAX_PROBE_ELEMENTS + 4 * math.prod(old.sizes)
+        min(spec.sizes, default=0) >= 0
+        and nominal_numel(spec.sizes) <= MAX_PROBE_ELEMENTS + 4 * nominal_numel(old.sizes)
         for spec, old in zip(tensors_of(call), tensors_of(example), strict=True)
     )
 

@@ -1,5 +1,6 @@
 """Strides: drawing them, and carrying a layout over to other sizes."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
@@ -52,6 +53,11 @@ def without_dim(spec: Input, dim: int) -> Input:
     sizes = tuple(spec.sizes[d] for d in keep)
     strides = strides_for(sizes, [keep.index(d) for d in order if d != dim], [gaps[d] for d in keep])
     return replace(spec, sizes=sizes, strides=strides, dims=tuple(spec.dims[d] for d in keep))
+
+
+def nominal_numel(sizes: Sequence[int]) -> int:
+    """The number of elements, with an empty dim taken as 1: a reduction over that dim makes so many."""
+    return math.prod(max(size, 1) for size in sizes)
 
 
 def extent(spec: Input) -> int:

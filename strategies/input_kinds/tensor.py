@@ -16,6 +16,7 @@ from shapefuzz.strategies.input_kinds.layout import (
     extent,
     laid_out,
     layouts_named,
+    nominal_numel,
     resized,
     with_dim,
     with_size,
@@ -87,7 +88,7 @@ def _from_json(name: str, data: dict[str, Any], earlier: Arguments) -> Input:
         raise UsageError(f"{name} needs one stride and one dim kind for each of its {len(sizes)} sizes")
     if min((*sizes, *spec.strides, spec.offset)) < 0:
         raise UsageError(f"{name} has a negative size, stride or offset")
-    elements = max(extent(spec), math.prod(max(size, 1) for size in sizes))
+    elements = max(extent(spec), nominal_numel(sizes))
     if elements * getattr(torch, spec.dtype).itemsize > MAX_TENSOR_BYTES:
         raise UsageError(f"{name} is larger than the limit of {MAX_TENSOR_BYTES} bytes for a tensor")
     return spec

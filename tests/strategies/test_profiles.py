@@ -13,7 +13,7 @@ from shapefuzz.strategies.case.codec import from_json, to_json
 from shapefuzz.strategies.case.source import inputs_source
 from shapefuzz.strategies.case.syntax import ancestors, is_arithmetic, names_in, op_name
 from shapefuzz.strategies.draw import example
-from shapefuzz.strategies.generate.joining import renumbered, side_by_side
+from shapefuzz.strategies.generate.joining import renumbered, runs_in_eager, side_by_side
 from shapefuzz.strategies.generate.profiles import PROFILES, Scope
 from shapefuzz.strategies.generate.programs import cases_of
 from shapefuzz.strategies.model import path_of, tensors_of
@@ -148,3 +148,10 @@ def test_control_flow_needs_gradients_whichever_way_it_goes():
     assert runtime_structure.traced_while_loop(torch.tensor(0), weight.mul, x).requires_grad
     assert runtime_structure.traced_cond(torch.tensor(False), weight.mul, torch.neg, x).requires_grad
     assert not runtime_structure.traced_cond(torch.tensor(False), torch.abs, torch.neg, x).requires_grad
+
+
+@pytest.mark.parametrize(("divisor", "runs"), [(-1, False), (-2, True)])
+def test_a_division_that_would_kill_the_process_is_not_drawn(divisor, runs):
+    inputs = [tensor("x0", 2, dtype="int32", values=[1, -(2**31)])]
+    subject = making.case(inputs, f"v0 = x0.div({divisor}, rounding_mode='trunc')")
+    assert runs_in_eager(subject, subject.inputs) == runs
