@@ -41,9 +41,11 @@ def ops_named_by(function: Function, scope: Scope) -> set[str]:
     """The ops that a function such as `meta_roll` is likely to serve, by its name and what it is registered for."""
     outermost = function.name.partition(".<locals>")[0]
     words = [word for word in outermost.rpartition(".")[2].split("_") if word]
-    phrases = {"_".join(words[start:stop]) for start in range(len(words)) for stop in range(start + 1, len(words) + 1)}
+    # Underscores are left out, since one op is `log_sigmoid` in ATen and `logsigmoid` in Python.
+    phrases = {"".join(words[start:stop]) for start in range(len(words)) for stop in range(start + 1, len(words) + 1)}
     names = {op.name: op.name.rpartition(".")[2] for op in scope.selected_ops()}
-    longest = max(sorted(phrases & set(names.values())), key=len, default="")
+    in_name = (short for short in names.values() if short.replace("_", "") in phrases)
+    longest = max(sorted(in_name), key=lambda short: len(short.replace("_", "")), default="")
     registered = re.findall(r"aten\._?(\w+)", function.decorators)
     return {name for name, short in names.items() if {short, name.replace(".", "_")} & {longest, *registered}}
 
@@ -78,10 +80,6 @@ def _is_usable(example: Example, only_ops: set[str] | None) -> bool:
     return only_ops is None or all(op_name(step.code) in only_ops for step in case.steps)
 
 
-def _cheapness(profile: str) -> float:
-    return (min(PROFILES[profile].batch, _CHEAP_BATCH) / _CHEAP_BATCH) ** 2
-
-
 def _relative(weights: dict[str, float]) -> dict[str, float]:
     most = max(weights.values(), default=0) or 1
     return {name: weight / most for name, weight in weights.items()}
@@ -113,11 +111,18 @@ class Aim:
     def has_seen_all(self) -> bool:
         return self.target.asked <= self.ran
 
+    def _cheapness(self, name: str) -> float:
+        """Where only a compile can show the target's values, the cheapest such compile counts as cheap."""
+        profile = PROFILES[name]
+        if self.target.needs_inductor and any("inductor.decomposed" in t for t in self.scope.variant_tables(profile)):
+            return 1
+        return (min(profile.batch, _CHEAP_BATCH) / _CHEAP_BATCH) ** 2
+
     def _worth(self, profiles: list[str]) -> dict[str, dict[Line, float]]:
         """Each statement is worth 1, which the profiles share by how often and how cheaply they run it."""
         records = {name: self.records[name] for name in profiles}
         rates = {
-            name: {line: _cheapness(name) * count / record.cases for line, count in record.hits.items()}
+            name: {line: self._cheapness(name) * count / record.cases for line, count in record.hits.items()}
             for name, record in records.items()
         }
         totals: dict[Line, float] = defaultdict(float)
@@ -131,10 +136,13 @@ class Aim:
     def shares(self, profiles: list[str]) -> dict[str, float]:
         """For each profile, the factor on its share of the time."""
         records = {name: self.records[name] for name in profiles}
-        reach = _relative({name: _cheapness(name) * r.reached / (r.cases or 1) for name, r in records.items()})
+        reach = _relative({name: self._cheapness(name) * r.reached / (r.cases or 1) for name, r in records.items()})
         worth = _relative({name: sum(row.values()) for name, row in self._worth(profiles).items()})
         hope = _relative(
-            {name: _cheapness(name) for name in [n for n in profiles if n not in self.profiles_elsewhere] or profiles}
+            {
+                name: self._cheapness(name)
+                for name in [n for n in profiles if n not in self.profiles_elsewhere] or profiles
+            }
         )
         shares = {}
         for name, record in records.items():

@@ -30,6 +30,11 @@ class Target:
     def files(self) -> list[str]:
         return sorted({function.file for function in self.functions})
 
+    @property
+    def needs_inductor(self) -> bool:
+        """A fake tensor runs a decomposition for its sizes alone, so only a compile shows a wrong value in it."""
+        return any(file.startswith(("torch/_inductor/", "torch/_decomp/", "torch/_refs/")) for file in self.files)
+
     @cached_property
     def _starts(self) -> dict[Line, Line]:
         statements = ((f.file, lines) for f in self.functions for lines in f.statements)

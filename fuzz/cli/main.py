@@ -114,7 +114,7 @@ def run(context: click.Context, /, **given: Any) -> int:
     from shapefuzz.strategies.generate.profiles import QUICK_PATHS, SECONDS_FOR_GENERATED_CODE, Scope
 
     target = target_of(given["around"], given["diff"]) if given["around"] or given["diff"] else None
-    aims_at_inductor = target and any(file.startswith("torch/_inductor/") for file in target.files)
+    aims_at_inductor = target and target.needs_inductor
     has_time = (seconds or 0) >= SECONDS_FOR_GENERATED_CODE
     paths = given["paths"] or (Scope.paths if has_time or aims_at_inductor else QUICK_PATHS)
     if "inductor" in paths and (missing := missing_for("inductor.static")):

@@ -146,8 +146,20 @@ def test_with_a_damaged_index_a_run_starts_from_the_name(own_index):
     assert Aim(target_of([ROLL.key], None), CORE).steering("tensor", ["tensor"], Random(1)).ops == ("roll",)
 
 
-def test_a_nested_function_serves_the_ops_of_the_one_around_it():
-    assert ops_named_by(replace(ROLL, name="meta_flip.<locals>.inner", decorators=""), Scope()) == {"flip"}
+@pytest.mark.parametrize(("name", "op"), [("meta_flip.<locals>.inner", "flip"), ("log_sum_exp_forward", "logsumexp")])
+def test_a_function_serves_the_op_in_its_name_or_in_that_of_the_one_around_it(name, op):
+    assert ops_named_by(replace(ROLL, name=name, decorators=""), Scope(opinfo=False)) == {op}
+
+
+def test_a_decomposition_gets_as_much_time_where_its_values_count_as_where_it_is_cheap(own_index):
+    def share_of_codegen(function):
+        aim = Aim(target_of([function], None), Scope(opinfo=False))
+        for profile in ("layout", "codegen"):
+            aim.note(EXAMPLE._replace(profile=profile), aim.target.asked, fresh=True)
+        return aim.shares(["layout", "codegen"])["codegen"]
+
+    assert share_of_codegen(ROLL.key) == pytest.approx(1)
+    assert share_of_codegen("torch/_meta_registrations.py:cummaxmin") < 0.1
 
 
 def test_mutants_make_up_only_for_what_fresh_cases_miss(own_index):
