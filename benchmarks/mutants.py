@@ -23,6 +23,7 @@ from shapefuzz.cli.options import cores
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.judge import quietly
 from shapefuzz.oracles.paths.compile import own_disk_cache
+from shapefuzz.oracles.tolerance.undefined import Undefined
 from shapefuzz.process.isolation import Died, Limits, run_child
 from shapefuzz.store.database import open_store
 from shapefuzz.strategies.case import runtime
@@ -84,21 +85,36 @@ def _backend_for(mutant):
     return "inductor" if mutant.file.endswith("lowering.py") else "aot_eager_decomp_partition"
 
 
-def _agrees(sample, backend):
+def _function(sample):
     names = ", ".join(f"t{position}" for position in range(len(sample.tensors)))
-    function = eval(f"lambda {names}: {sample.code}", dict(vars(runtime)))
+    return eval(f"lambda {names}: {sample.code}", dict(vars(runtime)))
 
-    def inputs():
-        dense = (
-            (t, runtime.filled(torch.Size(t.sizes).numel(), getattr(torch, t.dtype), t.values)) for t in sample.tensors
-        )
-        return [values.view(t.sizes).clone() for t, values in dense]
 
+def _inputs(sample):
+    dense = (
+        (t, runtime.filled(torch.Size(t.sizes).numel(), getattr(torch, t.dtype), t.values)) for t in sample.tensors
+    )
+    return [values.view(t.sizes).clone() for t, values in dense]
+
+
+def _is_defined(sample):
+    """A random or uninitialised result can agree once by chance, and would then seem to catch every mutant."""
+    undefined = Undefined()
+    try:
+        with quietly(), undefined:
+            results = _function(sample)(*_inputs(sample))
+    except Exception:
+        return False
+    return not undefined.any_among(results)
+
+
+def _agrees(sample, backend):
+    function = _function(sample)
     torch._dynamo.reset()
     try:
         with quietly(), own_disk_cache(backend == "inductor"):
             compiled = torch.compile(function, backend=backend, dynamic=True)
-            torch.testing.assert_close(compiled(*inputs()), function(*inputs()), equal_nan=True)
+            torch.testing.assert_close(compiled(*_inputs(sample)), function(*_inputs(sample)), equal_nan=True)
     except Exception:
         return False
     return True
@@ -108,9 +124,8 @@ def _passing_samples(backend):
     """Those that pass without a mutant, of more than a baseline can get through."""
     samples = [sample for rows in read_cache().values() for sample in rows if not sample.module]
     deadline = time.monotonic() + 1.5 * SECONDS
-    return [
-        s for s in Random(SEED).sample(samples, len(samples)) if time.monotonic() < deadline and _agrees(s, backend)
-    ]
+    shuffled = Random(SEED).sample(samples, len(samples))
+    return [s for s in shuffled if time.monotonic() < deadline and _is_defined(s) and _agrees(s, backend)]
 
 
 def _baseline_catches(samples, backend):
@@ -137,6 +152,8 @@ def _outcome(passing, mutant):
 def mutants(baseline=True):
     drawn = _drawn()
     passing = dict(in_forks(_passing_samples, {_backend_for(mutant) for mutant in drawn})) if baseline else {}
+    for backend, fails_unmutated in in_forks(lambda backend: _baseline_catches(passing[backend], backend), passing):
+        assert not fails_unmutated, f"with {backend}, the baseline fails on torch as it is"
     applied = caught = by_baseline = 0
     for mutant, outcome in in_forks(partial(_outcome, passing), drawn):
         if outcome is None:
