@@ -14,7 +14,7 @@ from shapefuzz.strategies.case.source import REFUSALS, REGIONS, build_inputs, na
 from shapefuzz.strategies.case.syntax import ancestors, parse
 from shapefuzz.strategies.draw import chance, integers, pick, pick_distinct, weighted
 from shapefuzz.strategies.generate import extremes
-from shapefuzz.strategies.generate.division import refusing_overflow
+from shapefuzz.strategies.generate.ops.division import refusing_overflow
 from shapefuzz.strategies.generate.probes import free_sizes
 from shapefuzz.strategies.input_kinds.layout import contiguous, laid_out, layouts, nominal_numel
 from shapefuzz.strategies.input_kinds.module import FLOAT_DTYPES

@@ -7,7 +7,7 @@ from dataclasses import replace
 from shapefuzz.strategies.case.codec import MAX_INPUTS
 from shapefuzz.strategies.case.source import build_inputs, build_program, program_source
 from shapefuzz.strategies.case.syntax import renamed
-from shapefuzz.strategies.generate.division import refusing_overflow
+from shapefuzz.strategies.generate.ops.division import refusing_overflow
 from shapefuzz.strategies.input_kinds.registry import kind_of
 from shapefuzz.strategies.model import Argument, Arguments, Case, Input, Step
 
