@@ -121,14 +121,20 @@ def list_names(what: str | None) -> int:
 def selftest(names: Sequence[str], seconds: float, seed: int, workers: int) -> int:
     for name in names:
         require_known("fault", name, FAULTS)
-    missed = 0
+    caught = missed = 0
     for name in names or FAULTS:
+        if missing := FAULTS[name].missing():
+            console().print(f"{name} skipped: it needs {missing}")
+            continue
         started = time.monotonic()
         found = hunt(name, seconds, seed, workers)
+        caught += found is not None
         missed += found is None
         outcome = f"caught by {found.oracle}: {found.title}" if found else f"MISSED by {FAULTS[name].oracle}"
         console().print(f"{name} ({time.monotonic() - started:.0f}s) {outcome}")
-    console().print(f"{len(names or FAULTS) - missed} caught, {missed} missed")
+    if not caught + missed:
+        raise UsageError("none of these faults can be planted in this torch")
+    console().print(f"{caught} caught, {missed} missed")
     return int(bool(missed))
 
 

@@ -6,16 +6,21 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import torch
+from torch._inductor.cpu_vec_isa import pick_vec_isa
+
 from shapefuzz.campaign.coordinator import Campaign
 from shapefuzz.campaign.pools import LocalPool
 from shapefuzz.campaign.settings import Settings
 from shapefuzz.oracles.signature import Signature
 from shapefuzz.process.executor import HarnessFailure
 from shapefuzz.process.scripts import own_runner
+from shapefuzz.reports.catalogue import release_of
 from shapefuzz.reports.report import Report
 from shapefuzz.reports.reproducer import without_plugins
 from shapefuzz.reports.results import Event, Found
 from shapefuzz.store.database import open_store
+from shapefuzz.strategies.availability import missing_for
 from shapefuzz.strategies.case.codec import from_json
 from shapefuzz.strategies.generate.profiles import Scope
 from shapefuzz.triage.unreduced import UnreducedFinding
@@ -30,6 +35,20 @@ class PlantedFault:
     oracle: str
     paths: tuple[str, ...]
     families: tuple[str, ...]
+    since: str | None = None
+    before: str | None = None
+    needs_vector_code: bool = False
+
+    def missing(self) -> str | None:
+        """What the fault needs to have any effect, if this torch lacks it."""
+        release = release_of(torch.__version__)
+        if self.since and release < release_of(self.since):
+            return f"torch {self.since} or newer"
+        if self.before and release >= release_of(self.before):
+            return f"a torch older than {self.before}"
+        if self.needs_vector_code and (missing_for("inductor.static") or not pick_vec_isa()):
+            return "an inductor that can compile vector code"
+        return None
 
     def may_be_seen_as(self, unreduced: Signature) -> bool:
         """Until triage, a value that is wrong in later calls too is put down to the guards."""
@@ -37,10 +56,19 @@ class PlantedFault:
 
 
 def _read_fault(path: Path) -> PlantedFault:
-    """Importing a fault would plant it, so its first line says what to run: `# oracle=NAME paths=A,B subclasses=C`."""
+    """Importing a fault would plant it, so its first line says what to run: `# oracle=NAME paths=A,B subclasses=C`.
+
+    `since=2.10`, `before=2.16` and `needs=vectors` say where it has an effect.
+    """
     header = dict(word.split("=") for word in path.read_text(encoding="utf-8").partition("\n")[0].split()[1:])
-    families = filter(None, header.get("subclasses", "").split(","))
-    return PlantedFault(header["oracle"], tuple(header.get("paths", "fake,cached,proxy").split(",")), tuple(families))
+    return PlantedFault(
+        header["oracle"],
+        paths=tuple(header.get("paths", "fake,cached,proxy").split(",")),
+        families=tuple(filter(None, header.get("subclasses", "").split(","))),
+        since=header.get("since"),
+        before=header.get("before"),
+        needs_vector_code=header.get("needs") == "vectors",
+    )
 
 
 FAULTS = {path.stem: _read_fault(path) for path in sorted(_FOLDER.glob("[a-z]*.py"))}

@@ -6,9 +6,12 @@ import sys
 import pytest
 from making import FAULTY_OPS, case_json, summary, tensor
 
+from shapefuzz.cli import commands
 from shapefuzz.cli.main import invoke
 from shapefuzz.cli.options import SEVERITIES
 from shapefuzz.oracles.finding import Severity
+from shapefuzz.selftest.hunt import FAULTS, PlantedFault
+from shapefuzz.strategies.errors import UsageError
 
 FAULTY = case_json(
     [tensor("x0", 6, 4)],
@@ -103,6 +106,13 @@ def test_settings_come_from_pyproject_and_flags_win(shapefuzz_cli, tmp_path):
     assert (found["cases"], found["seed"], set(found["paths"])) == (3, 6, {"real", "fake"})
     (tmp_path / "pyproject.toml").write_text('[tool.shapefuzz]\nfail-onn = "wrong"\n')
     assert "did you mean 'fail-on'" in shapefuzz_cli("run").err
+
+
+def test_a_selftest_that_can_plant_nothing_is_no_pass(monkeypatch, capsys):
+    monkeypatch.setitem(FAULTS, "future", PlantedFault("values", ("fake",), (), since="99.0"))
+    with pytest.raises(UsageError, match="none of these faults can be planted"):
+        commands.selftest(["future"], seconds=1, seed=0, workers=1)
+    assert "future skipped: it needs torch 99.0 or newer" in capsys.readouterr().out
 
 
 def test_selftest_catches_a_fault_blind(shapefuzz_cli):

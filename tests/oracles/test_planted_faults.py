@@ -1,22 +1,17 @@
 """Each oracle fires on a planted fault, is silent without it, and says so through a torch-only script."""
 
 import pytest
-import torch
 from making import judge_in_fork
 from planted import CASES
 
 from shapefuzz.oracles.judge import ORACLES
 from shapefuzz.process.isolation import Limits
 from shapefuzz.process.scripts import own_runner
-from shapefuzz.reports.catalogue import release_of
 from shapefuzz.reports.report import report_of
 from shapefuzz.reports.reproducer import reproducer, without_plugins
 from shapefuzz.selftest.hunt import FAULTS, fault_file
 from shapefuzz.strategies.availability import GENERATING_CODE, missing_for
 from shapefuzz.triage.confirm import fails_as_stated
-
-# The oldest release lacks these fixes, so there is nothing to undo.
-NAMES = [name for name in FAULTS if not name.startswith("undo") or release_of(torch.__version__) >= (2, 10)]
 
 
 def test_every_oracle_has_a_fault():
@@ -24,10 +19,10 @@ def test_every_oracle_has_a_fault():
     assert CASES.keys() == FAULTS.keys()
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", FAULTS)
 def test_the_oracle_and_its_script_fire_with_the_fault_and_not_without(name, helper):
     case, oracle = CASES[name], FAULTS[name].oracle
-    if missing := missing_for(case.variants[0]):
+    if missing := FAULTS[name].missing() or missing_for(case.variants[0]):
         pytest.skip(f"needs {missing}")
     planted, clean = (helper.call(judge_in_fork, case, *plugins) for plugins in ([fault_file(name)], []))
     finding = next(finding for finding in planted.findings if finding.oracle == oracle)

@@ -1,4 +1,4 @@
-# oracle=identity
+# oracle=identity since=2.10
 """Undoes pytorch/pytorch#164717: the tracer no longer builds a proxy for a size from its parts."""
 
 from torch.fx.experimental import proxy_tensor

@@ -1,5 +1,8 @@
-# oracle=cache paths=export
-"""Undoes pytorch/pytorch#164718: the dispatch cache works under a tracer as it does without one."""
+# oracle=cache paths=export since=2.10 before=2.16
+"""Undoes pytorch/pytorch#164718: the dispatch cache works under a tracer as it does without one.
+
+From 2.16, a hit rebuilds a view with `as_strided`, and the case that showed this fault passes with it.
+"""
 
 import sys
 from typing import Any

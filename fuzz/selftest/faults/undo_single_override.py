@@ -1,4 +1,4 @@
-# oracle=values paths=compile subclasses=function
+# oracle=values paths=compile subclasses=function since=2.10
 """An override is applied twice, as in torch 2.9: Dynamo inlines `__torch_function__`, and the graph calls it again."""
 
 from typing import Any

@@ -1,4 +1,4 @@
-# oracle=values paths=inductor
+# oracle=values paths=inductor needs=vectors
 """Vectorised C++ turns a NaN in a product or a sum into 0."""
 
 from typing import Any
