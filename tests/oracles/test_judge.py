@@ -22,12 +22,14 @@ from shapefuzz.oracles.paths.registry import BY_NAME
 from shapefuzz.oracles.properties import OUT, source_of
 from shapefuzz.oracles.readers import as_python, substituted
 from shapefuzz.oracles.skips import Skip
+from shapefuzz.reports.catalogue import catalogue
 from shapefuzz.strategies import build_inputs, build_program
 from shapefuzz.strategies.availability import missing_for
 from shapefuzz.strategies.model import ALL_VARIANTS, Method, method_of
 from shapefuzz.triage.explain import traced_guards
 
 X = [tensor("x0", 4, 6)]
+FAKE_MODES_CLASH = catalogue()["compile-inside-fake-mode"].affects(torch.__version__)
 
 
 WITHOUT_VERDICT = {
@@ -45,6 +47,8 @@ def serious(subject):
 def test_every_variant_agrees_on_a_correct_program(variant):
     if missing := missing_for(variant):
         pytest.skip(f"needs {missing}")
+    if variant == "compile.in_fake_mode" and FAKE_MODES_CLASH:
+        pytest.skip("this torch cannot compile inside a fake mode")
     placed = {"family": "dtensor", "mesh": "2x2", "placement": "Shard(0)", "second_placement": "Partial()"}
     sharded = [tensor("x0", 4, 6, requires_grad=True, wrappers=[placed])]
     inputs = sharded if method_of(variant) == Method.RANKS else X
@@ -363,6 +367,7 @@ def test_the_default_decompositions_are_run():
     assert torch.ops.aten.mm.default in [node.target for node in module.graph.nodes]
 
 
+@pytest.mark.skipif(FAKE_MODES_CLASH, reason="this torch cannot compile inside a fake mode")
 def test_fake_tensors_never_meet_generated_code():
     verdict = judge(case(X, "v0 = x0.clone()", variant="compile.in_fake_mode", backend="inductor"))
     assert (verdict.findings, verdict.observations[0].inconclusive) == ([], None)

@@ -7,7 +7,7 @@ from shapefuzz.strategies import load_case, save_case
 from shapefuzz.strategies.draw import example
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
-from shapefuzz.strategies.generate.profiles import PROFILES
+from shapefuzz.strategies.generate.profiles import PROFILES, Scope
 from shapefuzz.strategies.generate.programs import cases_of
 from shapefuzz.strategies.model import Case, Scalar, Step
 
@@ -23,6 +23,8 @@ def load(tmp_path, content):
 @pytest.mark.parametrize("kind", PROFILES)
 def test_drawn_cases_survive_a_file(kind, tmp_path):
     load_opinfo()
+    if kind not in Scope().profiles():
+        pytest.skip("this torch can run none of its variants")
     for seed in range(60):
         case = example(cases_of(kind), seed)
         save_case(case, tmp_path / "case.json")

@@ -304,3 +304,5 @@ PAIRS = {
         ),
     )
 }
+if not hasattr(torch.jit, "trace"):  # 2.16 has none.
+    del PAIRS["TracedWithInt"]
