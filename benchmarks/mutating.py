@@ -3,7 +3,10 @@
 import ast
 import gc
 from dataclasses import dataclass
+from pathlib import Path
 from types import CodeType, FunctionType
+
+import torch
 
 from shapefuzz.aim.source import functions_in, installed
 
@@ -66,7 +69,7 @@ class Mutant:
 
     def prepare(self):
         """Fills PREPARED with the function and those around it. Closures that exist already are among them."""
-        path = str(installed(self.file))
+        path = str(Path(torch.__file__).parents[1] / self.file)  # As code objects have it, with links unresolved.
         tree = ast.parse(installed(self.file).read_bytes())
         old = list(_mutable_nodes(tree))[self.position]
         new = ast.copy_location(_changes(old)[self.change], old)
