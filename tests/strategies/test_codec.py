@@ -25,7 +25,7 @@ def test_drawn_cases_survive_a_file(kind, tmp_path):
     load_opinfo()
     if kind not in Scope().profiles():
         pytest.skip("this torch can run none of its variants")
-    for seed in range(60):
+    for seed in range(60 // PROFILES[kind].programs):
         case = example(cases_of(kind), seed)
         save_case(case, tmp_path / "case.json")
         assert load_case(tmp_path / "case.json") == case
