@@ -303,25 +303,32 @@ def runtime_assert(trace: Trace, position: int) -> Any:
     return env.create_symboolnode(runtime_asserts(env)[position].expr)
 
 
+def finite_copy(result: torch.Tensor) -> torch.Tensor:
+    """For a tangent: a kernel may skip a zero or multiply by it, which differs only for what is not finite."""
+    return result.detach().nan_to_num(1, 2, -2)
+
+
 def tangent(result: torch.Tensor, position: int) -> torch.Tensor:
     """A copy of the result. Plain ones are finite, and every other one has its dims the other way round in memory."""
     with torch._C.DisableTorchFunctionSubclass():
         if type(result) is not torch.Tensor or result.is_nested:
             return result.detach()
         order = list(range(result.dim()))[:: 1 if position % 2 else -1]
-        # A kernel may skip a zero or multiply by it, which differs only for a tangent that is not finite.
-        finite = result.detach().nan_to_num(1, 2, -2)
-        return finite.permute(order).clone(memory_format=torch.contiguous_format).permute(order)
+        return finite_copy(result).permute(order).clone(memory_format=torch.contiguous_format).permute(order)
 
 
-def with_gradients(function: Program, around_backward: Callable[[Any], Any] = nullcontext) -> Program:
+def with_gradients(
+    function: Program,
+    around_backward: Callable[[Any], Any] = nullcontext,
+    tangent_of: Callable[[torch.Tensor, int], torch.Tensor] = tangent,
+) -> Program:
     def run(*args: Any) -> dict[str, Any]:
         parameters = [p for arg in args if isinstance(arg, torch.nn.Module) for p in arg.parameters()]
         wanted = [leaf for leaf in (*args, *parameters) if torch.is_tensor(leaf) and leaf.requires_grad]
         out = dict(function(*args))
         results = [t for t in tree_leaves(out) if torch.is_tensor(t) and t.requires_grad]
         if results and wanted and "gradients" not in out:
-            tangents = [tangent(result, position) for position, result in enumerate(results)]
+            tangents = [tangent_of(result, position) for position, result in enumerate(results)]
             with around_backward(args):
                 out["gradients"] = torch.autograd.grad(results, wanted, tangents, materialize_grads=True)
         return out

@@ -10,7 +10,7 @@ from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distrib
 from torch.utils._pytree import tree_map_only
 
 from shapefuzz.oracles.properties import SHAPE
-from shapefuzz.oracles.readers import Program, close, with_gradients
+from shapefuzz.oracles.readers import Program, close, finite_copy, with_gradients
 from shapefuzz.oracles.variant import Variant
 from shapefuzz.strategies.case.runtime import fake_mesh
 
@@ -70,6 +70,8 @@ def ranks_local(program: Program, distributions: list[Any]) -> Program:
     shape = next(distribution[0] for distribution in distributions if distribution)
     # The fake process group has this process at rank 3, and a mesh has to start at a multiple of its size.
     mesh = fake_mesh(shape, 3 % math.prod(shape))
+    # The reference runs on plain tensors, whose tangents are finite.
+    differentiated = with_gradients(program, tangent_of=lambda result, _: finite_copy(result))
 
     def call(*args: Any) -> dict[str, Any]:
         tensors = [arg for arg in args if torch.is_tensor(arg)]
@@ -78,7 +80,7 @@ def ranks_local(program: Program, distributions: list[Any]) -> Program:
                 id(t): spread(t, mesh, d[1] if d else ["Replicate()"] * 2)
                 for t, d in zip(tensors, distributions, strict=True)
             }
-            out = with_gradients(program)(*(placed.get(id(arg), arg) for arg in args))
+            out = differentiated(*(placed.get(id(arg), arg) for arg in args))
             whole = tree_map_only(torch.Tensor, gathered, (out, [placed[id(tensor)] for tensor in tensors]))
         out, after = tree_map_only(torch.Tensor, on_one_rank, whole)
         for tensor, values in zip(tensors, after, strict=True):

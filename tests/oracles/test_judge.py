@@ -403,3 +403,13 @@ def test_autograd_may_notice_an_overwritten_input_in_a_view():
     inputs = [tensor("x0", 2, requires_grad=True)]
     verdict = judge(case(inputs, "v0 = x0.chunk(1)", variant="compile.overwritten", backend="eager"))
     assert (verdict.findings, verdict.observations[0].inconclusive) == ([], None)
+
+
+@pytest.mark.parametrize("placement", ["Replicate()", "Shard(0)", "Partial()"])
+@pytest.mark.parametrize("step", ["v0 = x0.remainder(0)", "v0 = x0.add(x0)"])
+def test_ranks_get_the_tangent_of_the_reference(step, placement):
+    if missing := missing_for("ranks.local"):
+        pytest.skip(f"needs {missing}")
+    placed = {"family": "dtensor", "mesh": "2", "placement": placement, "second_placement": "Replicate()"}
+    verdict = judge(case([tensor("x0", 4, requires_grad=True, wrappers=[placed])], step, variant="ranks.local"))
+    assert (verdict.findings, verdict.observations[0].inconclusive) == ([], None)
