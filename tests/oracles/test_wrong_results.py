@@ -16,6 +16,7 @@ from shapefuzz.oracles.observation import Observation
 from shapefuzz.oracles.paths.registry import BY_NAME
 from shapefuzz.oracles.skips import Exempt, Skipped
 from shapefuzz.strategies import build_program
+from shapefuzz.strategies.case.runtime_state import setting_context
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 X = [tensor("x0", 3)]  # It holds 1, -2 and 3.
@@ -161,7 +162,8 @@ RIGHT = {
 def test_a_wrong_result_is_a_finding(name):
     *given, property_name = WRONG[name]
     assert property_name in judged(*given)[0]
-    assert judged(*given[:2], lambda result, *args: result) == (set(), set())
+    with setting_context("deterministic"):  # It fills uninitialised memory, which could differ between two runs.
+        assert judged(*given[:2], lambda result, *args: result) == (set(), set())
 
 
 @pytest.mark.parametrize("name", RIGHT)
