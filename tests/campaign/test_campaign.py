@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+import torch
 from making import CATALOGUED_FAULT, a_report, summary
 from plugins import plugin
 
@@ -53,8 +54,8 @@ def test_a_finding_goes_from_new_to_accepted_to_fixed(shapefuzz_cli, tmp_path):
     (tmp_path / "mended").touch()
     ran = shapefuzz_cli(*accepted, "--seed", "3")
     # On 2.9, these cases also meet a bug of torch's own.
-    uncatalogued = set(ids(out)) - catalogue().keys()
-    assert (ran.status, uncatalogued, ids(out, "fixed")) == (0, set(), [finding["id"]])
+    remaining = ["insignificant-strides"] if torch.__version__ < "2.10" else []
+    assert (ran.status, ids(out), ids(out, "fixed")) == (0, remaining, [finding["id"]])
     assert f"{finding['id']} no longer fails" in ran.out
 
 
