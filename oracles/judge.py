@@ -112,6 +112,15 @@ def _assumes_wrongly_before(step: str | None, variant: Variant, eager: Eager) ->
     return False
 
 
+def _require_same_gradients(case: Case, variant: Variant) -> None:
+    """Autograd differentiates the ops of a graph, and knows nothing of what the program told it beside them."""
+    if not variant.keeps_grad_mode and any(step.region == "no_grad" for step in case.steps):
+        raise Skipped(Skip.GRAD_MODE)
+    has_forward_only = variant.makes_graph or method_of(variant.name) == Method.EXPORT
+    if has_forward_only and any("with_backward(" in step.code for step in case.steps):
+        raise Skipped(Skip.OWN_BACKWARD)
+
+
 def _require_fit(case: Case, variant: Variant, eager: Eager) -> None:
     if missing_for(variant.name):
         raise Skipped(Skip.UNAVAILABLE)
@@ -121,6 +130,8 @@ def _require_fit(case: Case, variant: Variant, eager: Eager) -> None:
         raise Skipped(Skip.MODULE)
     if case.has_subclasses and not variant.takes_subclasses:
         raise Skipped(Skip.SUBCLASS)
+    if needs_gradients(case.inputs):
+        _require_same_gradients(case, variant)
     if variant.runs_twice and any(eager.outcome(case.inputs).mutated):
         raise Skipped(Skip.WRITES_TO_INPUT)
     if variant.tensors_only:

@@ -1,6 +1,7 @@
 """The proxy path: `make_fx`. Its graph is run on real tensors too."""
 
 from collections.abc import Iterator
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -103,12 +104,13 @@ def proxy_pre_dispatch(program: Program, args: list[Any], dims: Dims) -> Trace:
     return run_make_fx(program, mode, symbolic_fakes(mode, args, dims), tracing_mode="symbolic", pre_dispatch=True)
 
 
+_below_autograd = partial(Variant, makes_graph=True, keeps_grad_mode=False)
 VARIANTS = (
-    Variant(proxy_real, makes_graph=True, tried_in_blame=True),
-    Variant(proxy_fake, makes_graph=True),
-    Variant(proxy_symbolic, makes_graph=True, tried_in_blame=True),
-    Variant(proxy_warm, makes_graph=True),
-    Variant(proxy_no_shape_env, makes_graph=True),
+    _below_autograd(proxy_real, tried_in_blame=True),
+    _below_autograd(proxy_fake),
+    _below_autograd(proxy_symbolic, tried_in_blame=True),
+    _below_autograd(proxy_warm),
+    _below_autograd(proxy_no_shape_env),
     # Before dispatch, a subclass has not yet turned an op into ops on its inner tensors.
     Variant(proxy_pre_dispatch, makes_graph=True, takes_subclasses=False, tried_in_blame=True),
 )

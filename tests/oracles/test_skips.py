@@ -265,3 +265,25 @@ def test_an_export_that_takes_equal_sizes_for_unequal_is_a_finding(monkeypatch):
 
     monkeypatch.setattr(ShapeEnv, "evaluate_expr", denying)
     assert [finding.severity for finding in judge(subject).findings] == ["crash"]
+
+
+UNDER_NO_GRAD = "with no_grad: v0 = x0.mul(2)", "v1 = v0.mul(x0)"
+OWN_BACKWARD = ("v0 = with_backward(lambda r0: r0.sin(), lambda r0, r1: r0.mul(3), x0)",)
+
+
+@pytest.mark.parametrize(
+    ("steps", "variant", "reason"),
+    [
+        (UNDER_NO_GRAD, "proxy.symbolic", Skip.GRAD_MODE),
+        (UNDER_NO_GRAD, "export.functional", Skip.GRAD_MODE),
+        (UNDER_NO_GRAD, "proxy.pre_dispatch", None),
+        (UNDER_NO_GRAD, "export.nonstrict", None),
+        (OWN_BACKWARD, "proxy.pre_dispatch", Skip.OWN_BACKWARD),
+        (OWN_BACKWARD, "export.nonstrict", Skip.OWN_BACKWARD),
+        (OWN_BACKWARD, "compile.static", None),
+    ],
+)
+@pytest.mark.parametrize("requires_grad", [True, False])
+def test_gradients_are_compared_wherever_the_graph_can_hold_them(steps, variant, reason, requires_grad):
+    verdict = judge(case([tensor("x0", 3, requires_grad=requires_grad)], *steps, variant=variant, format=2))
+    assert (verdict.findings, verdict.observations[0].inconclusive) == ([], reason if requires_grad else None)
