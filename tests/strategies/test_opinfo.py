@@ -1,3 +1,4 @@
+import ast
 import subprocess
 import sys
 
@@ -5,7 +6,7 @@ import pytest
 from making import case_json, tensor
 
 from shapefuzz.strategies.case.codec import from_json, pretty, to_json
-from shapefuzz.strategies.case.syntax import op_name
+from shapefuzz.strategies.case.syntax import op_name, parse
 from shapefuzz.strategies.draw import example
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.generate.ops import opinfo
@@ -58,6 +59,12 @@ def test_a_polynomial_keeps_a_small_degree_among_extreme_values(drawn):
     assert any(max(spec.values) > 1000 for _, spec in integers)
     as_degrees = [spec for case, spec in integers if any(step.code.endswith(f" {spec.name})") for step in case.steps)]
     assert max(max(spec.values) for spec in as_degrees) < 1000
+
+
+def test_a_mode_that_is_given_by_number_is_one_that_exists(drawn):
+    cases = [example(cases_of("opinfo", Scope(ops=("grid_sampler_2d",)), lengths=[1]), seed) for seed in range(80)]
+    calls = [parse(case.steps[-1].code) for case in cases]
+    assert {ast.unparse(mode) for call in calls for mode in call.args[2:4]} == {"0", "1", "2"}
 
 
 def test_a_damaged_cache_counts_as_none(tmp_path, monkeypatch):

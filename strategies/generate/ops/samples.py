@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from shapefuzz.strategies.case.syntax import parse, rewrite
+import torch
+
+from shapefuzz.strategies.case.syntax import op_name, parse, rewrite
 from shapefuzz.strategies.draw import chance, pick
 from shapefuzz.strategies.generate.builder import CaseBuilder, Value, dtype_name
 from shapefuzz.strategies.model import RAMP
@@ -34,6 +36,18 @@ class Sample:
     code: str
     tensors: tuple[Operand, ...]
     module: str = ""
+
+
+def _modes_in(code: str) -> list[ast.expr]:
+    """The arguments that choose a mode by its number. Eager need not check one, and then returns anything."""
+    op, arguments = getattr(torch.ops.aten, op_name(code), None), getattr(parse(code), "args", ())
+    schemas = getattr(op, "_schemas", {}).values()
+    return [
+        argument
+        for schema in schemas
+        for argument, declared in zip(arguments, schema.arguments, strict=False)
+        if declared.name.endswith("_mode") and isinstance(declared.type, torch.IntType)
+    ]
 
 
 class _Variation:
@@ -121,7 +135,11 @@ class _Variation:
             for node in ast.walk(keyword.value)
             if isinstance(node, ast.Constant)
         }
-        return rewrite(self.sample.code, lambda node: self._argument(node, keywords.get(node.col_offset)))
+        modes = {node.col_offset for node in _modes_in(self.sample.code)}
+        return rewrite(
+            self.sample.code,
+            lambda node: None if node.col_offset in modes else self._argument(node, keywords.get(node.col_offset)),
+        )
 
 
 def add_sample(builder: CaseBuilder, samples: Sequence[Sample]) -> bool:
