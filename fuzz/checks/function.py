@@ -10,14 +10,16 @@ from typing import Any
 
 import torch
 
-from shapefuzz.checks.model.paths import Compiled, Exported, Shipped, as_module, load_shipped
+from shapefuzz.checks.model.paths.compiled import Compiled
+from shapefuzz.checks.model.paths.exported import Exported, as_module
+from shapefuzz.checks.model.paths.shipped import Shipped, load_shipped
 from shapefuzz.checks.model.runner import Progress, Runner
 from shapefuzz.checks.model.search import declared
 from shapefuzz.checks.model.search.dims import Dim
 from shapefuzz.checks.model.search.learning import learnt_dims
 from shapefuzz.checks.model.subject import Subject
 from shapefuzz.checks.result import Result
-from shapefuzz.checks.session import CheckRun, example_count
+from shapefuzz.checks.run import CheckRun, example_count
 from shapefuzz.checks.usage import require_call, require_callable
 from shapefuzz.oracles.execute.calling import reset
 from shapefuzz.oracles.judge import quietly

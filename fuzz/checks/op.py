@@ -11,8 +11,9 @@ from shapefuzz.checks.drawing import Drawing
 from shapefuzz.checks.example import Example
 from shapefuzz.checks.exploring import INPUT_EDITS, run_example, run_variations
 from shapefuzz.checks.result import Result
+from shapefuzz.checks.run import example_count
 from shapefuzz.checks.schema import undeclared
-from shapefuzz.checks.session import CheckExecutor, Session, example_count
+from shapefuzz.checks.session import CheckExecutor, Session
 from shapefuzz.oracles.execute.eager import fresh_inputs
 from shapefuzz.oracles.finding import Finding, Severity
 from shapefuzz.oracles.judge import Verdict
@@ -76,7 +77,7 @@ class _Rules:
             verdict.findings[:0] = undeclared(observation, self.op._schema)
 
 
-def _is_torchs(report: Report) -> bool:
+def _is_upstream(report: Report) -> bool:
     """Blame has moved each finding to the lowest path, and an op's author writes nothing above `fake`."""
     if report.aspect.startswith("undeclared"):
         return False
@@ -135,7 +136,7 @@ def check_op(
                 report = (
                     drawing.shrunk(unreduced, finding) if drawing else session.reduced(unreduced, finding, INPUT_EDITS)
                 )
-                is_torchs = _is_torchs(report)
-                blames_fake = not (is_torchs or report.aspect.startswith("undeclared"))
-                session.add(report, is_torchs, _fake_kernel_location(overload) if blames_fake else None)
+                is_upstream = _is_upstream(report)
+                blames_fake = not (is_upstream or report.aspect.startswith("undeclared"))
+                session.add(report, is_upstream, _fake_kernel_location(overload) if blames_fake else None)
     return session.conclude(raise_exception)

@@ -1,16 +1,13 @@
-"""What the checks share: seeds, the example database, judging cases, and reducing what they show."""
+"""A check that goes through Cases: judging them, and reducing what they show."""
 
-import random
-import sys
-import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import hypothesis
 import torch
 
-from shapefuzz.checks.result import CheckReport, Fault, NoVerdict, Result
+from shapefuzz.checks.result import CheckReport, Fault
+from shapefuzz.checks.run import CheckRun
 from shapefuzz.oracles.execute.eager import Admits
 from shapefuzz.oracles.finding import Finding, Severity, Side
 from shapefuzz.oracles.judge import Verdict, judge, precedence
@@ -19,7 +16,6 @@ from shapefuzz.process.executor import Executor
 from shapefuzz.reports.catalogue import known_bug
 from shapefuzz.reports.report import Report, describe, report_of
 from shapefuzz.strategies.availability import require_backend
-from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.model import Case
 from shapefuzz.triage.blame import Reduction
 from shapefuzz.triage.reduce import Edit
@@ -39,61 +35,7 @@ class CheckExecutor(Executor):
         return verdict
 
 
-def _profile() -> hypothesis.settings:
-    return hypothesis.settings()
-
-
-def example_count(max_examples: int | None, share: float) -> int:
-    """By default, a share of what the Hypothesis profile in force allows."""
-    if max_examples is not None and (not isinstance(max_examples, int) or max_examples < 1):
-        raise UsageError(f"max_examples must be 1 or more, not {max_examples!r}")
-    return max_examples or max(1, round(share * _profile().max_examples))
-
-
-class CheckRun:
-    """One call of a check. `key` names it in Hypothesis' example database, which keeps the seed that failed."""
-
-    def __init__(self, key: str, seed: int | None) -> None:
-        if seed is not None and type(seed) is not int:
-            raise UsageError(f"seed must be an int, not {seed!r}")
-        self.key = f"shapefuzz {key}".encode()
-        self.database = _profile().database if seed is None else None
-        self.result = Result(self._choose_seed() if seed is None else seed)
-        self.rng = random.Random(self.result.seed)
-        self.reached: set[str] = set()
-        self.reasons: dict[str, str] = {}
-
-    def _choose_seed(self) -> int:
-        stored = [value for value in (self.database.fetch(self.key) if self.database else ()) if value.isdigit()]
-        if stored or _profile().derandomize:
-            return int(min(stored, default=b"0"))
-        # pytest-randomly seeds `random` before each test. Looking at its state follows that, and draws nothing.
-        return zlib.crc32(repr(random.getstate()).encode())
-
-    def conclude(self, raise_exception: bool, required: str | None = None) -> Result:
-        """`required` is a variant that the user asked for, so that the others cannot pass in its place."""
-        __tracebackhide__ = True
-        result = self.result
-        result.inconclusive = {variant: why for variant, why in self.reasons.items() if variant not in self.reached}
-        if not self.reached and not result.findings:
-            reasons = "; ".join(f"{variant}: {why}" for variant, why in result.inconclusive.items())
-            raise NoVerdict(f"no path reached a verdict ({reasons})")
-        if required and required not in self.reached and not result.failures:
-            raise NoVerdict(f"{required} reached no verdict: {self.reasons.get(required)}")
-        for reports in (result.findings, result.upstream):
-            reports.sort(key=lambda report: report.severity.rank)
-        if self.database:
-            (self.database.save if result.failures else self.database.delete)(self.key, str(result.seed).encode())
-        if raise_exception and result.failures:
-            raise AssertionError(str(result))
-        if raise_exception:
-            print(result, file=sys.stderr)
-        return result
-
-
 class Session(CheckRun):
-    """A check that goes through Cases, as those of ops and subclasses do."""
-
     def __init__(self, key: str, seed: int | None, backend: str, executor: CheckExecutor) -> None:
         require_backend(backend)
         super().__init__(key, seed)

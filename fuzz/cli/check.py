@@ -37,9 +37,8 @@ def _argument(text: str) -> Any:
         require_known("dtype", found[1], DTYPES)
         dtype, size = getattr(torch, found[1]), torch.Size(map(int, re.findall(r"\d+", found[2])))
         # Integers are often indices, so they stay small.
-        return (
-            filled(size.numel(), dtype) if dtype.is_floating_point else filled(size.numel(), dtype, (0, 1, 1))
-        ).view(size)
+        flat = filled(size.numel(), dtype) if dtype.is_floating_point else filled(size.numel(), dtype, (0, 1, 1))
+        return flat.view(size)
     try:
         return ast.literal_eval(text)
     except (ValueError, SyntaxError):
@@ -89,7 +88,9 @@ def _result_of(child: Child, stacks: IO[str], seconds: float | None, accept: Seq
     while not child.ended:
         for message in child.messages(timeout=0.5):
             if isinstance(message, Progress):
-                last, deadline = message, deadline or (seconds and monotonic() + seconds + _GRACE_SECONDS)
+                if seconds and not last:
+                    deadline = monotonic() + seconds + _GRACE_SECONDS
+                last = message
                 show_progress(message)
             elif isinstance(message, Result):
                 return message

@@ -84,4 +84,5 @@ def watching(subject: Subject, dims: list[Dim], call: Call, guards: list[Guard])
         for env, expr, site in seen:
             if expr.free_symbols and expr.free_symbols <= axes[env].keys():
                 guard = _guard(expr, axes[env], site, subject, dims)
-                guards += [guard] if guard.holds_at(call) else []
+                if guard.holds_at(call):
+                    guards.append(guard)

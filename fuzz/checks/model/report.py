@@ -73,7 +73,7 @@ def report_of(
     identifier, site = finding_id(name, difference, blame), blame.site
     rows = {
         "input": inputs,
-        "compared": difference.address * (not is_crash),
+        "compared": "" if is_crash else difference.address,
         "expected": difference.expected,
         "actual": f"{difference.actual}. {difference.detail}" if difference.detail else difference.actual,
         "at": f"{site.location}\n{' ' * 12}{site.code}" if site.location else "",

@@ -8,17 +8,21 @@ from dataclasses import dataclass, replace
 from shapefuzz.checks.model import blame
 from shapefuzz.checks.model.blame import Blame
 from shapefuzz.checks.model.kernels import KernelFault, kernel_faults
-from shapefuzz.checks.model.paths import Artefact, Compiled, Exported, Path
+from shapefuzz.checks.model.paths.artefact import Artefact
+from shapefuzz.checks.model.paths.base import Path
+from shapefuzz.checks.model.paths.compiled import Compiled
+from shapefuzz.checks.model.paths.exported import Exported
 from shapefuzz.checks.model.report import finding_id, report_of, snippet
 from shapefuzz.checks.model.search.dims import Dim
 from shapefuzz.checks.model.search.inputs import Call, Trial
-from shapefuzz.checks.model.search.plan import EagerFilter, Plan
+from shapefuzz.checks.model.search.plan import OUT_OF_TIME, EagerFilter, Plan
+from shapefuzz.checks.model.sites import Site
 from shapefuzz.checks.model.subject import Difference, Subject, summary
 from shapefuzz.checks.result import CheckReport, Compared, Fault, NoVerdict, Result
-from shapefuzz.checks.session import CheckRun
+from shapefuzz.checks.run import CheckRun
 
-_OUT_OF_TIME = "the time was up"
 _COMPILES_TO_SHRINK = 5
+_COMPILES_TO_REPLAY = 9
 _LONGEST_SEQUENCE = 8
 
 
@@ -83,7 +87,7 @@ class Runner:
     def _verdict(self, path: Path, trial: Trial) -> tuple[bool, Difference | str | None]:
         """Whether the trial was compared, and what differs or why there is no (full) verdict."""
         if not self.has_time():
-            return False, _OUT_OF_TIME
+            return False, OUT_OF_TIME
         self._announce("eager", "function = model", trial)
         real = self.subject.eager(trial, path.in_full)
         if real.error:
@@ -122,7 +126,7 @@ class Runner:
             return other in differences
 
         if not path.can_restart:
-            cause = Blame(Fault.ARTEFACT, "The artefact does not compute what the model does.")
+            cause = blame.of_artefact(Site())
         else:
             if self.accept:
                 cause = blame.blame(self.subject, path, trial, difference, self.has_time)
@@ -136,7 +140,8 @@ class Runner:
         is_accepted = finding_id(name, difference, cause) in self.accept
         if isinstance(path, Compiled) and not is_accepted:
             # The graph that fails may be there only because of earlier calls.
-            earlier, path = path.compiled_at, Compiled(self.subject, self.dims, path.backend, 9, path.variant)
+            earlier = path.compiled_at
+            path = Compiled(self.subject, self.dims, path.backend, _COMPILES_TO_REPLAY, path.variant)
             histories = [(*calls, *trial) for calls in ((), earlier[:1], earlier[:2])]
             differences.clear()
             trial = next(filter(fails, histories), (*earlier, *trial))
@@ -172,7 +177,8 @@ class Runner:
         trials = self._trials_for(path) if isinstance(path, Artefact) else self.trials
         for trial in trials:
             was_compared, verdict = self._verdict(path, trial)
-            compared += [trial] * was_compared
+            if was_compared:
+                compared.append(trial)
             if isinstance(verdict, str):
                 skipped[verdict] += 1
             elif verdict and not self._report(path, trial, verdict):
@@ -250,7 +256,7 @@ class Runner:
         """What the user declared has to export, and to survive saving. Nothing else was promised."""
         assert path.traced_at
         if not self.has_time():
-            self.run.reasons[path.variant] = _OUT_OF_TIME
+            self.run.reasons[path.variant] = OUT_OF_TIME
             return
         self._announce(path.variant, path.setup, (path.traced_at,))
         error = path.prepare()

@@ -16,7 +16,7 @@ import torch
 
 import shapefuzz.oracles
 
-_MACHINERY = tuple(f"{Path(package.__path__[0])}/" for package in (torch, shapefuzz, shapefuzz.oracles))
+_TORCH, _SHAPEFUZZ, _ORACLES = (f"{Path(package.__path__[0])}/" for package in (torch, shapefuzz, shapefuzz.oracles))
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
 
@@ -30,7 +30,7 @@ def is_model_code(file: str) -> bool:
     """The user's own code, or a library of models such as transformers."""
     is_generated = file.startswith(("<frozen", "<eval_with_key", "<_", "<string>")) or "torchinductor" in file
     is_standard = file.startswith(_STANDARD_LIBRARY) and not is_installed(file)
-    return not (file.startswith(_MACHINERY) or is_generated or is_standard)
+    return not (file.startswith((_TORCH, _SHAPEFUZZ, _ORACLES)) or is_generated or is_standard)
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Sites:
         lines: list[tuple[str, int]] = []
         module, in_torch = "", False
         for frame, line in frames:
-            if frame.f_code.co_filename.startswith(_MACHINERY[1]) and frame.f_code.co_name in ("run", "prepare"):
+            if frame.f_code.co_filename.startswith(_SHAPEFUZZ) and frame.f_code.co_name in ("run", "prepare"):
                 break
             lines.append((frame.f_code.co_filename, line))
             if frame.f_code.co_name == "forward":

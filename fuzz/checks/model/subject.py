@@ -45,7 +45,8 @@ class Difference:
 
 
 def summary(error: BaseException) -> str:
-    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:240]}"
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line[:240]}"
 
 
 def _recorded(found: Mapping[str, Any]) -> dict[str, Any]:

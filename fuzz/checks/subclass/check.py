@@ -10,7 +10,8 @@ import torch
 from shapefuzz.checks.constraints import Constraints
 from shapefuzz.checks.example import Example
 from shapefuzz.checks.result import NoVerdict, Result
-from shapefuzz.checks.session import CheckExecutor, Session, example_count
+from shapefuzz.checks.run import example_count
+from shapefuzz.checks.session import CheckExecutor, Session
 from shapefuzz.checks.subclass.op_support import OpSupportScan, refine
 from shapefuzz.checks.subclass.programs import FAMILY, Programs
 from shapefuzz.checks.subclass.reference import PlainReference

@@ -53,7 +53,7 @@ class OpSupportScan:
     def __init__(self, session: Session, programs: Programs, reference: PlainReference, traceable: bool) -> None:
         self.session, self.programs, self.reference, self.traceable = session, programs, reference, traceable
         self.supported: dict[Op, tuple[Case, Values]] = {}
-        self.torchs: dict[Signature, bool] = {}
+        self.is_upstream: dict[Signature, bool] = {}
 
     def discover(self) -> None:
         """All in eager and before any tracing, so that nothing can have leaked yet."""
@@ -136,17 +136,17 @@ class OpSupportScan:
         signature = replace(Signature.of(case, finding), op="" if finding.raise_site else report.op)
         first_of_its_kind = not any(
             replace(other, op="") == replace(signature, op="") and not upstream
-            for other, upstream in self.torchs.items()
+            for other, upstream in self.is_upstream.items()
         )
-        if signature not in self.torchs:
+        if signature not in self.is_upstream:
             in_view_replay = "as_strided" in finding.detail and finding.path == "compile"
             traced = finding.path != "real"
-            self.torchs[signature] = traced and (
+            self.is_upstream[signature] = traced and (
                 in_view_replay or bool(report.known) or self._shown_by_a_reference(case, finding)
             )
-            if self.torchs[signature]:
+            if self.is_upstream[signature]:
                 session.add(report, upstream=True)
-        if self.torchs[signature]:
+        if self.is_upstream[signature]:
             return
         op, order = report.op, [*_STATUSES.values(), "ok", "unsupported"]
         if op in result.ops:

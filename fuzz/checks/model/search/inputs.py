@@ -153,7 +153,7 @@ class Leaf:
             source = f"{self.address}.detach()"
             for dim, (new, old) in enumerate(zip(shape, self.shape, strict=True)):
                 if new != old:
-                    source = f"torch.cat([{source}] * {-(-new // old)}, {dim}).narrow({dim}, 0, {new}).clone()"
+                    source = f"torch.cat([{source}] * {math.ceil(new / old)}, {dim}).narrow({dim}, 0, {new}).clone()"
         elif self.value.is_leaf and not call.layout and not is_wrapper(self.value):
             return None
         if call.layout and self.is_plain and len(shape) >= LAYOUTS[call.layout][0]:
@@ -201,7 +201,8 @@ class Inputs:
         first_alike: dict[object, str] = {}
         for leaf, shape in zip(self.leaves, call.shapes, strict=True):
             if leaf.is_int:
-                ints += [f"new_{leaf.address} = {shape[0]}"] * (shape != leaf.shape)
+                if shape != leaf.shape:
+                    ints.append(f"new_{leaf.address} = {shape[0]}")
                 continue
             source = leaf.source(shape, call)
             if call.shared and leaf.is_plain:

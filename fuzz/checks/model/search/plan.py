@@ -15,6 +15,7 @@ from shapefuzz.checks.model.search.inputs import DATA, LAYOUTS, Call, Trial
 from shapefuzz.checks.model.subject import Subject, summary
 from shapefuzz.oracles.tolerance.dispatch import OnPlainTensors, OpCall, plain_tensors
 
+OUT_OF_TIME = "the time was up"
 _MB = 1 << 20
 # A call's cost is the bytes of all tensors that eager makes for it. A larger example raises these limits.
 _MOST_COST, _MOST_COST_IN_ALL = 512 * _MB, 3072 * _MB
@@ -45,7 +46,7 @@ class EagerFilter:
     def accepts(self, call: Call) -> bool:
         if call not in self.costs and call not in self.refusals:
             if not self.before_call(call):
-                self.refusals[call] = "the time was up"
+                self.refusals[call] = OUT_OF_TIME
             elif error := self.subject.eager((call,), mode=(meter := _Meter())).error:
                 self.refusals[call] = f"eager raises {summary(error)}"
             else:
@@ -125,7 +126,8 @@ class Plan:
             if not self.eager.accepts(call):
                 return self._edge(dim, size, larger)
             growth = self.eager.costs[call] / self.eager.costs[self.small]
-            size, self._exponents[dim] = larger, max(1.0, math.log(growth) / math.log(max(2, larger / max(start, 1))))
+            scale = max(2, larger / max(start, 1))
+            size, self._exponents[dim] = larger, max(1.0, math.log(growth, scale))
         return size
 
     def cost(self, call: Call) -> float:

@@ -1,0 +1,90 @@
+"""The model under `torch.compile`."""
+
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+
+from shapefuzz.checks.model.guards import watching
+from shapefuzz.checks.model.paths.base import GraphRunner, Path
+from shapefuzz.checks.model.search.dims import Dim
+from shapefuzz.checks.model.search.inputs import Call, Trial
+from shapefuzz.checks.model.sites import Site
+from shapefuzz.checks.model.subject import Function, Outcome, Subject
+from shapefuzz.oracles.execute.calling import reset
+
+# More nodes than this in all, and a model gets no more than its guaranteed compiles.
+_CHEAP_NODES, _MOST_CHEAP_COMPILES = 120, 8
+
+
+class Compiled(Path):
+    """Plain `torch.compile`: the first graph is static, and sizes become dynamic as they change."""
+
+    in_full = True
+
+    def __init__(self, subject: Subject, dims: list[Dim], backend: str, compiles: int, variant: str) -> None:
+        super().__init__(subject, dims)
+        self.backend, self.compiles_left, self.variant = backend, compiles, variant
+        self.setup = f"function = torch.compile(model, backend={backend!r})"
+        self.compiled_at: list[Call] = []
+        self._nodes = self._graph_runs = 0
+        self._runner: GraphRunner | None = None
+        self._breaks: dict[str, None] = {}
+        reset()
+        self._function = torch.compile(subject.function, backend=self._backend)
+
+    def _backend(self, graph: Any, inputs: Any) -> Function:
+        self._nodes += len(graph.graph.nodes)
+        compiled = torch._dynamo.lookup_backend(self.backend)(graph, inputs)
+
+        def counted(*args: Any) -> Any:
+            self._graph_runs += 1
+            return self._runner(graph, args) if self._runner else compiled(*args)
+
+        return counted
+
+    def _settings(self) -> ExitStack:
+        stack = ExitStack()
+        # At its limit Dynamo would run eager, which agrees with itself.
+        stack.enter_context(torch._dynamo.config.patch(recompile_limit=256, suppress_errors=False))
+        # A cached graph knows nothing of a fake kernel that has changed since.
+        stack.enter_context(torch._functorch.config.patch(enable_autograd_cache=False))
+        if self.backend == "inductor":
+            from torch._inductor import config
+
+            stack.enter_context(config.patch(fx_graph_cache=False, fallback_random=True, compile_threads=1))
+        is_cheap = self.backend != "inductor" and self._nodes < _CHEAP_NODES
+        if self.compiles_left <= 0 and not (is_cheap and len(self.compiled_at) < _MOST_CHEAP_COMPILES):
+            stack.enter_context(torch.compiler.set_stance("fail_on_recompile"))
+        return stack
+
+    def run(self, trial: Trial) -> Outcome | str:
+        nodes, self._graph_runs = self._nodes, 0
+        frames = torch._dynamo.utils.counters["frames"]["total"]
+        with self._settings(), watching(self.subject, self.dims, trial[-1], self.guards):
+            outcome = self.subject.run(self._function, trial, in_full=True)
+        if "fail_on_recompile" in str(outcome.error):
+            return "it needs one more compile than max_examples allows"
+        if self._nodes > nodes or torch._dynamo.utils.counters["frames"]["total"] > frames:
+            self.compiles_left -= 1
+            if not outcome.error:
+                self.compiled_at += trial
+        for reason in torch._dynamo.utils.graph_break_reasons:
+            site = Site.of((frame.filename, frame.lineno) for frame in reason.user_stack)
+            first_line = reason.reason.strip().partition("\n")[0]
+            self._breaks[f"graph break at {site}: {first_line}"] = None
+        return outcome if outcome.error or self._graph_runs else "Dynamo compiled nothing, and ran it all in eager"
+
+    def with_graphs_run_by(self, runner: GraphRunner) -> Function:
+        def function(*args: Any, **kwargs: Any) -> Any:
+            self._runner = runner
+            try:
+                with self._settings():
+                    return self._function(*args, **kwargs)
+            finally:
+                self._runner = None
+
+        return function
+
+    def notes(self) -> list[str]:
+        return list(self._breaks)[:3]
