@@ -1,5 +1,6 @@
 """The real path: eager, which is the truth."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
@@ -24,6 +25,8 @@ Announce = Callable[[str, Arguments, tuple[Arguments, ...]], None]
 Admits = Callable[[Case, Arguments], bool]
 
 _LAYOUTS = (torch.strided, torch.jagged)
+# Values that repeat soon make any matrix singular.
+_IRREGULAR = tuple(math.sin(n * n) for n in range(1, 258))
 _WIDER = {"float16": "float64", "bfloat16": "float64", "float32": "float64", "complex64": "complex128"}
 
 
@@ -127,7 +130,7 @@ class Eager:
             return False
         names = [step.name for step in self.case.steps]
         later = names[names.index(failure.step) + 1 :]
-        for values in ((1,), (0,), (0.5, 0.25)):
+        for values in ((1,), (0,), (0.5, 0.25), _IRREGULAR):
             other = tuple(replace(spec, values=values) if isinstance(spec, Input) else spec for spec in call)
             self.announce("eager", other, ())
             again = run_real(self.program, fresh_inputs(other), self.case, other, False, True)[0].failure

@@ -84,8 +84,11 @@ def test_probes_of_a_trace_with_many_symbols_still_vary_layout_and_offset():
     assert {((1, 4, 24), 0), ((30, 5, 1), 2), ((60, 10, 2), 0)} <= {(spec.strides, spec.offset) for spec in probed}
 
 
-def test_an_error_that_other_data_avoids_is_no_leniency():
-    verdict = judge(case([tensor("x0", 3)], "v0 = torch.bernoulli(x0)"))
+@pytest.mark.parametrize(
+    ("spec", "op"), [(tensor("x0", 3), "bernoulli"), (tensor("x0", 4, 4, values=[2]), "linalg.lu_factor")]
+)
+def test_an_error_that_other_data_avoids_is_no_leniency(spec, op):
+    verdict = judge(case([spec], f"v0 = torch.{op}(x0)"))
     assert (verdict.findings, verdict.observations[0].inconclusive) == ([], "eager's error: depends on data")
 
 
