@@ -47,8 +47,11 @@ def _raised_in(report: Report) -> str:
         return _frame_name(*frames[0]) if frames else ""
     site = "".join(report.cause.split()[2:3])
     at = max((position for position, (_, name) in enumerate(frames) if name == site), default=len(frames))
-    inner = [frame for frame in frames[at:] if _is_plugin(frame[0], report)] or frames[at : at + 1]
-    return _frame_name(*inner[-1]) if inner else site
+    if in_plugins := [frame for frame in frames[at:] if _is_plugin(frame[0], report)]:
+        return _frame_name(*in_plugins[-1])
+    if site == "_call_impl":  # A graph has raised as it ran, and the traceback does not say what made it wrong.
+        return ""
+    return _frame_name(*frames[at]) if at < len(frames) else site
 
 
 def _is_plugin(file: str, report: Report) -> bool:

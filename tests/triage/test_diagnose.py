@@ -1,6 +1,7 @@
 """The function at fault, the cause, and the public script, on planted faults."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import faulty_ops  # noqa: F401
 import pytest
@@ -14,7 +15,7 @@ from shapefuzz.reports.headline import headline
 from shapefuzz.reports.public_script import public_scripts
 from shapefuzz.reports.reproducer import without_plugins
 from shapefuzz.selftest.hunt import FAULTS, fault_file
-from shapefuzz.triage.diagnose import cause_of
+from shapefuzz.triage.diagnose import cause_of, measured_function
 
 
 @pytest.fixture(autouse=True)
@@ -28,6 +29,17 @@ def _one_script_server(helper):
 def test_the_hook_or_the_traceback_names_the_patched_function(name, in_fork):
     report, measured = in_fork(diagnosed, CASES[name], FAULTS[name].oracle, [fault_file(name)], False, False)
     assert (measured.partition(".py")[0], is_patched(name, measured), report.at_fault) == (name, True, measured)
+
+
+@pytest.mark.parametrize(
+    ("frame", "named"),
+    [("torch/nn/modules/module.py:_call_impl", False), ("torch/_refs/__init__.py:roll", True)],
+)
+def test_the_call_of_a_graph_that_raises_is_not_what_is_at_fault(frame, named):
+    file, function = frame.split(":")
+    report = a_report(cause=f"RuntimeError in {function}", log=f'File "{file}", line 9, in {function}')
+    finding = SimpleNamespace(raise_site=report.cause)
+    assert measured_function(report, None, finding, None) == (frame if named else "")
 
 
 def test_two_faults_planted_together_keep_their_own_causes(in_fork):
