@@ -15,7 +15,7 @@ from pathlib import Path
 import torch
 import torch._dynamo
 
-from shapefuzz import check, check_export
+from shapefuzz import NoVerdict, check, check_export
 from shapefuzz.oracles.judge import quietly
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
@@ -54,7 +54,10 @@ def measured(name, what):
         with quietly():
             torch.compile(model, backend="aot_eager")(*args, **kwargs)
     elif what == "check":
-        result = check(model, args, kwargs, backend="aot_eager", **QUIET)
+        try:
+            result = check(model, args, kwargs, backend="aot_eager", **QUIET)
+        except NoVerdict as reason:
+            result = f"NoVerdict: {reason}"
     else:
         result = check_export(model, args, kwargs, dynamic_shapes=shapes, **QUIET)
     return time.process_time() - started, megabytes(), result
