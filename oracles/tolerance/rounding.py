@@ -1,6 +1,7 @@
 """Moves results by as much as another order of operations could, to see how far that carries."""
 
 import math
+from functools import partial
 from typing import Any
 
 import torch
@@ -37,6 +38,8 @@ _DIVIDING = {"div", "mean", "reciprocal", "lerp"}
 _ERROR_IS_RELATIVE = {"mul", "div", "reciprocal", "sqrt", "rsqrt", "exp", "exp2", "_to_copy", "copy"}
 # These pointwise ops sum a series or a recurrence in their first operand. The others are degrees and the like.
 _SERIES = "special_"
+# A bicubic weight is at most 1, but is what remains of terms as large as this.
+_BICUBIC, _LARGEST_CUBIC_TERM = 2, 15
 
 
 def _is_inexact_type(tensor: torch.Tensor) -> bool:
@@ -72,6 +75,14 @@ def _accumulated_errors(call: OpCall, result: torch.Tensor) -> float:
     return max(1.0, math.sqrt(terms) * accumulator_eps / eps)
 
 
+def _rounded_at(call: OpCall, operand: torch.Tensor) -> torch.Tensor:
+    """For each element of an operand, the size of the numbers that the kernel makes of it."""
+    if operand is call.arguments.get("grid"):  # It runs from -1, so 1 is added to it.
+        return operand.abs() + 1
+    is_bicubic = "bicubic" in call.name or call.arguments.get("interpolation_mode") == _BICUBIC
+    return operand.abs() * _LARGEST_CUBIC_TERM if is_bicubic else operand.abs()
+
+
 def _may_overflow_midway(call: OpCall, product: torch.Tensor) -> torch.Tensor:
     """For each finite product, whether its factors above 1 would overflow if they were multiplied first."""
     factors = call.args[0].abs().clamp(min=1)
@@ -93,9 +104,10 @@ class Rounding(OnPlainTensors):
         step = sizes.nan_to_num(0, 0, 0) * torch.finfo(tensor.dtype).eps * signs
         return torch.as_tensor(step * (1 + 1j) if tensor.is_complex() else step, dtype=tensor.dtype)
 
-    def _moved(self, operand: torch.Tensor) -> torch.Tensor:
-        movable = plain_tensors(operand) and _is_inexact_type(operand)
-        return operand + self._step(operand, operand.abs()) if movable else operand
+    def _moved(self, call: OpCall, operand: torch.Tensor) -> torch.Tensor:
+        if not (plain_tensors(operand) and _is_inexact_type(operand)):
+            return operand
+        return operand + self._step(operand, _rounded_at(call, operand))
 
     def handle(self, call: OpCall) -> Any:
         if call.is_view or "empty" in call.name:
@@ -130,7 +142,7 @@ class Rounding(OnPlainTensors):
         return out
 
     def _on_moved_operands(self, call: OpCall, results: list[torch.Tensor]) -> list[torch.Tensor]:
-        args, kwargs = tree_map_only(torch.Tensor, self._moved, (call.args, call.kwargs))
+        args, kwargs = tree_map_only(torch.Tensor, partial(self._moved, call), (call.args, call.kwargs))
         args = (args[0], *call.args[1:]) if call.is_pointwise else args
         others = plain_tensors(call.func(*args, **kwargs))
         return others if [t.shape for t in others] == [t.shape for t in results] else results

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import torch
@@ -96,9 +97,22 @@ def _outside_domain(call: OpCall, out: torch.Tensor) -> Mask:
     if "_norm" in call.name and torch.is_tensor(given.get("weight")) and given["weight"].isinf().any():
         # (x - mean) * inf is infinite where x * inf - mean * inf is NaN, and a kernel may compute either.
         return ~out.isfinite()
+    if call.name == "_trilinear" and any(operand.isinf().any() for operand in call.operands):
+        # Likewise (a + b) * inf and a * inf + b * inf, where three factors may be multiplied in any order.
+        return ~out.isfinite()
     if call.name in ("copysign", "signbit"):  # A NaN may have either sign.
         return bool(call.operands) and call.operands[-1].isnan()
     return False
+
+
+def _arbitrary_gradient(call: OpCall, gradient: torch.Tensor) -> Mask:
+    """Autograd's documentation leaves it open at a NaN, and wherever else a function is not defined."""
+    if "_backward" not in call.name:
+        return False
+    nans = [operand.isnan() for operand in call.operands]
+    if all(nan.shape in (gradient.shape, ()) for nan in nans):
+        return reduce(torch.logical_or, nans, ~gradient.isfinite())
+    return any(nan.any() for nan in nans) or ~gradient.isfinite()
 
 
 def _means_of_infinities(call: OpCall, results: list[torch.Tensor]) -> list[torch.Tensor]:
@@ -203,6 +217,7 @@ class Undefined(OnPlainTensors):
             yield result, call.tagged(torch.Tag.nondeterministic_seeded) and not switched_off, Exempt.RANDOM
             yield result, is_collective or call.name == "shard_dim_alltoall", Exempt.COLLECTIVE
             yield result, _has_malformed_offsets(call), Exempt.OUTSIDE_DOMAIN
+            yield result, _arbitrary_gradient(call, result), Exempt.OUTSIDE_DOMAIN
             yield result, call.name == "topk" and not call.arguments["sorted"], Exempt.TIE
         for written in call.written:
             clobbers = any(_clobbers(call, written, operand) for operand in call.operands)

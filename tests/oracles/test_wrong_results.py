@@ -14,7 +14,9 @@ from shapefuzz.oracles.execute.eager import Eager
 from shapefuzz.oracles.judge import ORACLES
 from shapefuzz.oracles.observation import Observation
 from shapefuzz.oracles.paths.registry import BY_NAME
+from shapefuzz.oracles.properties import OUT
 from shapefuzz.oracles.skips import Exempt, Skipped
+from shapefuzz.oracles.tolerance.elements import Mismatch
 from shapefuzz.strategies import build_program
 from shapefuzz.strategies.case.runtime_state import setting_context
 
@@ -24,6 +26,13 @@ LONG = [tensor("x0", 50, 200, values=[5.1, 4.9, 5.3])]
 
 # The weight is x1, so the first feature is NaN or infinite, and the second is finite.
 NORMED = [tensor("x0", 2, 2), tensor("x1", 2, values=["inf", 1])], "F.batch_norm(x0, x0[1], x0[0].abs(), x1)"
+# The first of its two results is NaN or infinite, and the second is finite.
+BILINEAR = [tensor("x0", 2, 2), tensor("x1", 2, 1, values=["inf", 1]), tensor("x2", 1, 2, 1)], "F.bilinear(x0, x1, x2)"
+# Its one point is near the middle of a steep row, where the grid's coordinate is far smaller than 1.
+SAMPLED = (
+    [tensor("x0", 1, 1, 2, 201, values=[0, 9, -9]), tensor("x1", 1, 1, 1, 2, values=[0.001, 0])],
+    "F.grid_sample(x0, x1, align_corners=True)",
+)
 BAGS = "F.embedding_bag(torch.tensor([0, 1, 1]), x0.view([3, 1]), torch.tensor({}), mode='sum')"
 
 
@@ -66,6 +75,8 @@ WRONG = {
     "a long sum that lacks a term": (LONG, "x0.sum()", lambda t, x: t - x[0, 0], "values"),
     "a product that cannot overflow": (of(0, 1e10, 1e10), "x0.prod()", setting(0, math.nan), "values"),
     "beside an infinite weight": (*NORMED, setting(1, math.nan), "values"),
+    "beside an infinite factor": (*BILINEAR, setting(1, math.nan), "values"),
+    "a sample from elsewhere": (*SAMPLED, lambda t, *_: t + 0.01, "values"),
     "bags in order": (X, BAGS.format([0, 1, 1]), plus_nine, "values"),
     "bits of a number": (X, "x0.sqrt().view(torch.int32)", setting(0, 5), "values"),
     "variance of inf": (of("inf", 1), "torch.var_mean(x0)[0]", setting(0, 0), "values"),
@@ -121,6 +132,8 @@ RIGHT = {
     "unsorted": (X, "torch.searchsorted(x0, x0)", plus_nine, Exempt.OUTSIDE_DOMAIN),
     "bags out of order": (X, BAGS.format([0, 2, 1]), lambda t, x: t.nan_to_num() * 0 + 99, Exempt.OUTSIDE_DOMAIN),
     "an infinite weight": (*NORMED, setting(0, -math.inf), Exempt.OUTSIDE_DOMAIN),
+    "an infinite factor": (*BILINEAR, setting(0, math.nan), Exempt.OUTSIDE_DOMAIN),
+    "a rounded coordinate": (*SAMPLED, lambda t, *_: t + 1e-4, None),
     "bits of a NaN": (X, "x0.sqrt().view(torch.int32)", setting(1, 0x7FC00001), Exempt.OUTSIDE_DOMAIN),
     "mean of inf": (of("inf", 1), "torch.var_mean(x0)[1]", setting(0, math.inf), Exempt.OUTSIDE_DOMAIN),
     "running mean of inf": (
@@ -210,3 +223,11 @@ def test_a_graph_that_returns_a_meta_tensor_is_a_finding():
 def test_a_result_that_is_not_finite_gets_a_finite_tangent():
     subject = case([tensor("x0", 3, values=["nan", "inf", 3], requires_grad=True)], "v0 = x0.clone()")
     assert Eager(subject).run(subject.inputs, backward=True)[1]["gradients"][0].tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize(("position", "wrong", "exempt"), [(0, (0,), None), (1, (), Exempt.OUTSIDE_DOMAIN)])
+def test_a_gradient_is_arbitrary_just_where_its_input_is_nan(position, wrong, exempt):
+    subject = case([tensor("x0", 2, values=[1, "nan"], requires_grad=True)], "v0 = F.relu6(x0)")
+    tolerance = Eager(subject).tolerance(subject.inputs, backward=True)
+    address = OUT.item("gradients").item(0)
+    assert tolerance.judge(address, setting(position, 9)(tolerance.expected[address])) == Mismatch(wrong, exempt)
