@@ -27,6 +27,7 @@ class Has(Enum):
     WRITE = "a write to a tensor"
     FUNCTION = "a function that is given to an op such as vmap or cond"
     KEPT_GRAPH = "a backward pass inside the program that keeps its graph"
+    NOT_FINITE = "an op that is given NaN or inf"
     ARITHMETIC = "arithmetic on sizes"
     SYMBOLIC_SIZE = "a size or an int that is declared dynamic"
 
@@ -75,6 +76,10 @@ class Contents:
     def _has_index(self) -> bool:
         return any(tensor.dtype in (torch.int32, torch.int64) for _, tensors in self._calls for tensor in tensors)
 
+    def _has_non_finite_operand(self) -> bool:
+        operands = (tensor for _, tensors in self._calls for tensor in tensors)
+        return any(type(tensor) is torch.Tensor and not tensor.isfinite().all() for tensor in operands)
+
     def _may_read_an_argument(self) -> bool:
         """A pointwise op reads no data to learn its result's size, but may take a 0-d tensor as a number."""
         return any(
@@ -103,6 +108,7 @@ class Contents:
             Has.WRITE: lambda: any(mutates(step.code) for step in steps),
             Has.FUNCTION: lambda: "lambda" in self.code,
             Has.KEPT_GRAPH: lambda: "grad_at_graph_break" in self.code,
+            Has.NOT_FINITE: self._has_non_finite_operand,
             Has.ARITHMETIC: lambda: any(is_arithmetic(step.code) or operators_in(step.code) for step in steps),
             Has.SYMBOLIC_SIZE: lambda: any(set(getattr(spec, "dims", ["dynamic"])) - {"static"} for spec in self.call),
         }

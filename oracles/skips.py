@@ -28,6 +28,7 @@ class Skip(StrEnum):
     DONATED_BUFFERS = "a backward pass with donated buffers cannot keep its graph"
     SAVED_OPERAND = "a higher-order op saves its operands, and the program writes to one"
     MIXED_BRANCHES = "sym_ite asks for two branches of one type"
+    NON_FINITE_MATRIX = "torch.linalg promises nothing for NaN or inf"
     BROKEN_ASSUMPTION = "the data breaks an assumption checked at run time"
     # Eager raises for a reason that no path without data, or without the CPU's kernels, could foresee.
     EAGER_DATA = "eager's error: depends on data"
@@ -163,6 +164,7 @@ PATH_RULES = (
     ),
     Rule(Skip.DONATED_BUFFERS, "RuntimeError", "non-empty donated buffers", r"^__init__\.py", (Has.KEPT_GRAPH,)),
     Rule(Skip.SAVED_OPERAND, "RuntimeError", "modified by an inplace operation", "^_higher_order_ops/", (Has.WRITE,)),
+    Rule(Skip.NON_FINITE_MATRIX, "_LinAlgError", "", _KERNEL, (Has.NOT_FINITE,)),
     Rule(Skip.MIXED_BRANCHES, "AssertionError", "", r"^__init__\.py:sym_ite", (Has.ARITHMETIC,)),
     Rule(
         Skip.NO_COLLECTIVES, "IndexError|RuntimeError",
