@@ -178,11 +178,17 @@ PROFILES = {
         InputOdds(STATIC, gradients=4, plain_layouts=65, scalar=0, max_rank=3, extremes=True),
         {"contents": 1}, changes=(10, 15), programs=8,
     ),
-    # One op of OpInfo to a program, for its decomposition or its lowering.
+    # One op of OpInfo to a program, for its lowering.
     "lowerings": Profile(
-        8, 1, {"opinfo": 1}, (1,), ({"inductor.static": 1, "inductor.decomposed": 1},),
+        8, 1, {"opinfo": 1}, (1,), ({"inductor.static": 1},),
         InputOdds(STATIC, gradients=8, plain_layouts=65, scalar=0, max_rank=4, extremes=True),
         {"contents": 1}, changes=(6, 10), programs=8,
+    ),
+    # No C++ is compiled, so one op can have a graph to itself, and its backward pass is affordable too.
+    "decompositions": Profile(
+        12, 12, {"opinfo": 1}, (1,), ({"inductor.decomposed": 1},),
+        InputOdds(STATIC, gradients=35, plain_layouts=65, scalar=0, max_rank=4, extremes=True),
+        {"contents": 1}, changes=(4, 6),
     ),
     "size_operands": Profile(
         3, 2, {"size_operand": 1}, (10, 14), ({"inductor.dynamic": 1},),
