@@ -82,7 +82,8 @@ def _chain(error: BaseException) -> list[BaseException]:
         # Dynamo hides the cause with `from None`, but the context is still there.
         wraps = type(last).__module__.startswith("torch._dynamo")
         inner = getattr(last, "inner_exception", None) or last.__cause__ or (last.__context__ if wraps else None)
-        if inner is None or inner in chain:
+        # Behind a C++ compiler's error is only its exit status.
+        if inner is None or inner in chain or type(last).__name__ == "CppCompileError":
             break
         chain.append(inner)
     return chain
@@ -153,6 +154,12 @@ def _leading_to(name: str, case: Case) -> Case:
     return replace(case, steps=tuple(step for step in steps if step.name in needed), outputs=())
 
 
+def _message(error: BaseException) -> str:
+    """All errors of the C++ compiler start alike, so its own first complaint stands for one."""
+    complaint = re.search(r"^\S+:\d+:\d+: error: (.*)", str(error), re.MULTILINE)
+    return (complaint[1] if complaint else str(error).strip())[:600]
+
+
 def describe(error: Exception, case: Case, call: Arguments | None = None, in_eager: bool = False) -> Failure:
     """Raises the error again if it is the harness's own."""
     chain = _chain(error)
@@ -183,8 +190,7 @@ def describe(error: Exception, case: Case, call: Arguments | None = None, in_eag
         skip = None
     raised_in = next((code.co_filename for code, _ in reversed(frames) if code.co_name == site), "")
     general = isinstance(root, RecursionError) or bool(_SHARED.search(raised_in))
-    message = str(root).strip()[:600]
     return Failure(
-        type(error).__name__, type(root).__name__, message, site, step, skip, frozenset(in_torch),
+        type(error).__name__, type(root).__name__, _message(root), site, step, skip, frozenset(in_torch),
         _deliberate(root), general, graph_break=type(root).__name__ == "Unsupported",
     )  # fmt: skip

@@ -28,6 +28,7 @@ def attempt(run: Callable[[], object]) -> str:
     try:
         run()
     except Exception as error:
+        error.__suppress_context__ = False  # Dynamo hides what it has wrapped.
         traceback.print_exc()
         return f"raises {type(error).__name__}"
     return "returns"

@@ -13,7 +13,7 @@ from shapefuzz.oracles.finding import DEATHS, Finding, Severity
 from shapefuzz.oracles.paths.registry import BY_NAME
 from shapefuzz.strategies.case.syntax import ancestors, divisors_in, is_arithmetic, mutates, names_in, operators_in
 from shapefuzz.strategies.generate.ops.table import PLAINEST_OPS
-from shapefuzz.strategies.input_kinds.layout import contiguous, extent
+from shapefuzz.strategies.input_kinds.layout import contiguous, positions
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
 from shapefuzz.strategies.model import (
     Arguments,
@@ -71,8 +71,9 @@ def _shrinks_to_one(example: Arguments, call: Arguments) -> bool:
 
 
 def _reaches_beyond_its_base(call: Arguments) -> bool:
-    ends = {spec.name: extent(spec) for spec in tensors_of(call)}
-    return any(spec.alias_of and ends[spec.name] > ends[spec.alias_of] for spec in tensors_of(call))
+    """Past its end, or into the gaps between its elements."""
+    specs = {spec.name: spec for spec in tensors_of(call)}
+    return any(spec.alias_of and not positions(spec) <= positions(specs[spec.alias_of]) for spec in specs.values())
 
 
 def _arithmetic_in(steps: Iterable[Step]) -> set[str]:

@@ -60,6 +60,14 @@ def nominal_numel(sizes: Sequence[int]) -> int:
     return math.prod(max(size, 1) for size in sizes)
 
 
+def positions(spec: Input) -> set[int]:
+    """Where its elements lie in the storage."""
+    found = {spec.offset}
+    for size, stride in zip(spec.sizes, spec.strides, strict=True):
+        found = {start + index * stride for start in found for index in range(size)}
+    return found
+
+
 def extent(spec: Input) -> int:
     """The number of storage elements that the input needs."""
     if 0 in spec.sizes:

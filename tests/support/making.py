@@ -141,3 +141,12 @@ def diagnosed(subject, oracle, plugins, public=False, reduce=True):
     measured = measured_function(report, reduction.case, reduction.finding, executor)
     report = located(report, reduction, Limits(), use_catalogue=False)
     return made_public(report, reduction, Limits()) if public else report, measured
+
+
+def confirmed_as_it_is(subject, plugin):
+    """Call it in a fork. The report of the first finding, with no reduction."""
+    load_plugins([plugin])
+    executor = Executor(plugins=(plugin,), limits=Limits())
+    reduction = Reduction(subject, executor(subject, False).first[0], executor)
+    reduction.deadline = 0
+    return finish(reduction, Limits(), use_catalogue=False)

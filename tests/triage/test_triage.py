@@ -3,15 +3,16 @@ from dataclasses import replace
 import faulty_ops  # noqa: F401
 import pytest
 import torch
-from making import FAULTY_OPS, a_report, case, case_json, tensor
+from making import FAULTY_OPS, a_report, case, case_json, confirmed_as_it_is, tensor
 
 from shapefuzz.oracles.execute.eager import Eager
-from shapefuzz.oracles.finding import Side
+from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.process.executor import Executor, HarnessFailure, death
 from shapefuzz.process.isolation import Limits
 from shapefuzz.process.scripts import ScriptRun, own_runner
 from shapefuzz.reports.catalogue import KnownBug, catalogue
 from shapefuzz.reports.report import report_of
+from shapefuzz.strategies.availability import missing_for
 from shapefuzz.strategies.case.codec import from_json
 from shapefuzz.triage.blame import Reduction
 from shapefuzz.triage.confirm import fails_as_stated, finish
@@ -206,3 +207,28 @@ def test_a_script_that_cannot_run_is_our_error_and_no_flaky_finding(monkeypatch)
     subject = case([tensor("x0", 2, offset=1)], "v0 = torch.ops.faulty.keeps_offset(x0)", variant="fake.static")
     with pytest.raises(HarnessFailure, match="never_defined"):
         finish(Reduction(subject, Executor()(subject).first[0], Executor()), Limits(), use_catalogue=False)
+
+
+def test_an_error_of_the_cpp_compiler_is_confirmed_and_is_told_by_its_complaint(tmp_path, in_fork):
+    if missing_for("inductor.static"):
+        pytest.skip("inductor needs a C++ compiler")
+    plugin = tmp_path / "bad_cpp.py"
+    plugin.write_text(
+        "from torch._inductor.codegen import cpp\n"
+        "for overrides in (cpp.CppOverrides, cpp.CppVecOverrides):\n"
+        "    overrides.sin = staticmethod(lambda x: f'no_such_function({x})')\n"
+    )
+    subject = case([tensor("x0", 2, dims=["static"])], "v0 = x0.sin()", variant="inductor.static")
+    report = in_fork(confirmed_as_it_is, subject, str(plugin))
+    assert (report.state, report.cause.split()[0]) == ("confirmed", "CppCompileError")
+    assert "no_such_function" in report.gist
+
+
+@pytest.mark.parametrize(
+    ("alias", "is_beyond"), [({"strides": [3]}, False), ({"strides": [1]}, True), ({"strides": [4]}, True)]
+)
+def test_an_alias_is_beyond_its_base_in_a_gap_as_well_as_past_the_end(alias, is_beyond):
+    subject = case([tensor("x0", 2, strides=[3]), tensor("x1", 2, alias_of="x0", **alias)], "v0 = x1.add_(1)")
+    sides = Side("eager", "real", subject.inputs), Side("trace", "fake.symbolic", subject.inputs)
+    finding = Finding("values", "fake.symbolic", Severity.WRONG, "values", "v0", "", "", Comparison(*sides))
+    assert ("beyond its base" in report_of(subject, finding).traits) == is_beyond
