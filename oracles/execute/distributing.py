@@ -12,12 +12,15 @@ from shapefuzz.strategies.model import Case, Input, tensors_of, unwrapped
 
 def observe_ranks(case: Case, variant: Variant, eager: Eager) -> Observation:
     overlapping = any(spec.alias_of or spec.same_as for spec in tensors_of(case.inputs))
-    dense = (replace(s, view=None, strides=contiguous(s.sizes)) if isinstance(s, Input) else s for s in case.inputs)
-    plain = Eager(case.with_calls([unwrapped(tuple(dense))]), eager.announce)
+    dense = tuple(
+        replace(s, view=None, strides=contiguous(s.sizes)) if isinstance(s, Input) else s for s in case.inputs
+    )
+    plain = Eager(case.with_calls([unwrapped(dense)]), eager.announce)
     if case.families != ("dtensor",) or overlapping or plain.outcome(plain.case.inputs).failure:
         raise Skipped(Skip.NO_PLAIN_RUN)
     needs_backward = plain.has_backward(plain.case.inputs)
-    if eager.outcome(case.inputs, needs_backward).failure:
+    # A view has other placements than its base, so DTensor is asked about the inputs as the ranks get them.
+    if eager.outcome(dense, needs_backward).failure:
         raise Skipped(Skip.DTENSOR_REFUSES)
     function = variant.prepare(case, eager.program, case.inputs)()
     return Observation(case, variant, [plain.sample("call", plain.case.inputs, function)])

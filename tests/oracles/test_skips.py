@@ -12,6 +12,7 @@ from shapefuzz.oracles.execute.eager import Eager
 from shapefuzz.oracles.judge import judge
 from shapefuzz.oracles.skips import Skip
 from shapefuzz.oracles.symbols import identity
+from shapefuzz.strategies.availability import missing_for
 
 X = [tensor("x0", 3)]
 WRAPPED = [tensor("x0", 3, wrappers=[{"family": "two_tensor"}])]
@@ -288,3 +289,11 @@ OWN_BACKWARD = ("v0 = with_backward(lambda r0: r0.sin(), lambda r0, r1: r0.mul(3
 def test_gradients_are_compared_wherever_the_graph_can_hold_them(steps, variant, reason, requires_grad):
     verdict = judge(case([tensor("x0", 3, requires_grad=requires_grad)], *steps, variant=variant, format=2))
     assert (verdict.findings, verdict.observations[0].inconclusive) == ([], reason if requires_grad else None)
+
+
+def test_what_dtensor_refuses_gets_no_verdict_on_the_ranks_even_if_it_takes_a_view():
+    if missing := missing_for("ranks.local"):
+        pytest.skip(f"needs {missing}")
+    sharded = tensor("x0", 2, 3, 2, view="select", wrappers=[{"family": "dtensor", "placement": "Shard(1)"}])
+    verdict = judge(case([sharded], "v0 = x0.view([2, 6])", variant="ranks.local"))
+    assert (verdict.findings, verdict.observations[0].inconclusive) == ([], Skip.DTENSOR_REFUSES)
