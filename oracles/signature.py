@@ -45,6 +45,7 @@ _OF_INPUTS: dict[str, Callable[[Input], object]] = {
     "duplicate": lambda spec: spec.same_as,
     "nested": lambda spec: len(spec.wrappers) > 1,
     "complex": lambda spec: "complex" in spec.dtype,
+    "bool": lambda spec: spec.dtype == "bool",
     "8-bit": lambda spec: spec.dtype.endswith("int8"),
     "NaN or inf": lambda spec: not all(map(math.isfinite, spec.values)),
     "half": lambda spec: spec.dtype.endswith("float16"),

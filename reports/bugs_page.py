@@ -82,7 +82,7 @@ def bugs_page(scripts: Path) -> str:
         _INTRODUCTION,
         _table([f"on torch {newest}", "entries", "with no report found"], counts),
         "## Silent wrong results",
-        f"Under each script is its output on {newest}: the compiled result, then eager's.",
+        f"Under each script is its output on {newest}: the wrong result, then that of plain tensors in eager mode.",
         *(_silent(bug, script_of[bug.key]) for bug in silent),
         "## Crashes",
         "Eager runs each of these programs. Tracing or compiling it raises, hangs or kills the process.",
