@@ -18,6 +18,8 @@ REASONS: list[Exempt | None] = [None, *Exempt]
 _ALLOCATING = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
 # An op that is tagged as random is not, where one of these arguments is off.
 _SWITCHES = ("train", "training", "dropout_p")
+# Kernels group the terms of these as they like, and so give NaN or inf: a + t * (b - a) or (1 - t) * a + t * b.
+_REGROUPED = re.compile(r"_trilinear|_?upsample_(bi|tri)?(linear|cubic)")
 
 Mask = torch.Tensor | bool
 
@@ -97,8 +99,7 @@ def _outside_domain(call: OpCall, out: torch.Tensor) -> Mask:
     if "_norm" in call.name and torch.is_tensor(given.get("weight")) and given["weight"].isinf().any():
         # (x - mean) * inf is infinite where x * inf - mean * inf is NaN, and a kernel may compute either.
         return ~out.isfinite()
-    if call.name == "_trilinear" and any(operand.isinf().any() for operand in call.operands):
-        # Likewise (a + b) * inf and a * inf + b * inf, where three factors may be multiplied in any order.
+    if _REGROUPED.match(call.name) and any(operand.isinf().any() for operand in call.operands):
         return ~out.isfinite()
     if call.name in ("copysign", "signbit"):  # A NaN may have either sign.
         return bool(call.operands) and call.operands[-1].isnan()

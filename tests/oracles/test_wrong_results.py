@@ -33,6 +33,7 @@ SAMPLED = (
     [tensor("x0", 1, 1, 2, 201, values=[0, 9, -9]), tensor("x1", 1, 1, 1, 2, values=[0.001, 0])],
     "F.grid_sample(x0, x1, align_corners=True)",
 )
+STRETCHED = [tensor("x0", 1, 1, 3, values=[1, 2, "inf"])], "F.interpolate(x0, 6, mode='linear')"
 BAGS = "F.embedding_bag(torch.tensor([0, 1, 1]), x0.view([3, 1]), torch.tensor({}), mode='sum')"
 
 
@@ -76,6 +77,7 @@ WRONG = {
     "a product that cannot overflow": (of(0, 1e10, 1e10), "x0.prod()", setting(0, math.nan), "values"),
     "beside an infinite weight": (*NORMED, setting(1, math.nan), "values"),
     "beside an infinite factor": (*BILINEAR, setting(1, math.nan), "values"),
+    "far from an infinity": (*STRETCHED, setting(1, math.nan), "values"),
     "a sample from elsewhere": (*SAMPLED, lambda t, *_: t + 0.01, "values"),
     "bags in order": (X, BAGS.format([0, 1, 1]), plus_nine, "values"),
     "bits of a number": (X, "x0.sqrt().view(torch.int32)", setting(0, 5), "values"),
@@ -133,6 +135,7 @@ RIGHT = {
     "bags out of order": (X, BAGS.format([0, 2, 1]), lambda t, x: t.nan_to_num() * 0 + 99, Exempt.OUTSIDE_DOMAIN),
     "an infinite weight": (*NORMED, setting(0, -math.inf), Exempt.OUTSIDE_DOMAIN),
     "an infinite factor": (*BILINEAR, setting(0, math.nan), Exempt.OUTSIDE_DOMAIN),
+    "an interpolated infinity": (*STRETCHED, setting(4, math.nan), Exempt.OUTSIDE_DOMAIN),
     "a rounded coordinate": (*SAMPLED, lambda t, *_: t + 1e-4, None),
     "bits of a NaN": (X, "x0.sqrt().view(torch.int32)", setting(1, 0x7FC00001), Exempt.OUTSIDE_DOMAIN),
     "mean of inf": (of("inf", 1), "torch.var_mean(x0)[1]", setting(0, math.inf), Exempt.OUTSIDE_DOMAIN),
