@@ -77,10 +77,11 @@ def _accumulated_errors(call: OpCall, result: torch.Tensor) -> float:
 
 def _rounded_at(call: OpCall, operand: torch.Tensor) -> torch.Tensor:
     """For each element of an operand, the size of the numbers that the kernel makes of it."""
+    sizes = operand.abs()
     if operand is call.arguments.get("grid"):  # It runs from -1, so 1 is added to it.
-        return operand.abs() + 1
+        return sizes + 1
     is_bicubic = "bicubic" in call.name or call.arguments.get("interpolation_mode") == _BICUBIC
-    return operand.abs() * _LARGEST_CUBIC_TERM if is_bicubic else operand.abs()
+    return sizes * _LARGEST_CUBIC_TERM if is_bicubic else sizes
 
 
 def _may_overflow_midway(call: OpCall, product: torch.Tensor) -> torch.Tensor:
