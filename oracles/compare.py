@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from shapefuzz.oracles.contents import Contents, Has
 from shapefuzz.oracles.execute.tracing import Asking
 from shapefuzz.oracles.failure import Failure
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
@@ -233,6 +234,9 @@ def crashes(oracle: str, observation: Observation) -> Iterator[Finding]:
 def leniency(oracle: str, observation: Observation, sample: Sample) -> Iterator[Finding]:
     failure, case = sample.real.failure, observation.case
     if not failure or sample.got.failure or failure.skip:
+        return
+    # A trace has no data, so it leaves a check of data for run time.
+    if sample.stage == "trace" and "_check" in failure.frames and Has.DATA in Contents(case, sample.call):
         return
     checks = [step.name for step in case.steps if "_check(" in step.code]
     # A compiler may drop a step whose result nothing uses, and with it the error.

@@ -309,11 +309,20 @@ def finite_copy(result: torch.Tensor) -> torch.Tensor:
     return result.detach().nan_to_num(1, 2, -2)
 
 
-def tangent(result: torch.Tensor, position: int) -> torch.Tensor:
+def without_partial(result: Any) -> Any:
+    """AOTAutograd would sum a Partial tangent over the ranks, which the fake process group cannot do."""
+    if not any(placement.is_partial() for placement in getattr(result, "placements", ())):
+        return result
+    placements = [torch.distributed.tensor.Replicate() if p.is_partial() else p for p in result.placements]
+    local, mesh = result.to_local(), result.device_mesh
+    return type(result).from_local(local, mesh, placements, shape=result.shape, stride=result.stride())
+
+
+def tangent(result: torch.Tensor, position: int) -> Any:
     """A copy of the result. Plain ones are finite, and every other one has its dims the other way round in memory."""
     with torch._C.DisableTorchFunctionSubclass():
         if type(result) is not torch.Tensor or result.is_nested:
-            return result.detach()
+            return without_partial(result.detach())
         order = list(range(result.dim()))[:: 1 if position % 2 else -1]
         return finite_copy(result).permute(order).clone(memory_format=torch.contiguous_format).permute(order)
 

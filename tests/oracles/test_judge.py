@@ -92,6 +92,16 @@ def test_an_error_that_other_data_avoids_is_no_leniency(spec, op):
     assert (verdict.findings, verdict.observations[0].inconclusive) == ([], "eager's error: depends on data")
 
 
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+def test_a_trace_is_not_lenient_for_leaving_a_check_of_data_to_run_time(dtype):
+    assert serious(case([tensor("x0", 1, dtype=dtype)], "v0 = x0.item()", "v1 = torch._check(v0 == 2)")) == []
+
+
+def test_a_partial_result_gets_a_tangent_that_needs_no_collective():
+    partial = tensor("x0", 2, requires_grad=True, wrappers=[{"family": "dtensor", "placement": "Partial()"}])
+    assert serious(case([partial], "v0 = x0.clone()", "v1 = x0.to_local()", variant="compile.static")) == []
+
+
 def test_only_the_ragged_size_of_a_jagged_tensor_is_left_out():
     inputs = [tensor("x0", 7, 5), tensor("x1", 4, dtype="int64", values=[0, 2, 4, 7])]
     verdict = judge(case(inputs, "v0 = torch.nested.nested_tensor_from_jagged(x0, x1)"), probing=False)
