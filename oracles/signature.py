@@ -89,6 +89,8 @@ def traits_of(case: Case, finding: Finding) -> tuple[str, ...]:
         traits.add("mutation")
     if any(_reaches_beyond_its_base(call) for call in case.calls):
         traits.add("beyond its base")
+    if any(re.search(r"float\('(-?inf|nan)'\)", step.code) for step in case.steps):
+        traits.add("NaN or inf")
     if any("torch.full" in step.code for step in case.steps):
         traits.add("constant")
     if len({spec.dtype for spec in specs}) > 1:

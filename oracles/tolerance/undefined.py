@@ -18,6 +18,7 @@ REASONS: list[Exempt | None] = [None, *Exempt]
 _ALLOCATING = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
 # An op that is tagged as random is not, where one of these arguments is off.
 _SWITCHES = ("train", "training", "dropout_p")
+_EXTREMES = {"maximum", "minimum", "fmax", "fmin", "max", "min", "amax", "amin"}
 # Kernels group the terms of these as they like, and so give NaN or inf: a + t * (b - a) or (1 - t) * a + t * b.
 _REGROUPED = re.compile(r"_trilinear|_?upsample_(bi|tri)?(linear|cubic)")
 
@@ -114,6 +115,17 @@ def _arbitrary_gradient(call: OpCall, gradient: torch.Tensor) -> Mask:
     if all(nan.shape in (gradient.shape, ()) for nan in nans):
         return reduce(torch.logical_or, nans, ~gradient.isfinite())
     return any(nan.any() for nan in nans) or ~gradient.isfinite()
+
+
+def _zero_of_either_sign(call: OpCall, out: torch.Tensor) -> Mask:
+    """0.0 and -0.0 are equal, so either is the larger one."""
+    if call.name not in _EXTREMES or not out.is_floating_point():
+        return False
+    zeros = [[(t == 0) & (t.signbit() == is_negative) for t in call.operands] for is_negative in (False, True)]
+    if call.is_pointwise:
+        positive, negative = (reduce(torch.logical_or, masks) for masks in zeros)
+        return positive & negative & (out == 0)
+    return (out == 0) & all(any(mask.any() for mask in masks) for masks in zeros)
 
 
 def _means_of_infinities(call: OpCall, results: list[torch.Tensor]) -> list[torch.Tensor]:
@@ -229,6 +241,7 @@ class Undefined(OnPlainTensors):
                 yield written, ~written.isfinite() if written.is_complex() else written.isnan(), Exempt.OUTSIDE_DOMAIN
         yield results[0], _written_twice(call, results[0]), Exempt.WRITTEN_TWICE
         yield results[0], _outside_domain(call, results[0]), Exempt.OUTSIDE_DOMAIN
+        yield results[0], _zero_of_either_sign(call, results[0]), Exempt.OUTSIDE_DOMAIN
         for mean in _means_of_infinities(call, results):
             yield mean, ~mean.isfinite(), Exempt.OUTSIDE_DOMAIN
         if selection := selection_of(call, out):
