@@ -168,25 +168,25 @@ PROFILES = {
     ),
     # What a code generator gets wrong. Beside a compile, a further call costs little, so there are many.
     "codegen": Profile(
-        17, 5, FUSABLE, (1, 2, 3, 3, 4, 5, 6, 8), (CODEGEN_VARIANTS,),
+        13, 5, FUSABLE, (1, 2, 3, 3, 4, 5, 6, 8), (CODEGEN_VARIANTS,),
         InputOdds(UNMIXED, gradients=30, plain_layouts=55, max_rank=4, extremes=True),
         {"contents": 3, "resize": 2}, changes=(10, 15),
     ),
     # Many short chains in one graph, which become one C++ file.
     "kernels": Profile(
-        24, 1, KERNELS, (1, 2, 2, 3, 3, 4), ({"inductor.static": 1},),
+        22, 1, KERNELS, (1, 2, 2, 3, 3, 4), ({"inductor.static": 1},),
         InputOdds(STATIC, gradients=4, plain_layouts=65, scalar=0, max_rank=3, extremes=True),
         {"contents": 1}, changes=(10, 15), programs=8,
     ),
     # One op of OpInfo to a program, for its lowering.
     "lowerings": Profile(
-        8, 1, {"opinfo": 1}, (1,), ({"inductor.static": 1},),
+        4, 1, {"opinfo": 1}, (1,), ({"inductor.static": 1},),
         InputOdds(STATIC, gradients=8, plain_layouts=65, scalar=0, max_rank=4, extremes=True),
         {"contents": 1}, changes=(6, 10), programs=8,
     ),
     # No C++ is compiled, so one op can have a graph to itself, and its backward pass is affordable too.
     "decompositions": Profile(
-        12, 12, {"opinfo": 1}, (1,), ({"inductor.decomposed": 1},),
+        10, 12, {"opinfo": 1}, (1,), ({"inductor.decomposed": 1},),
         InputOdds(STATIC, gradients=35, plain_layouts=65, scalar=0, max_rank=4, extremes=True),
         {"contents": 1}, changes=(4, 6),
     ),
