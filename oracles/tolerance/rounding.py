@@ -67,9 +67,12 @@ def _may_be_rounded(call: OpCall, given: torch.Tensor, result: torch.Tensor) -> 
     return bool((finite * 16).frac().any() or (finite.abs() > largest_exact).any())
 
 
-def _accumulated_errors(call: OpCall, result: torch.Tensor) -> float:
+def _accumulated_errors(call: OpCall, result: torch.Tensor, results: list[torch.Tensor]) -> float:
     """How many rounding errors a long sum gathers. Half precision is summed in float32, whose errors are smaller."""
-    terms = max((operand.numel() for operand in call.operands), default=0) / max(result.numel(), 1)
+    # A norm's main result is as large as its input, but rests on its statistics, which are results too.
+    summed = results if "_norm" in call.name else [result]
+    sums = min((tensor.numel() for tensor in summed if tensor.numel()), default=1)
+    terms = max((operand.numel() for operand in call.operands), default=0) / sums
     eps = torch.finfo(result.dtype).eps
     accumulator_eps = min(eps, torch.finfo(torch.float32).eps)
     return max(1.0, math.sqrt(terms) * accumulator_eps / eps)
@@ -132,7 +135,7 @@ class Rounding(OnPlainTensors):
                 # Functions are often computed from terms near 1, and other ops from terms of a typical size.
                 floor = 1 if call.is_pointwise or not result.numel() else sizes.median().clamp(min=1)
                 sizes = sizes if call.name in _ERROR_IS_RELATIVE else sizes + floor
-                step = self._step(result, sizes * _accumulated_errors(call, result))
+                step = self._step(result, sizes * _accumulated_errors(call, result, results))
                 if result.dtype == torch.float16:  # Kept in float32, it might not have overflowed.
                     overflowed = result.isinf() & bool(given.isfinite().all())
                     other = torch.where(overflowed, result.nan_to_num(), other)
