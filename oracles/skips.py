@@ -192,6 +192,11 @@ EAGER_RULES = (
         Skip.EAGER_ARITHMETIC, "ZeroDivisionError|ValueError",
         "by zero|math domain|negative shift", "^<program", (Has.ARITHMETIC,),
     ),
+    # A symbol stands for an int64, so no trace checks that it is one.
+    Rule(
+        Skip.EAGER_ARITHMETIC, "OverflowError|RuntimeError",
+        "int too big|negative int to unsigned|Overflow when unpacking", _KERNEL, (Has.SYMBOLIC_SIZE,),
+    ),
     Rule(Skip.EAGER_OVERLAP, "RuntimeError", "single memory location|unsupported operation: ", _KERNEL, (Has.WRITE,)),
     Rule(Skip.EAGER_NO_KERNEL, "RuntimeError|TypeError", _NO_KERNEL, _KERNEL, (Has.ANY_OP,)),
     Rule(Skip.EAGER_MEMORY, "RuntimeError|MemoryError", "allocate memory|bad_alloc", _KERNEL, (Has.ANY_OP,)),

@@ -297,3 +297,9 @@ def test_what_dtensor_refuses_gets_no_verdict_on_the_ranks_even_if_it_takes_a_vi
     sharded = tensor("x0", 2, 3, 2, view="select", wrappers=[{"family": "dtensor", "placement": "Shard(1)"}])
     verdict = judge(case([sharded], "v0 = x0.view([2, 6])", variant="ranks.local"))
     assert (verdict.findings, verdict.observations[0].inconclusive) == ([], Skip.DTENSOR_REFUSES)
+
+
+@pytest.mark.parametrize("step", ["torch.scalar_tensor(n1 * -8)", "torch.full_like(x0, n1 * 8)", "x0.mul(n1 * 8)"])
+def test_an_int_beyond_64_bits_is_no_leniency_of_a_trace(step):
+    verdict = judge(case([*X, {"name": "n1", "value": 2**62}], f"v0 = {step}"), probing=False)
+    assert (verdict.findings, verdict.observations[0].inconclusive) == ([], Skip.EAGER_ARITHMETIC)
