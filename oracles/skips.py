@@ -157,7 +157,10 @@ PATH_RULES = (
         r"|is currently being used with tensor subclass", _AOT, (Has.WRITE,),
     ),
     Rule(Skip.REFUSED_ALIASING, "AssertionError", "ANY output aliasing .* unsupported", _AOT, (Has.SUBCLASS,)),
-    Rule(Skip.OVERLAPPING_WRITE, "RuntimeError", "refers? to a single memory location", _KERNEL, (Has.WRITE,)),
+    Rule(
+        Skip.OVERLAPPING_WRITE, "RuntimeError",
+        "refers? to a single memory location|being mutated that has internal overlap", _KERNEL, (Has.WRITE,),
+    ),
     Rule(
         Skip.OTHER_TANGENT, "RuntimeError",
         r"guessed its\s+metadata incorrectly|__coerce_same_metadata_as_tangent__", _AOT, (Has.SUBCLASS,),

@@ -303,3 +303,9 @@ def test_what_dtensor_refuses_gets_no_verdict_on_the_ranks_even_if_it_takes_a_vi
 def test_an_int_beyond_64_bits_is_no_leniency_of_a_trace(step):
     verdict = judge(case([*X, {"name": "n1", "value": 2**62}], f"v0 = {step}"), probing=False)
     assert (verdict.findings, verdict.observations[0].inconclusive) == ([], Skip.EAGER_ARITHMETIC)
+
+
+def test_functionalisation_may_ban_a_write_to_windows_that_overlap():
+    steps = "v0 = x0.unfold(0, 2, 1)", "v1 = v0.index_add_(0, torch.tensor([0]), v0[:1].clone())"
+    verdict = judge(case(X, *steps, variant="compile.static"))
+    assert (verdict.findings, verdict.observations[0].inconclusive) == ([], Skip.OVERLAPPING_WRITE)
