@@ -31,7 +31,7 @@ class Variant:
     example_only: bool = False  # Each call repeats all of its work, so there are no probes.
     tensors_only: bool = False  # It takes and returns nothing but plain tensors that need no gradient.
     backend: str | None = None  # The Dynamo backend, if it is not the case's.
-    runs_twice: bool = False  # It may run the program twice on the same arguments.
+    runs_twice: bool = False  # It may run the program more than once on the same arguments.
     probed: bool = False  # A compile is so expensive that it is tried at every other input that its guards accept.
     trait: str | None = None  # Sets its findings apart from those of the path's other variants.
     makes_graph: bool = False  # Its trace holds a graph, which is run on real tensors too.

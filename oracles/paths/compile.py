@@ -150,21 +150,36 @@ def overwritten(args: Any) -> Iterator[None]:
             tensor.copy_(values)
 
 
+def unless_noticed(function: Program, args: Any) -> dict[str, Any] | None:
+    """The results and gradients with the inputs overwritten, or None if autograd notices, which is right."""
+    try:
+        return with_gradients(function, overwritten)(*args)
+    except RuntimeError as error:
+        # The second wording is for a view from an op that returns several.
+        if not any(text in str(error) for text in ("modified by an inplace operation", "been modified inplace")):
+            raise
+    return None
+
+
+def overwriting_fools_eager(program: Program, args: Any) -> bool:
+    """Some eager ops save an input without its version. The compiler is not to blame for their gradients."""
+    if (unnoticed := unless_noticed(program, args)) is None:
+        return False
+    pairs = zip(unnoticed.get("gradients", ()), with_gradients(program)(*args).get("gradients", ()), strict=True)
+    plain = [(first.to_dense(), second.to_dense()) for first, second in pairs if type(first) is torch.Tensor]
+    return not all(torch.allclose(first, second, rtol=0, atol=0, equal_nan=True) for first, second in plain)
+
+
 def compile_overwritten(program: Program, backend: Any) -> Program:
     """The inputs change between the forward and the backward pass, which has to notice that or not need them.
 
-    The program may be run twice, so it must not write to its inputs.
+    The program is run several times, so it must not write to its inputs.
     """
     compiled = compiled_as(program, backend, dynamic=False)
 
     def call(*args: Any) -> dict[str, Any]:
-        try:
-            return with_gradients(compiled, overwritten)(*args)
-        except RuntimeError as error:
-            # The second wording is for a view from an op that returns several.
-            if not any(text in str(error) for text in ("modified by an inplace operation", "been modified inplace")):
-                raise
-        return with_gradients(compiled)(*args)  # It has noticed, which is right.
+        results = None if overwriting_fools_eager(program, args) else unless_noticed(compiled, args)
+        return with_gradients(compiled)(*args) if results is None else results
 
     return call
 

@@ -418,6 +418,12 @@ def test_autograd_may_notice_an_overwritten_input_in_a_view():
     assert (verdict.findings, verdict.observations[0].inconclusive) == ([], None)
 
 
+def test_the_compiler_is_not_blamed_where_eager_misses_an_overwritten_input():
+    inputs = [tensor("x0", 2, 2, requires_grad=True), tensor("x1", 2, 2, requires_grad=True)]
+    verdict = judge(case(inputs, "v0 = x0.kron(x1)", variant="compile.overwritten", backend="eager"))
+    assert (verdict.findings, verdict.observations[0].inconclusive) == ([], None)
+
+
 @pytest.mark.parametrize("placement", ["Replicate()", "Shard(0)", "Partial()"])
 @pytest.mark.parametrize("step", ["v0 = x0.remainder(0)", "v0 = x0.add(x0)"])
 def test_ranks_get_the_tangent_of_the_reference(step, placement):
