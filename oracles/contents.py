@@ -63,6 +63,9 @@ class Contents:
     def _reads_data(self) -> bool:
         if any("unbacked" in spec.dims for spec in tensors_of(self.call)) or ".tolist()" in self.code:
             return True
+        # This op reads its tensor of indices in C++, where no dispatch mode sees it.
+        if "tensor_split(" in self.code and any(spec.dtype == "int64" for spec in tensors_of(self.call)):
+            return True
         tags = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
         return self._has_jagged() or any(tags & set(getattr(func, "tags", ())) for func, _ in self._calls)
 

@@ -23,6 +23,7 @@ class Skip(StrEnum):
     UNBACKED_BROADCAST = "unbacked sizes are assumed not to broadcast"
     REFUSED_ALIASING = "AOTAutograd refuses this aliasing"
     OVERLAPPING_WRITE = "writes to overlapping memory"
+    STRIDED_WRITE = "functionalisation bans a write through as_strided of a view"
     NEEDS_DATA = "needs real data"
     OTHER_TANGENT = "tangent differs from the guess"
     DONATED_BUFFERS = "a backward pass with donated buffers cannot keep its graph"
@@ -161,6 +162,7 @@ PATH_RULES = (
         Skip.OVERLAPPING_WRITE, "RuntimeError",
         "refers? to a single memory location|being mutated that has internal overlap", _KERNEL, (Has.WRITE,),
     ),
+    Rule(Skip.STRIDED_WRITE, "RuntimeError", r"as_strided\(\) is non-compositional", _KERNEL, (Has.WRITE,)),
     Rule(
         Skip.OTHER_TANGENT, "RuntimeError",
         r"guessed its\s+metadata incorrectly|__coerce_same_metadata_as_tangent__", _AOT, (Has.SUBCLASS,),

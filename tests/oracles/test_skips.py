@@ -8,6 +8,7 @@ from making import case, dynamo_backend, tensor
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from shapefuzz import check_op
+from shapefuzz.oracles.contents import Contents, Has
 from shapefuzz.oracles.execute.eager import Eager
 from shapefuzz.oracles.judge import judge
 from shapefuzz.oracles.skips import Skip
@@ -309,3 +310,15 @@ def test_functionalisation_may_ban_a_write_to_windows_that_overlap():
     steps = "v0 = x0.unfold(0, 2, 1)", "v1 = v0.index_add_(0, torch.tensor([0]), v0[:1].clone())"
     verdict = judge(case(X, *steps, variant="compile.static"))
     assert (verdict.findings, verdict.observations[0].inconclusive) == ([], Skip.OVERLAPPING_WRITE)
+
+
+def test_functionalisation_may_ban_a_write_through_as_strided_of_a_view():
+    steps = "v0 = x0.unsqueeze(0)", "v1 = v0.as_strided([1], [0])", "v2 = v1.add_(2)"
+    verdict = judge(case(X, *steps, variant="compile.static"))
+    assert (verdict.findings, verdict.observations[0].inconclusive) == ([], Skip.STRIDED_WRITE)
+
+
+def test_a_split_reads_data_only_if_a_tensor_gives_the_indices():
+    by_tensor = case([*X, tensor("x1", 2, dtype="int64", values=[1, 2])], "v0 = torch.tensor_split(x0, x1)")
+    by_list = case(X, "v0 = x0.tensor_split([1, 2])")
+    assert [Has.DATA in Contents(drawn, drawn.inputs) for drawn in (by_tensor, by_list)] == [True, False]
