@@ -21,6 +21,8 @@ _SWITCHES = ("train", "training", "dropout_p")
 _EXTREMES = {"maximum", "minimum", "fmax", "fmin", "max", "min", "amax", "amin"}
 # Kernels group the terms of these as they like, and so give NaN or inf: a + t * (b - a) or (1 - t) * a + t * b.
 _REGROUPED = re.compile(r"_trilinear|_?upsample_(bi|tri)?(linear|cubic)")
+# These cast an operand to the result's dtype in C++, where no dispatch mode sees it.
+_CASTS_INSIDE = re.compile(r"(nan|cum)?(sum|prod)|(select|slice|diagonal|as_strided)_scatter")
 
 Mask = torch.Tensor | bool
 
@@ -83,6 +85,14 @@ def _written_twice(call: OpCall, out: torch.Tensor) -> Mask:
     return False
 
 
+def _does_not_fit(source: torch.Tensor, dtype: torch.dtype) -> Mask:
+    """The floats that have no value in an integer dtype."""
+    if dtype.is_floating_point or dtype.is_complex or dtype == torch.bool or not source.real.is_floating_point():
+        return False
+    values, limits = source.real.double(), torch.iinfo(dtype)
+    return ~((values > limits.min - 1.0) & (values < limits.max + 1.0))
+
+
 def _outside_domain(call: OpCall, out: torch.Tensor) -> Mask:
     """What torch, or C++, leaves undefined."""
     given = call.arguments
@@ -90,13 +100,10 @@ def _outside_domain(call: OpCall, out: torch.Tensor) -> Mask:
         rows = given["boundaries" if call.name == "bucketize" else "sorted_sequence"]
         rows = rows if given.get("sorter") is None else rows.gather(-1, given["sorter"])
         return not bool((rows.real[..., 1:] >= rows.real[..., :-1]).all())
-    if call.name in ("_to_copy", "copy") and not (
-        out.is_floating_point() or out.is_complex() or out.dtype == torch.bool
-    ):
-        source, limits = call.operands[0].real if call.operands else out, torch.iinfo(out.dtype)
-        return source.is_floating_point() and ~(
-            (source.double() > limits.min - 1.0) & (source.double() < limits.max + 1.0)
-        )
+    if call.name in ("_to_copy", "copy") and call.operands:
+        return _does_not_fit(call.operands[0], out.dtype)
+    if _CASTS_INSIDE.fullmatch(call.name):
+        return any(torch.as_tensor(_does_not_fit(operand, out.dtype)).any() for operand in call.operands)
     if "_norm" in call.name and torch.is_tensor(given.get("weight")) and given["weight"].isinf().any():
         # (x - mean) * inf is infinite where x * inf - mean * inf is NaN, and a kernel may compute either.
         return ~out.isfinite()
