@@ -18,6 +18,7 @@ from layers import layers
 from mutants import mutants, survivors, wide_reach
 from peers import opinfo
 from rediscovery import rediscovery
+from shrinking import shrinking
 from speed import speed
 from triage import causes, locating, planted_values, public_scripts, regressions, untracked_sizes
 
@@ -39,6 +40,7 @@ SECTIONS = {
         scaling,
         reach,
         report,
+        shrinking,
         speed,
         exempt,
         inductor,

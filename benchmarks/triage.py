@@ -16,6 +16,7 @@ from statistics import median
 
 import torch
 from campaigns import run
+from hunting import SEED
 from making import diagnosed, run_in_fork
 from planted import CASES, PATCHED, is_patched
 
@@ -130,7 +131,7 @@ def regressions():
 
 
 def public_scripts():
-    summary = run(f"--time {os.environ.get('SHAPEFUZZ_BENCHMARK_TIME', '10m')} --seed 1 --no-known")
+    summary = run(f"--time {os.environ.get('SHAPEFUZZ_BENCHMARK_TIME', '10m')} --seed {SEED} --no-known")
     severe = [finding for finding in summary["findings"] if finding["severity"] in ("wrong", "crash")]
     scripts = list(summary["public_scripts"].values())
     lines = [sum(bool(line.strip()) for line in script.splitlines()) for script in scripts]
