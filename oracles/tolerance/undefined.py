@@ -154,6 +154,13 @@ def _has_malformed_offsets(call: OpCall) -> bool:
     return bool(ends_early or [*offsets, count] != sorted([*offsets, count]))
 
 
+def _has_unpaired_keys(call: OpCall) -> bool:
+    """The CPU's attention kernel does not check that each value has a key, and reads beyond the keys."""
+    if not call.name.startswith("_scaled_dot_product_flash_attention_for_cpu"):
+        return False
+    return bool(call.arguments["key"].size(-2) != call.arguments["value"].size(-2))
+
+
 class Undefined(OnPlainTensors):
     """Marks are kept by storage, so views share them. Only pointwise ops keep the elements of their operands apart."""
 
@@ -236,7 +243,7 @@ class Undefined(OnPlainTensors):
             yield result, call.name in _ALLOCATING, Exempt.UNINITIALISED
             yield result, call.tagged(torch.Tag.nondeterministic_seeded) and not switched_off, Exempt.RANDOM
             yield result, is_collective or call.name == "shard_dim_alltoall", Exempt.COLLECTIVE
-            yield result, _has_malformed_offsets(call), Exempt.OUTSIDE_DOMAIN
+            yield result, _has_malformed_offsets(call) or _has_unpaired_keys(call), Exempt.OUTSIDE_DOMAIN
             yield result, _arbitrary_gradient(call, result), Exempt.OUTSIDE_DOMAIN
             yield result, call.name == "topk" and not call.arguments["sorted"], Exempt.TIE
         for written in call.written:

@@ -37,6 +37,7 @@ STRETCHED = [tensor("x0", 1, 1, 3, values=[1, 2, "inf"])], "F.interpolate(x0, 6,
 ZEROS = [tensor("x0", 2, values=[-0.0]), tensor("x1", 2, values=[0, -1])], "x0.fmax(x1).reciprocal()"
 LONG_NORM = [tensor("x0", 1, 2, 4096)], "F.group_norm(x0, 1).mul(100)"
 SCATTERED = "x0.new_zeros([2], dtype=torch.int32).slice_scatter(x0)"
+ATTENTION = "F.scaled_dot_product_attention(x0[:, :, :2], x0[:, :, :2], x0[:, :, :{}])"
 BAGS = "F.embedding_bag(torch.tensor([0, 1, 1]), x0.view([3, 1]), torch.tensor({}), mode='sum')"
 
 
@@ -85,6 +86,7 @@ WRONG = {
     "the largest of one zero": (of(-0.0, -1), "x0.amax().reciprocal()", setting(0, math.inf), "values"),
     "floats that fit, summed as ints": (of(2.5, 1), "x0.sum(0, dtype=torch.int8)", plus_nine, "values"),
     "floats that fit, scattered into ints": (of(2.5, 1), SCATTERED, plus_nine, "values"),
+    "a key for each value": ([tensor("x0", 2, 2, 4, 2)], ATTENTION.format(2), plus_nine, "values"),
     "a long norm that is off": (*LONG_NORM, lambda t, x: t * 1.001, "values"),
     "a sample from elsewhere": (*SAMPLED, lambda t, *_: t + 0.01, "values"),
     "bags in order": (X, BAGS.format([0, 1, 1]), plus_nine, "values"),
@@ -149,6 +151,7 @@ RIGHT = {
     "inf summed as an int": (of("inf", 1), "x0.sum(0, dtype=torch.int8)", plus_nine, Exempt.OUTSIDE_DOMAIN),
     "300 accumulated as an int8": (of(300, 1), "x0.cumprod(0, dtype=torch.int8)", plus_nine, Exempt.OUTSIDE_DOMAIN),
     "inf scattered into ints": (of("inf", 1), SCATTERED, plus_nine, Exempt.OUTSIDE_DOMAIN),
+    "values without keys": ([tensor("x0", 2, 2, 4, 2)], ATTENTION.format(4), plus_nine, Exempt.OUTSIDE_DOMAIN),
     "a long norm": (*LONG_NORM, lambda t, x: t * (1 + 1e-5), None),
     "a rounded coordinate": (*SAMPLED, lambda t, *_: t + 1e-4, None),
     "bits of a NaN": (X, "x0.sqrt().view(torch.int32)", setting(1, 0x7FC00001), Exempt.OUTSIDE_DOMAIN),
