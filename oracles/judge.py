@@ -116,6 +116,8 @@ def _require_same_gradients(case: Case, variant: Variant) -> None:
     """Autograd differentiates the ops of a graph, and knows nothing of what the program told it beside them."""
     if not variant.keeps_grad_mode and any(step.region == "no_grad" for step in case.steps):
         raise Skipped(Skip.GRAD_MODE)
+    if not variant.keeps_detach and any("detach(" in step.code for step in case.steps):
+        raise Skipped(Skip.DETACH)
     has_forward_only = variant.makes_graph or method_of(variant.name) == Method.EXPORT
     if has_forward_only and any("with_backward(" in step.code for step in case.steps):
         raise Skipped(Skip.OWN_BACKWARD)

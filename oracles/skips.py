@@ -57,6 +57,7 @@ class Skip(StrEnum):
     MODULE = "the variant takes no module"
     WRITES_TO_INPUT = "the variant takes no program that writes to its inputs"
     GRAD_MODE = "a graph of ops below autograd does not keep no_grad"
+    DETACH = "the default decompositions do not keep detach"
     OWN_BACKWARD = "a traced or exported graph does not keep the backward of an autograd.Function"
     UNAVAILABLE = "this machine or this torch cannot run the variant"
     NO_PLAIN_RUN = "the program is not one of DTensors that plain tensors can run too"

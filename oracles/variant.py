@@ -26,6 +26,7 @@ class Variant:
     real_results: bool = True  # Whether a call gives tensors with data and storage.
     keeps_aliasing: bool = True  # Results share storage with each other and with inputs as in eager.
     keeps_grad_mode: bool = True  # A graph of ops below autograd has no place for `no_grad`.
+    keeps_detach: bool = True  # The default decompositions turn `detach` into `alias`, as `make_fx` documents.
     takes_subclasses: bool = True
     takes_modules: bool = False  # Every compiled function does; a trace or an export has to say so.
     example_only: bool = False  # Each call repeats all of its work, so there are no probes.

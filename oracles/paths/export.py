@@ -119,7 +119,7 @@ VARIANTS = (
     Variant(export_ranged, PROMISED, declares_ranges=True),
     # These give a functional graph, in which a view of a tensor that is written to is a value like any other.
     Variant(export_functional, PROMISED, keeps_aliasing=False, keeps_grad_mode=False),
-    Variant(export_decomposed, DECOMPOSED, keeps_aliasing=False, keeps_grad_mode=False),
+    Variant(export_decomposed, DECOMPOSED, keeps_aliasing=False, keeps_grad_mode=False, keeps_detach=False),
     Variant(export_saved, PROMISED, takes_subclasses=False, trait="saved"),
     Variant(export_module, PROMISED, takes_modules=True),
     Variant(export_original, PROMISED, takes_modules=True, example_only=True, trait="after export"),

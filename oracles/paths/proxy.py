@@ -104,7 +104,7 @@ def proxy_pre_dispatch(program: Program, args: list[Any], dims: Dims) -> Trace:
     return run_make_fx(program, mode, symbolic_fakes(mode, args, dims), tracing_mode="symbolic", pre_dispatch=True)
 
 
-_below_autograd = partial(Variant, makes_graph=True, keeps_grad_mode=False)
+_below_autograd = partial(Variant, makes_graph=True, keeps_grad_mode=False, keeps_detach=False)
 VARIANTS = (
     _below_autograd(proxy_real, tried_in_blame=True),
     _below_autograd(proxy_fake),

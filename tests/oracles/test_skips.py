@@ -271,6 +271,7 @@ def test_an_export_that_takes_equal_sizes_for_unequal_is_a_finding(monkeypatch):
 
 
 UNDER_NO_GRAD = "with no_grad: v0 = x0.mul(2)", "v1 = v0.mul(x0)"
+DETACHED = ("v0 = x0.detach()", "v1 = v0.mul(x0)")
 OWN_BACKWARD = ("v0 = with_backward(lambda r0: r0.sin(), lambda r0, r1: r0.mul(3), x0)",)
 
 
@@ -281,6 +282,10 @@ OWN_BACKWARD = ("v0 = with_backward(lambda r0: r0.sin(), lambda r0, r1: r0.mul(3
         (UNDER_NO_GRAD, "export.functional", Skip.GRAD_MODE),
         (UNDER_NO_GRAD, "proxy.pre_dispatch", None),
         (UNDER_NO_GRAD, "export.nonstrict", None),
+        (DETACHED, "proxy.real", Skip.DETACH),
+        (DETACHED, "proxy.pre_dispatch", None),
+        (DETACHED, "export.functional", None),
+        (DETACHED, "export.decomposed", Skip.DETACH),
         (OWN_BACKWARD, "proxy.pre_dispatch", Skip.OWN_BACKWARD),
         (OWN_BACKWARD, "export.nonstrict", Skip.OWN_BACKWARD),
         (OWN_BACKWARD, "compile.static", None),
