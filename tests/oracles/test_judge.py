@@ -151,7 +151,7 @@ def test_a_failure_that_follows_from_a_broken_assumption_is_inconclusive(variant
 
 
 def test_a_script_runs_the_backward_pass_even_where_eager_has_no_gradient():
-    subject = case([tensor("x0", 2, requires_grad=True)], "v0 = x0.detach()", variant="proxy.real")
+    subject = case([tensor("x0", 2, requires_grad=True)], "v0 = x0.gt(0)", variant="proxy.real")
     observation = judge(subject).observations[0]
     assert [side_of(observation, sample).backward for sample in observation.samples] == [False, True]
 
