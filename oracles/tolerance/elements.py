@@ -1,6 +1,6 @@
 """Comparing two tensors element by element."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
@@ -54,9 +54,13 @@ def same_data(a: torch.Tensor, b: torch.Tensor) -> bool:
 
 @dataclass(frozen=True)
 class Mismatch:
-    """`wrong` holds the flat positions that nothing excuses. If others have no right value, `exempt` says why."""
+    """`wrong` holds the flat positions that nothing excuses. If others have no right value, `exempt` says why.
+
+    `compared` counts the elements that have one right value. With none, and nothing wrong, there is no verdict.
+    """
 
     wrong: tuple[int, ...]
+    compared: int
     exempt: Exempt | None = None
 
 
@@ -116,6 +120,13 @@ class Tolerance(Generic[Key]):
     def is_inexact(self, key: Key) -> bool:
         return bool(self._marks(key).any() or self.rounding(key).any())
 
+    def for_script(self, key: Key, actual: torch.Tensor, wrong: Sequence[int]) -> tuple[float, float]:
+        """`rtol` and `atol` with which `torch.testing.assert_close` fails at the `wrong` positions."""
+        relative, absolute = default_tolerances(self.expected[key].dtype)
+        expected, actual = (side.flatten()[list(wrong)] for side in (self.expected[key], actual))
+        beyond = distance(expected, actual) - relative * _magnitude(expected)
+        return relative, max(0.0, min(absolute, float(beyond.min()) / 2))
+
     def judge(self, key: Key, actual: torch.Tensor, differs: torch.Tensor | None = None) -> Mismatch:
         """`actual` has the expected size and dtype. `differs` stands in for the default tolerance."""
         expected = self.expected[key]
@@ -130,8 +141,10 @@ class Tolerance(Generic[Key]):
                 if not (misses := differs & selection.misses(actual)).any():
                     exempt = None
                 wrong |= misses
+        defined = marks == 0
         if wrong.any():
             allowed = self.rounding(key)
+            defined &= allowed.isfinite()
             exempt = exempt or (Exempt.UNSTABLE if (wrong & allowed.isinf()).any() else None)
             wrong &= distance(expected, actual) > allowed
-        return Mismatch(tuple(wrong.flatten().nonzero().flatten().tolist()), exempt)
+        return Mismatch(tuple(wrong.flatten().nonzero().flatten().tolist()), int(defined.sum()) if exempt else expected.numel(), exempt)
