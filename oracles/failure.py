@@ -26,8 +26,32 @@ _TESTED_SOURCE = (PROGRAM_FILE, "<subclass", "<string", "<guards", "<expression"
 # Frames that only pass an error on.
 _PLUMBING = re.compile(r"_*(check\w*|call__|fn|wrapper|inner|redispatch|\w*raise\w*|error\w*)|<\w+>")
 _SHARED = re.compile(r"/(_dynamo|_functorch|_export|export|fx|_sympy)/|/(meta_utils|_guards|_python_dispatch)\.py")
+_GRAPH_BREAK = "Unsupported"
 _DTYPE = re.compile(r"(Complex)?(Half|Float|Double)|Bool|Byte|Char|Short|Int|Long")
 _FORMS = {r"^-?\d+$": "a constant", r"\*\*": "a power", r"//": "a quotient", r" [-+] ": "a sum", r"\*": "a product"}
+
+
+@dataclass(frozen=True)
+class RaiseSite:
+    """An exception's type, and the function of torch that raises it. Ids hash its text, so that has to stay.
+
+    `detail` tells apart what one place raises: the reason for a graph break, or the form of a size that has no proxy.
+    """
+
+    exception: str
+    function: str = ""
+    detail: str = ""
+
+    def __str__(self) -> str:
+        if self.exception == _GRAPH_BREAK:
+            return f"{self.exception} for {self.detail}"
+        return self.exception + f" in {self.function}" * bool(self.function) + f" on {self.detail}" * bool(self.detail)
+
+    @classmethod
+    def parse(cls, text: str) -> "RaiseSite | None":
+        """From the text that stores hold. None if that is empty."""
+        parts = re.fullmatch(r"(\S+)(?: in (\S+))?(?: (?:on|for) (.*))?", text)
+        return cls(*parts.groups("")) if parts else None
 
 
 @dataclass(frozen=True)
@@ -47,23 +71,25 @@ class Failure:
     frames: frozenset[str] = frozenset()
     deliberate: bool = False
     general: bool = False
-    graph_break: bool = False
 
     @property
-    def raise_site(self) -> str:
-        """The exception and where it comes from. The tracer has a handler for each form of size, so that counts."""
+    def graph_break(self) -> bool:
+        return self.kind == _GRAPH_BREAK
+
+    @property
+    def raise_site(self) -> RaiseSite:
+        """The tracer has a handler for each form of size, so that counts."""
         if self.graph_break:  # All are raised in one place.
-            return f"{self.kind} for {self.short_message}"
-        where = f"{self.kind} in {self.function}" if self.function else self.kind
+            return RaiseSite(self.kind, detail=self.short_message)
         size, untracked, _ = self.message.partition("is not tracked with proxy")
         if not untracked:
-            return where
+            return RaiseSite(self.kind, self.function)
         if "Tensor(" in size:
-            return f"{where} on a tensor"
+            return RaiseSite(self.kind, self.function, "a tensor")
         size = size.rpartition(" (")[0]
         function = re.search(r"[A-Za-z_]\w+(?=\()", size)
         form = next((name for pattern, name in _FORMS.items() if re.search(pattern, size)), "a symbol")
-        return f"{where} on {function[0] if function else form}"
+        return RaiseSite(self.kind, self.function, function[0] if function else form)
 
     @property
     def short_message(self) -> str:
@@ -192,5 +218,5 @@ def describe(error: Exception, case: Case, call: Arguments | None = None, in_eag
     general = isinstance(root, RecursionError) or bool(_SHARED.search(raised_in))
     return Failure(
         type(error).__name__, type(root).__name__, _message(root), site, step, skip, frozenset(in_torch),
-        _deliberate(root), general, graph_break=type(root).__name__ == "Unsupported",
+        _deliberate(root), general,
     )  # fmt: skip

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from shapefuzz.oracles.failure import RaiseSite
 from shapefuzz.oracles.properties import Address, Query
 from shapefuzz.strategies.case.syntax import is_arithmetic, op_in
 from shapefuzz.strategies.model import Arguments, Case, path_of
@@ -53,7 +54,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Finding:
-    """`raise_site` names an exception and the torch function that raised it; `message` is its text, normalised.
+    """`message` is the normalised text of the exception, if there is one.
 
     An exception is `deliberate` if code outside torch raised it with `raise`, `assert` or `torch._check`.
     It is `general` if it comes from machinery that all ops share.
@@ -67,7 +68,7 @@ class Finding:
     expected: str
     actual: str
     comparison: Comparison
-    raise_site: str = ""
+    raise_site: RaiseSite | None = None
     message: str = ""
     detail: str = ""
     deliberate: bool = False

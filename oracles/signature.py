@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
+from shapefuzz.oracles.failure import RaiseSite
 from shapefuzz.oracles.finding import DEATHS, Finding, Severity
 from shapefuzz.oracles.paths.registry import BY_NAME
 from shapefuzz.strategies.case.syntax import ancestors, divisors_in, is_arithmetic, mutates, names_in, operators_in
@@ -175,7 +176,7 @@ class Signature:
     property_name: str
     severity: Severity
     op: str
-    raise_site: str
+    raise_site: RaiseSite | None
     message: str
     traits: tuple[str, ...] = field(default=(), compare=False)
     any_op: bool = field(default=False, compare=False)
@@ -188,18 +189,21 @@ class Signature:
     @property
     def stored(self) -> dict[str, str]:
         """The fields under the keys that stores and the catalogue use."""
-        values = self.oracle, self.path, self.property_name, self.severity, self.op, self.raise_site, self.message
+        site = str(self.raise_site or "")
+        values = self.oracle, self.path, self.property_name, self.severity, self.op, site, self.message
         return dict(zip(STORED_KEYS, values, strict=True))
 
     @classmethod
     def from_stored(cls, data: Mapping[str, str], traits: Iterable[str]) -> "Signature":
         oracle, path, property_name, severity, op, raise_site, message = (data[key] for key in STORED_KEYS)
-        return cls(oracle, path, property_name, Severity(severity), op, raise_site, message, tuple(traits))
+        return cls(
+            oracle, path, property_name, Severity(severity), op, RaiseSite.parse(raise_site), message, tuple(traits)
+        )
 
     @property
     def id(self) -> str:
         """Of a reduced finding. Error texts change between releases, so only eager's reason to refuse counts."""
-        reason = self.message if self.severity == Severity.LENIENT else self.raise_site
+        reason = self.message if self.severity == Severity.LENIENT else str(self.raise_site or "")
         subject = "any" if self.op in PLAINEST_OPS or self.any_op else self.op.removesuffix("_")
         # The function that raises says more than the operators that lead there.
         traits = [trait for trait in defining(self.traits) if not (self.raise_site and trait.startswith("uses "))]

@@ -62,12 +62,12 @@ def _call(case: Case, code: str) -> str:
 def _verb(finding: Finding) -> str:
     if finding.severity == Severity.LENIENT:
         return "accepts arguments that eager rejects in"
-    if finding.raise_site.startswith("Unsupported"):
+    if finding.property_name == "graph break":
         return "breaks the graph at"
     if finding.severity == Severity.SPECIALISES:
         return "recompiles needlessly for" if finding.property_name == "compilations" else "specializes a size in"
     if finding.raise_site and finding.property_name not in DEATHS:
-        return f"raises {finding.raise_site.split()[0]} for"
+        return f"raises {finding.raise_site.exception} for"
     return _WRONG.get(finding.property_name, f"gets {finding.property_name} wrong for")
 
 

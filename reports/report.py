@@ -145,7 +145,7 @@ def report_of(case: Case, finding: Finding) -> Report:
         severity=finding.severity,
         aspect=finding.property_name,
         op=op,
-        cause=finding.raise_site,
+        cause=str(finding.raise_site or ""),
         gist=finding.message,
         traits=traits,
         expected=finding.expected,

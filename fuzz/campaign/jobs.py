@@ -132,7 +132,7 @@ def ran_until_death(died: Died, case: Case, earlier: list[Case]) -> Ran:
         died.how,
         Severity.CRASH,
         "" if case.families else op_name(case.steps[-1].code),
-        "",
+        None,
         "",
         case.families,
     )

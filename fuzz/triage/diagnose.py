@@ -143,7 +143,7 @@ def cause_of(signature: Signature, at_fault: str, patched: bool = False) -> str:
     elif is_function and signature.raise_site:
         # One function notices an unbound symbol, but each op has to see to its own.
         own = op if signature.oracle in ("unbacked", "specialisation") else ""
-        facts = [signature.raise_site.split()[0], signature.message, own]
+        facts = [signature.raise_site.exception, signature.message, own]
     else:
         facts = [signature.property_name, signature.severity, signature.message, op, *kinds]
     name = re.sub(r"\W+", "_", at_fault.rpartition(":")[2] if is_function or patched else op or signature.oracle)

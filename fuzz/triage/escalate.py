@@ -117,7 +117,7 @@ def _is_same_bug(original: Finding, found: Finding) -> bool:
     if original.property_name in DEATHS or found.property_name in DEATHS:
         return original.property_name == found.property_name
     if original.raise_site and found.raise_site:
-        return original.raise_site.split()[0] == found.raise_site.split()[0]
+        return original.raise_site.exception == found.raise_site.exception
     return found.severity.rank <= Severity.CRASH.rank
 
 
@@ -126,7 +126,7 @@ def _fails_alike(script: PublicScript, finding: Finding, ran: ScriptRun) -> bool
         return dies_as_stated(finding.property_name, ran.status, ran.errors)
     lines = re.findall(r'repro\.py", line (\d+), in <module>', ran.errors)
     raised = finding.actual.removeprefix("raises ") if finding.raise_site else "AssertionError"
-    site = "".join(finding.raise_site.split()[:1])
+    site = finding.raise_site.exception if finding.raise_site else ""
     on_blamed_line = bool(lines) and int(lines[-1]) in script.blamed
     return ran.status == 1 and on_blamed_line and raised in ran.errors and site in ran.errors
 

@@ -147,4 +147,8 @@ class Tolerance(Generic[Key]):
             defined &= allowed.isfinite()
             exempt = exempt or (Exempt.UNSTABLE if (wrong & allowed.isinf()).any() else None)
             wrong &= distance(expected, actual) > allowed
-        return Mismatch(tuple(wrong.flatten().nonzero().flatten().tolist()), int(defined.sum()) if exempt else expected.numel(), exempt)
+        return Mismatch(
+            tuple(wrong.flatten().nonzero().flatten().tolist()),
+            int(defined.sum()) if exempt else expected.numel(),
+            exempt,
+        )

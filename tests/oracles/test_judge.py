@@ -298,7 +298,7 @@ def test_guards_that_mean_less_when_joined_are_one_finding_and_not_the_ops(monke
 def test_a_guard_that_raises_only_at_a_probe_is_a_finding(monkeypatch):
     monkeypatch.setattr(ShapeEnv, "produce_guards", lambda *args, **kwargs: ["L['t0'].size(0) == 4 or undefined"])
     findings = serious(case(X, "v0 = x0.neg()"))
-    assert [finding.raise_site for finding in findings if finding.raise_site] == [
+    assert [str(finding.raise_site) for finding in findings if finding.raise_site] == [
         "NameError in evaluate_guards_expression"
     ]
 

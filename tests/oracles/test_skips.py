@@ -247,7 +247,7 @@ def test_a_sparse_tensor_inside_a_subclass_is_not_compared():
 def test_guards_that_are_no_python_are_a_finding_and_no_harness_error(monkeypatch):
     monkeypatch.setattr(ShapeEnv, "produce_guards", lambda *args, **kwargs: ["L['t0'].size()[0] != <no source>"])
     (finding,) = judge(case(X, "v0 = x0.neg()", variant="fake.symbolic")).findings
-    assert (finding.oracle, finding.raise_site) == ("sources", "SyntaxError in evaluate_guards_expression")
+    assert (finding.oracle, str(finding.raise_site)) == ("sources", "SyntaxError in evaluate_guards_expression")
 
 
 def test_a_higher_order_op_may_notice_a_write_that_a_python_loop_does_not():

@@ -11,6 +11,7 @@ import pytest
 from making import a_report, case, tensor
 from markdown_it import MarkdownIt
 
+from shapefuzz.oracles.failure import RaiseSite
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.reports.formats.files import write_reports
 from shapefuzz.reports.formats.markdown import issue_draft
@@ -93,7 +94,15 @@ def test_a_script_that_depends_on_hash_order_runs_under_the_seed_that_found_it(m
     subject = case([tensor("x0", 2)], "v0 = x0.t()")
     comparison = Comparison("os.environ['PYTHONHASHSEED']", Side("eager", "real", subject.inputs))
     finding = Finding(
-        "sources", "fake.static", Severity.CRASH, "error", "v0", "", "", comparison, raise_site="AssertionError"
+        "sources",
+        "fake.static",
+        Severity.CRASH,
+        "error",
+        "v0",
+        "",
+        "",
+        comparison,
+        raise_site=RaiseSite("AssertionError"),
     )
     (tmp_path / "repro.py").write_text(reproducer(subject, finding, "title"))
     monkeypatch.setenv("PYTHONHASHSEED", "8")

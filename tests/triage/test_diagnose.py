@@ -8,6 +8,7 @@ import pytest
 from making import FAULTY_OPS, a_report, case, diagnosed, tensor
 from planted import CASES, is_patched
 
+from shapefuzz.oracles.failure import RaiseSite
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.process.isolation import Limits
 from shapefuzz.process.scripts import own_runner
@@ -57,7 +58,9 @@ def test_a_cause_takes_in_other_ops_unless_its_function_serves_all_ops():
     def causes(at_fault, sites=("", "")):
         signature = replace(a_report().signature, severity=Severity.CRASH)
         pairs = zip(("mm", "mv"), sites, strict=True)
-        return len({cause_of(replace(signature, op=op, raise_site=site), at_fault) for op, site in pairs})
+        return len(
+            {cause_of(replace(signature, op=op, raise_site=RaiseSite.parse(site)), at_fault) for op, site in pairs}
+        )
 
     untracked = ("RuntimeError in get_proxy_slot on a sum", "RuntimeError in get_proxy_slot on Max")
     assert [causes("torch/_refs/__init__.py:roll"), causes("proxy_tensor.py:get_proxy_slot", untracked)] == [1, 1]
@@ -112,5 +115,5 @@ def test_a_script_is_printed_whole_or_not_at_all(spec, step, printed):
 
 def test_a_headline_names_the_entry_point_and_the_arguments_that_matter():
     subject = case([tensor("x0", 2, dims=["static"])], "v0 = x0.nansum(dim=[])", variant="fake.static")
-    finding = replace(crash_in(subject), severity=Severity.WRONG, property_name="size", raise_site="")
+    finding = replace(crash_in(subject), severity=Severity.WRONG, property_name="size", raise_site=None)
     assert headline(subject, finding, "compile") == "torch.compile returns the wrong shape for nansum(dim=[])"
