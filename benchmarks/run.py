@@ -15,12 +15,13 @@ from campaigns import reach, report, scaling
 from checks import ops, subclasses
 from judging import exempt, inductor
 from layers import layers
+from locating import locating
 from mutants import mutants, survivors, wide_reach
 from peers import opinfo
 from rediscovery import rediscovery
 from shrinking import shrinking
 from speed import speed
-from triage import causes, locating, planted_values, public_scripts, regressions, untracked_sizes
+from triage import causes, planted_values, public_scripts, regressions, untracked_sizes
 
 from shapefuzz.cli.main import pin_hash_seed
 

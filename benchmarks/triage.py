@@ -1,4 +1,4 @@
-"""Figures on what triage makes of a finding: its status, the function at fault, its cause and its public script.
+"""Figures on what triage makes of a finding: its status, its cause and its public script.
 
 `untracked_sizes` and `regressions` need SHAPEFUZZ_OLD_PYTHON, an interpreter with shapefuzz and torch 2.9.1.
 SHAPEFUZZ_BENCHMARK_TIME shortens the campaign of `public_scripts`.
@@ -17,11 +17,10 @@ from statistics import median
 import torch
 from campaigns import run
 from hunting import SEED
-from making import diagnosed, run_in_fork
-from planted import CASES, PATCHED, is_patched
+from making import run_in_fork
+from planted import PATCHED
 
 from shapefuzz.process.executor import Executor
-from shapefuzz.process.scripts import own_runner
 from shapefuzz.process.warm_up import warm_up
 from shapefuzz.reports.catalogue import known_bug
 from shapefuzz.reports.report import report_of
@@ -31,21 +30,6 @@ from shapefuzz.strategies.generate.ops.registry import OPS
 from shapefuzz.strategies.generate.profiles import Scope
 from shapefuzz.strategies.generate.programs import cases_of
 from shapefuzz.triage.blame import Reduction
-
-
-def locating(names=tuple(PATCHED)):
-    """In-sample for the first 21: the hook was written with those faults in view."""
-    own_runner()
-    warm_up(compiled=True)
-    named, by_hook, owners = 0, 0, Counter()
-    for name in names:
-        report, measured = run_in_fork(diagnosed, CASES[name], FAULTS[name].oracle, [fault_file(name)], False, False)
-        named, by_hook = named + is_patched(name, report.at_fault), by_hook + is_patched(name, measured)
-        owners[report.root_cause] += 1
-        print(f"{name}: {report.at_fault}; without leaving the plugin out: {measured or 'nothing'}", flush=True)
-    print(f"the patched function or its caller is named for {named} of {len(names)} planted faults")
-    print(f"by the traceback and the hook alone, as for a fault in torch's own source: {by_hook}")
-    print(f"causes that two faults share: {sum(count > 1 for count in owners.values())}")
 
 
 def _status_with_wrong_values(op):
