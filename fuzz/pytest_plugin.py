@@ -62,8 +62,6 @@ class CaseItem(pytest.Item):
         outcome, message = self.config.stash.setdefault(_HELPER, Helper()).call(_verdict, self.path, plugins)
         if outcome == "xfail":
             pytest.xfail(message)
-        if outcome == "skip":
-            pytest.skip(message)
         if outcome == "fail":
             pytest.fail(message, pytrace=False)
 

@@ -158,7 +158,7 @@ def _observe(case: Case, variant: Variant, eager: Eager) -> Observation:
                 observation = observe_trace(case, variant, eager, [o.ask for o in ORACLES.values() if o.ask])
     except Skipped as skipped:
         return Observation(case, variant, inconclusive=skipped.reason)
-    observation.inconclusive = _why_inconclusive(observation)
+    observation.inconclusive = _why_inconclusive(observation) or observation.inconclusive
     first = observation.samples[0]
     crash = None if first.real.failure or observation.inconclusive else first.got.failure
     if crash and _assumes_wrongly_before(crash.step, variant, eager):

@@ -60,6 +60,7 @@ class Skip(StrEnum):
     DETACH = "the default decompositions do not keep detach"
     OWN_BACKWARD = "a traced or exported graph does not keep the backward of an autograd.Function"
     UNAVAILABLE = "this machine or this torch cannot run the variant"
+    NOT_COMPILED = "Dynamo ran the program in eager"
     NO_PLAIN_RUN = "the program is not one of DTensors that plain tensors can run too"
     DTENSOR_REFUSES = "DTensor does not take the program"
     FUNCTION_SUBCLASS = "outside Dynamo, a fake tensor does not keep a class that has only __torch_function__"

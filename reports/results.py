@@ -101,6 +101,7 @@ class Results:
     stale_baseline: list[str] = field(default_factory=list)
     coverage_by_file: dict[str, tuple[int, int]] = field(default_factory=dict)
     unproved: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)  # What nobody asked for by name, and the machine cannot run.
     signal: int = 0
     against: str = ""  # The torch release of `--against`.
     aimed_at: AimedAt | None = None

@@ -21,7 +21,7 @@ def test_case_files_are_tests_also_under_xdist(pytester):
     for name, data in FILES.items():
         (pytester.path / f"{name}.case.json").write_text(json.dumps(data))
     result = pytester.runpytest_subprocess("-n", "2", "-o", f"shapefuzz_plugins={CATALOGUED_FAULT}")
-    result.assert_outcomes(passed=1, xfailed=2, failed=4, skipped=1)
+    result.assert_outcomes(passed=1, xfailed=2, failed=5)
     result.stdout.fnmatch_lines_random(["*XPASS(strict)*", "*format 99 is newer*", "*storage_offset: expected 0*"])
 
 

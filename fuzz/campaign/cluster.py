@@ -8,6 +8,7 @@ from typing import Any
 
 from shapefuzz.campaign.jobs import FuzzJob, Job
 from shapefuzz.campaign.pools import Worker
+from shapefuzz.process.canary import require_working
 from shapefuzz.process.helper import Helper, pinned_hash_seed
 from shapefuzz.process.isolation import HarnessError
 from shapefuzz.strategies.errors import UsageError
@@ -39,6 +40,7 @@ def _run_remotely(job: Job, wanted: str, hash_seed: dict[str, str]) -> list[Any]
 
 
 def _messages_of(job: Job) -> list[Any]:
+    require_working(job.settings.variants, job.settings.scope.backend)
     worker = Worker.start(job)
     messages: list[Any] = []
     while not worker.child.ended:
@@ -99,6 +101,8 @@ class DaskPool:
             job = self.futures.pop(future)
             if future.status == "finished":
                 yield from ((job, message) for message in future.result())
+            elif not future.cancelled() and isinstance(future.exception(), UsageError):
+                raise UsageError(f"a job failed on the cluster: {future.exception()}")  # So would every other.
             else:
                 cause = "it was cancelled" if future.cancelled() else future.exception()
                 yield job, HarnessError(f"a job failed on the cluster: {cause}")

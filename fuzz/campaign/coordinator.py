@@ -16,12 +16,11 @@ from shapefuzz.aim.index import remember
 from shapefuzz.campaign.coverage import branch_table
 from shapefuzz.campaign.jobs import CompareJob, Job, RecheckJob, TriageJob
 from shapefuzz.campaign.messages import Called, Ran, RanAgainst, Reached, Rechecked, Triaged
-from shapefuzz.campaign.pools import LocalPool, Pool, Retry
+from shapefuzz.campaign.pools import LocalPool, Pool, Retry, prepare
 from shapefuzz.campaign.scheduler import Scheduler, activity
 from shapefuzz.campaign.settings import Settings
 from shapefuzz.campaign.triage_queue import TriageQueue
 from shapefuzz.process.isolation import HarnessError, Spent
-from shapefuzz.process.scripts import require_disk_space
 from shapefuzz.reports.report import Report
 from shapefuzz.reports.results import (
     FAILING_STATUSES,
@@ -281,7 +280,7 @@ class Campaign:
             "coverage": self.coverage, "signal": self.signal,
             "against": self.against, "against_torch": self.against_torch,
             "lines_asked": _as_text(aim.target.asked if aim else ()), "lines_run": _as_text(aim.ran if aim else ()),
-            "untraceable": aim.target.untraceable if aim else (),
+            "untraceable": aim.target.untraceable if aim else (), "left_out": settings.left_out(),
             "unproved": self._unproved() if ended else ["the run has not come to its end"],
         }  # fmt: skip
         for key, value in notes.items():
@@ -305,8 +304,8 @@ def _on_interrupt(handler: Callable[..., None]) -> Iterator[None]:
 
 def run_campaign(settings: Settings, listeners: Sequence[Listener], started: float, arcs: Iterable[str]) -> Results:
     """`started` is the monotonic time from which `--time` counts, and `arcs` are those that ran before."""
-    require_disk_space()
     baseline = read_baseline(settings.baseline) if settings.baseline else {}
+    prepare(settings, started)
     with open_store(settings.out, write=True) as store:
         campaign = Campaign(settings, store, baseline, listeners)
         campaign.add_arcs(arcs)

@@ -86,11 +86,13 @@ def statistics_of(profile: str, verdict: Verdict) -> Counts:
         if observation.inconclusive:
             counts.update([("path", path, "inconclusive"), ("reason", path, observation.inconclusive)])
         else:
-            counts.update(("op by path", op, path) for op, _ in ops)
             counts.update(("oracle", name) for name, oracle in ORACLES.items() if oracle.applies(observation))
             if method_of(observation.variant.name) == Method.COMPILE:
                 counts["backend", observation.variant.backend or case.backend] += 1
-            compared |= observation.symbolic_steps
+            # Where eager raises, only the errors are compared.
+            if any(not sample.real.failure for sample in observation.samples):
+                counts.update(("op by path", op, path) for op, _ in ops)
+                compared |= observation.symbolic_steps
     counts.update(("op", op) for op, operands in ops if operands & compared)
     dynamic = any(isinstance(spec, Scalar) for spec in case.inputs) or any(
         kind != "static" and size > 1

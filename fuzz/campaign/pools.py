@@ -1,5 +1,6 @@
 """The local pool: each job in a fresh fork of this process, so that no job depends on another."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from multiprocessing.connection import wait
@@ -7,12 +8,26 @@ from typing import Any, Protocol
 
 from shapefuzz.campaign.jobs import FuzzJob, Job, ran_until_death
 from shapefuzz.campaign.messages import Ran, Running
+from shapefuzz.campaign.settings import Settings
+from shapefuzz.process.canary import require_working
 from shapefuzz.process.isolation import Child, Died, HarnessError
 from shapefuzz.process.scripts import own_runner, runner_for
-from shapefuzz.process.warm_up import warm_up, warm_up_inductor
+from shapefuzz.process.warm_up import SECONDS_TO_WARM_UP, time_limit, warm_up, warm_up_inductor
 from shapefuzz.strategies.availability import missing_for
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
 from shapefuzz.strategies.model import Case
+from shapefuzz.triage.other_releases import require_dynamo_under
+
+_LEAST_SECONDS_FOR_CANARY = 10
+
+
+def prepare(settings: Settings, started: float) -> None:
+    """Sends the canary through the run's paths, within the run's time. A cluster's workers each send their own."""
+    left = settings.seconds + started - time.monotonic() if settings.seconds else SECONDS_TO_WARM_UP
+    with time_limit(min(max(left, _LEAST_SECONDS_FOR_CANARY), SECONDS_TO_WARM_UP)):
+        require_working(() if settings.scheduler else settings.variants, settings.scope.backend)
+    if settings.against:
+        require_dynamo_under(runner_for(settings.against), settings.variants)
 
 
 @dataclass(frozen=True)
@@ -53,9 +68,10 @@ class Worker:
             runner_for(job.settings.against)
         if isinstance(job, FuzzJob) and job.opinfo:
             load_opinfo()
-        warm_up(job.compiles)
-        if job.compiles and "inductor" in job.settings.scope.paths and not missing_for("inductor.static"):
-            warm_up_inductor()
+        with time_limit(SECONDS_TO_WARM_UP):
+            warm_up(job.compiles)
+            if job.compiles and "inductor" in job.settings.scope.paths and not missing_for("inductor.static"):
+                warm_up_inductor()
         return cls(job, Child(job, job.settings.limits))
 
     def messages(self, timeout: float = 0) -> Iterator[Any]:

@@ -10,13 +10,13 @@ from shapefuzz.oracles.judge import ORACLES
 from shapefuzz.process.executor import Executor
 from shapefuzz.process.isolation import Limits
 from shapefuzz.reports.results import Counts
-from shapefuzz.strategies.availability import require_backend
+from shapefuzz.strategies.availability import missing_for, require_backend
 from shapefuzz.strategies.errors import UsageError, require_known
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
 from shapefuzz.strategies.generate.ops.registry import OPS, names_in_programs
 from shapefuzz.strategies.generate.profiles import Scope
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
-from shapefuzz.strategies.model import PATHS
+from shapefuzz.strategies.model import ALL_VARIANTS, PATHS, path_of
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,21 @@ class Settings:
         if not set(self.scope.ops) <= {op.name for op in OPS}:
             load_opinfo()
         if not self.scope.profiles():
-            raise UsageError("nothing to run: choose a path to compare with real, and ops that it can take")
+            advice = "choose a path to compare with real, and ops that it can take"
+            raise UsageError(f"nothing to run: {'; '.join(self.left_out()) or advice}")
+
+    @property
+    def variants(self) -> list[str]:
+        """Those that have to work: all of a path that the user named, and of the others what this machine has."""
+        chosen = (variant for variant in ALL_VARIANTS if path_of(variant) in self.scope.paths)
+        return [variant for variant in chosen if path_of(variant) in self.named_paths or not missing_for(variant)]
+
+    def left_out(self) -> list[str]:
+        lacking: dict[str, list[str]] = {}
+        for variant in ALL_VARIANTS:
+            if path_of(variant) in self.scope.paths and (missing := missing_for(variant)):
+                lacking.setdefault(missing, []).append(variant)
+        return [f"{', '.join(variants)} would need {missing}" for missing, variants in lacking.items()]
 
     def never_compared(self, counts: Counts) -> list[str]:
         """What was asked for by name, and has no verdict among the counts of a run."""
@@ -68,6 +82,8 @@ class Settings:
             return ["no case was compared with eager"]
         ops = {key[1] for key in counts if key[0] == "op by path"}
         missing = [f"path {path}" for path in PATHS[1:] if path in self.named_paths and path not in paths]
+        if "inductor" in paths & set(self.named_paths) and not counts["backend", "inductor"]:
+            missing.append("inductor's generated code")
         missing += [f"subclass {name}" for name in scope.families or () if not counts["family", name, "verdict"]]
         missing += [f"op {glob}" for glob in scope.ops if not ops & names_in_programs([glob])]
         if scope.backend and not counts["backend", scope.backend]:

@@ -110,15 +110,12 @@ def run(context: click.Context, /, **given: Any) -> int:
     from shapefuzz.process.isolation import Limits
     from shapefuzz.reports.formats.files import Files
     from shapefuzz.reports.formats.terminal import Terminal
-    from shapefuzz.strategies.availability import missing_for
     from shapefuzz.strategies.generate.profiles import QUICK_PATHS, SECONDS_FOR_GENERATED_CODE, Scope
 
     target = target_of(given["around"], given["diff"]) if given["around"] or given["diff"] else None
     aims_at_inductor = target and target.needs_inductor
     has_time = (seconds or 0) >= SECONDS_FOR_GENERATED_CODE
     paths = given["paths"] or (Scope.paths if has_time or aims_at_inductor else QUICK_PATHS)
-    if "inductor" in paths and (missing := missing_for("inductor.static")):
-        click.echo(f"shapefuzz: inductor's generated code is not tested, since that needs {missing}", err=True)
     families = () if given["subclasses"] == ("none",) else given["subclasses"]
     settings = Settings(
         out=given["out"],

@@ -8,6 +8,7 @@ from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.oracles.judge import ORACLES, Verdict, judge
 from shapefuzz.oracles.signature import Signature
 from shapefuzz.plugins import load_plugins
+from shapefuzz.process.canary import require_working
 from shapefuzz.process.isolation import Died, HarnessError, Limits, Send, run_child
 from shapefuzz.strategies.availability import require_backend
 from shapefuzz.strategies.errors import UsageError, require_known
@@ -95,6 +96,7 @@ class Executor:
             stated = _checked_statement(stated)
             if is_compiled(case):
                 require_backend(case.backend)
+            require_working(case.variants, case.backend)
         except UsageError as error:
             return Replayed("ERROR", str(error), case)
         judged = self(case)

@@ -2,7 +2,6 @@
 
 import os
 import select
-import shutil
 import signal
 import subprocess
 import sys
@@ -13,20 +12,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from shapefuzz.process.canary import require_disk_space
 from shapefuzz.process.helper import hide_gpus
 from shapefuzz.process.isolation import Limits, die_with_parent
 from shapefuzz.strategies.errors import UsageError
 
 _SERVER = Path(__file__).with_name("script_server.py")
 _SECONDS_TO_START = 120
-_MEGABYTES_OF_DISK = 16
-
-
-def require_disk_space() -> None:
-    """On a full disk a script cannot say how it failed, and its finding would pass for a flaky one."""
-    folder = tempfile.gettempdir()
-    if shutil.disk_usage(folder).free < _MEGABYTES_OF_DISK << 20:
-        raise UsageError(f"the disk of {folder} has less than {_MEGABYTES_OF_DISK} MB free; make room, or set TMPDIR")
 
 
 @dataclass(frozen=True)

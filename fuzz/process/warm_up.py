@@ -3,16 +3,23 @@
 import atexit
 import gc
 import importlib
-from contextlib import suppress
+import signal
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 
 import torch
 
 from shapefuzz.oracles.judge import judge
+from shapefuzz.process.canary import require_working
+from shapefuzz.process.folders import own_compiler_cache
 from shapefuzz.process.helper import hide_gpus
 from shapefuzz.strategies.case.codec import from_json
+from shapefuzz.strategies.errors import UsageError
 
+SECONDS_TO_WARM_UP = 300
+_FOR_GOOD = ExitStack()
 # By sympy's simplify, and by the first backward pass.
 _IMPORTED_LATE = {False: ["sympy.physics.units"], True: ["torch._inductor.lowering", "torch._inductor.pattern_matcher"]}
 _WARM_UP = {
@@ -20,6 +27,29 @@ _WARM_UP = {
     "inputs": [{"name": "x0", "sizes": [2, 3]}],
     "steps": ["v0 = x0.t().reshape(-1)[1:].mul(x0.size(0) // 2).sum()"],
 }
+
+
+class _OutOfTime(BaseException):
+    """No Exception, which torch would catch."""
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """For a warm-up, which no other process watches. One that is cut short leaves torch unfit to use."""
+
+    def give_up(*_: object) -> None:
+        raise _OutOfTime
+
+    before = signal.signal(signal.SIGALRM, give_up)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    except _OutOfTime:
+        hint = "inductor's first start on a machine takes about half a minute"
+        raise UsageError(f"time ran out: a trivial program was still compiling after {seconds:.0f}s; {hint}") from None
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
 
 
 def warm_up(compiled: bool) -> None:
@@ -33,6 +63,8 @@ def warm_up(compiled: bool) -> None:
 def _warm_up(compiled: bool, /) -> None:
     # A fork of a process that has run a parallel op hangs.
     torch.set_num_threads(1)
+    if compiled:
+        _FOR_GOOD.enter_context(own_compiler_cache())
     # No gradients: on CUDA builds, autograd refuses to run in a fork of a process that has used it.
     case = from_json(_WARM_UP)
     with suppress(Exception):  # A plugin's mistake is reported by the first worker that meets it, with its case.
@@ -49,7 +81,9 @@ def _warm_up(compiled: bool, /) -> None:
 
 @cache
 def warm_up_inductor() -> None:
-    """Probe the CPU and precompile inductor's header once. That takes half a minute, and forks inherit it."""
+    """The canary builds the one kernel that this takes. A view needs none, and loads the rest of inductor."""
     warm_up(compiled=True)
-    with suppress(Exception):  # As in `_warm_up`.
-        judge(replace(from_json(_WARM_UP), variants=("inductor.static",)), probing=False)
+    view = from_json({**_WARM_UP, "steps": ["v0 = x0.t()"], "variants": ["inductor.static"]})
+    with suppress(Exception):  # As in `_warm_up`. Whoever needs a compiler asks the canary.
+        require_working(view.variants)
+        judge(view, probing=False)

@@ -55,6 +55,7 @@ def results_of(store: Store, accepted: Collection[str] | None = None, fail_on: S
         unproved=notes.get("unproved", [])
         if store.counts()["cases",] or notes.get("unproved")
         else ["no case has run"],
+        left_out=notes.get("left_out", []),
         against=notes.get("against_torch", ""),
         signal=notes.get("signal", 0),
         coverage_by_file=notes.get("coverage", {}),

@@ -1,22 +1,35 @@
 """Running findings' scripts under other interpreters, for `--against` and `compare`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 
 from shapefuzz.oracles.finding import DEATHS
+from shapefuzz.process.canary import DYNAMO_SCRIPT
 from shapefuzz.process.isolation import Limits
 from shapefuzz.process.scripts import ScriptRun, ScriptRunner, runner_for
 from shapefuzz.reports.report import Report
 from shapefuzz.reports.reproducer import plugin_lines
 from shapefuzz.strategies.errors import UsageError
+from shapefuzz.strategies.model import compiles
 from shapefuzz.triage.confirm import dies_as_stated, has_stated_exception
 
 _LIMITS = Limits(seconds=300, megabytes=8192)
 
 
+def require_dynamo_under(runner: ScriptRunner, variants: Iterable[str]) -> None:
+    """Without it every script would pass. A broken C++ compiler makes them meet an error, which is no pass."""
+    if any(map(compiles, variants)) and (ran := runner.run(DYNAMO_SCRIPT, _LIMITS)).status != 0:
+        raise UsageError(f"under {runner.python}, {_last_line(ran)}")
+
+
+def _last_line(ran: ScriptRun) -> str:
+    return ran.errors.strip().rpartition("\n")[2]
+
+
 def run_under(python: str, reports: Sequence[Report]) -> tuple[str, list[str]]:
     """The interpreter's torch release, and for each report: fails, passes, or error."""
     with closing(ScriptRunner(python)) as runner:
+        require_dynamo_under(runner, [report.variant for report in reports])
         release = runner.run("", _LIMITS).torch
         return release, [outcome_of(report, runner.run(report.script, _LIMITS)) for report in reports]
 
@@ -25,7 +38,7 @@ def release_under(python: str, plugins: Sequence[str]) -> str:
     """The interpreter's torch release. It has to be able to load the plugins, or no script could pass there."""
     ran = runner_for(python).run("\n".join(["import importlib, sys", *plugin_lines(plugins, "")]), _LIMITS)
     if ran.status != 0:
-        raise UsageError(f"{python} cannot load the plugins: {''.join(ran.errors.strip().splitlines()[-1:])}")
+        raise UsageError(f"{python} cannot load the plugins: {_last_line(ran)}")
     return ran.torch
 
 

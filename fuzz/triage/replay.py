@@ -6,10 +6,11 @@ from pathlib import Path
 import torch
 
 from shapefuzz.plugins import load_plugins, located
+from shapefuzz.process.canary import require_working
 from shapefuzz.process.executor import Executor, Replayed, is_compiled
 from shapefuzz.process.helper import hide_gpus
 from shapefuzz.process.isolation import Limits, run_child
-from shapefuzz.process.warm_up import warm_up
+from shapefuzz.process.warm_up import SECONDS_TO_WARM_UP, time_limit, warm_up
 from shapefuzz.reports.catalogue import catalogue, is_affected, known_bug
 from shapefuzz.reports.report import describe, report_of
 from shapefuzz.reports.results import STORE_FILE
@@ -34,11 +35,12 @@ def case_files(targets: Iterable[Path]) -> Iterator[Path]:
 
 def replay_file(path: Path, executor: Executor) -> Replayed:
     case = load_case(path)
-    warm_up(compiled=False)
+    with time_limit(SECONDS_TO_WARM_UP):
+        warm_up(is_compiled(case))
+        require_working(case.variants, case.backend)
     for message in run_child(lambda send: send(broken_limit(case) or False), _PREFLIGHT):
         if isinstance(message, str):
             raise UsageError(f"{path}: {message}")
-    warm_up(is_compiled(case))
     return executor.replay(case, case_data(path).get("finding"))
 
 
@@ -55,7 +57,7 @@ def _is_listed(path: Path) -> bool | None:
 
 
 def verdict_for_test(path: Path, plugins: list[str]) -> tuple[str, str]:
-    """pass, fail, skip or xfail, and a message. An expected failure that passes is a failure."""
+    """pass, fail or xfail, and a message. An expected failure that passes is a failure."""
     hide_gpus()
     try:
         load_plugins(map(located, plugins))
@@ -64,7 +66,7 @@ def verdict_for_test(path: Path, plugins: list[str]) -> tuple[str, str]:
     except UsageError as error:
         return "fail", str(error)
     if replayed.status == "ERROR":
-        return "skip", replayed.reason
+        return "fail", replayed.reason
     version, is_gone = str(torch.__version__), replayed.status != "FAILS"
     if listed and is_gone:
         return "fail", f"[XPASS(strict)] listed as a bug of torch {version}, but the stated failure is gone"

@@ -1,15 +1,17 @@
 """Observing a compiled function: call it several times, beside eager."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ContextDecorator, suppress
 from functools import partial
 from itertools import chain
 from typing import Any
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
-from shapefuzz.oracles.execute.eager import Eager
+from shapefuzz.oracles.execute.eager import Eager, fresh_inputs
 from shapefuzz.oracles.execute.guard_origins import dynamo_guards, misplaced_guards
 from shapefuzz.oracles.execute.probing import distinct_probes, with_special_data
 from shapefuzz.oracles.observation import Answer, Observation, Sample
@@ -41,18 +43,49 @@ def reset() -> None:
     FakeTensorMode.cache_clear()
 
 
+class _GraphRuns(ContextDecorator):
+    """Counts the runs of what a backend has compiled. As a context, it puts no frame of ours into their tracebacks."""
+
+    count = 0
+
+    def __enter__(self) -> None:
+        self.count += 1
+
+    def __exit__(self, *error: object) -> None:
+        pass
+
+    def counting(self, backend: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda graph, inputs: self(backend(graph, inputs))
+
+
+def _has_ops_to_compile(eager: Eager, call: Arguments) -> bool:
+    """Dynamo rightly makes no graph of a program that only hands back its arguments and their sizes."""
+    made = []
+
+    class Spy(TorchDispatchMode):
+        def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            made.append(func(*args, **(kwargs or {})))
+            return made[-1]
+
+    args = fresh_inputs(call)
+    with Spy(), suppress(Exception):  # type: ignore[no-untyped-call]
+        eager.program(*args)
+    return any(map(torch.is_tensor, tree_leaves(made)))
+
+
 def observe_compile(case: Case, variant: Variant, eager: Eager, is_control: bool = False) -> Observation:
     reset()
     observation = Observation(case, variant, admits=eager.admits)
     graphs: list[Any] = []
-    compiled = variant.prepare(
-        case, build_program(case), case.inputs, recording(variant.backend or case.backend, graphs)
-    )()
+    runs = _GraphRuns()
+    backend = runs.counting(recording(variant.backend or case.backend, graphs))
+    compiled = variant.prepare(case, build_program(case), case.inputs, backend)()
     earlier: tuple[Arguments, ...] = ()
     for call in case.calls:
         compiling_calls = len({answer.value for answer in observation.answers})
         spent = variant.probed and not case.has_python_state and compiling_calls >= _MOST_COMPILING_CALLS
         function = partial(_or_skip, compiled) if spent else compiled
+        runs.count = 0
         try:
             sample = eager.sample("call", call, function, earlier=earlier, keep_data=variant.real_results)
         except Skipped:
@@ -63,6 +96,8 @@ def observe_compile(case: Case, variant: Variant, eager: Eager, is_control: bool
         observation.answers.append(Answer("compilations", Query("compilations()", ()), compilations()))
         if sample.got.failure:
             break
+        if not runs.count and _has_ops_to_compile(eager, call):
+            observation.inconclusive = Skip.NOT_COMPILED
         earlier += (call,)
     if variant.probed and eager.probing and not any(s.got.failure or s.real.failure for s in observation.samples):
         observation.samples += _without_compiling_again(eager, compiled, earlier)

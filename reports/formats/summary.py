@@ -62,6 +62,7 @@ def summary_json(results: Results) -> str:
         "aimed_at": results.aimed_at and asdict(results.aimed_at),
         "verdict": results.verdict,
         "unproved": results.unproved,
+        "left_out": results.left_out,
         "no_verdict": results.without_verdict(),
         "ops": results.under("op"),
         "paths": {p: {what: paths[p].get(what, 0) for what in ("ran", "inconclusive")} for p in PATHS if p in paths},

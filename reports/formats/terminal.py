@@ -98,6 +98,8 @@ def print_results(out: Console, results: Results, everything: bool = False) -> N
         out.print(printable(line))
     if results.waiting:
         out.print(f"{results.waiting} findings await triage; run again on this folder to go on.")
+    for reason in results.left_out:
+        out.print(f"Left out: {reason}.", style="yellow")
     for reason in results.unproved:
         out.print(f"Incomplete: {printable(reason)}.", style="red")
     out.print(results.headline(), style="bold")
