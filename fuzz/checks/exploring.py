@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 
+from shapefuzz.checks.constraints import Constraints
 from shapefuzz.checks.result import NoVerdict
 from shapefuzz.checks.schema import ALIAS_ERROR
 from shapefuzz.checks.session import Session
-from shapefuzz.checks.variations import variations
+from shapefuzz.checks.variations import named_variations, variations
 from shapefuzz.oracles.execute.eager import Eager
+from shapefuzz.oracles.finding import Side
 from shapefuzz.oracles.judge import quietly
 from shapefuzz.oracles.skips import Skipped
 from shapefuzz.strategies.generate.probes import grown, is_modest
-from shapefuzz.strategies.model import RAMP, Case, Given, substitute, tensors_of
+from shapefuzz.strategies.model import RAMP, Arguments, Case, Given, substitute, tensors_of
 from shapefuzz.triage.edits.inputs import drop_calls, drop_dims, drop_gradients, shrink_sizes, simplify_inputs
 from shapefuzz.triage.reduce import Edit
 
@@ -49,9 +51,12 @@ INPUT_EDITS: tuple[Edit, ...] = (
 
 
 def eager_refusal(session: Session, case: Case) -> str | None:
+    def announce(stage: str, call: Arguments, earlier: tuple[Arguments, ...]) -> None:
+        session.executor.on_run(case, Side(stage, "real", call))
+
     try:
         with quietly():
-            failure = Eager(case, admits=session.executor.admits).outcome(case.inputs).failure
+            failure = Eager(case, announce, admits=session.executor.admits).outcome(case.inputs).failure
     except Skipped as reason:
         return str(reason)
     return f"{failure.kind}: {failure.message}" if failure else None
@@ -63,7 +68,7 @@ def run_example(session: Session, case: Case) -> None:
         raise NoVerdict(f"eager gives no result for the example: {refusal}")
 
 
-def run_variations(session: Session, example: Case, count: int, step: int) -> None:
+def run_variations(session: Session, example: Case, count: int, constraints: Constraints) -> None:
     seen = {example}
 
     def usable(case: Case) -> bool:
@@ -72,7 +77,8 @@ def run_variations(session: Session, example: Case, count: int, step: int) -> No
         refusal = eager_refusal(session, case) if fresh else "seen"
         return refusal is None or bool(ALIAS_ERROR.search(refusal))
 
-    valid = islice(filter(usable, variations(session.result.seed, example, step)), count)
+    drawn = islice(filter(usable, variations(session.result.seed, example, constraints.step)), count)
+    valid = chain(filter(usable, named_variations(example, constraints)), drawn)
     before = session.result.cases
     for case, variants in zip(valid, cycle(_TURNS)):
         session.run(case, variants)

@@ -1,11 +1,13 @@
 """`check_op`: a custom op's fake kernel and schema against its real kernel."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from hypothesis.strategies import SearchStrategy
 
+from shapefuzz.checks.backward import WRONG_BACKWARD, wrong_backward
 from shapefuzz.checks.constraints import Constraints
 from shapefuzz.checks.drawing import Drawing
 from shapefuzz.checks.example import Example
@@ -14,9 +16,10 @@ from shapefuzz.checks.result import Result
 from shapefuzz.checks.run import example_count
 from shapefuzz.checks.schema import undeclared
 from shapefuzz.checks.session import CheckExecutor, Session
-from shapefuzz.oracles.execute.eager import fresh_inputs
+from shapefuzz.checks.surviving import survive
+from shapefuzz.oracles.execute.eager import fresh_inputs, needs_gradients
 from shapefuzz.oracles.finding import Finding, Severity
-from shapefuzz.oracles.judge import Verdict
+from shapefuzz.oracles.judge import Verdict, quietly
 from shapefuzz.reports.report import Report
 from shapefuzz.strategies.case.source import externals, namespace
 from shapefuzz.strategies.errors import UsageError
@@ -34,8 +37,10 @@ def _overload(op: Any) -> Any:
     return op
 
 
-def _ranks_and_dtypes(call: Arguments) -> list[tuple[int, str]]:
-    return [(len(spec.sizes), spec.dtype) for spec in tensors_of(call)]
+def _symmetric_inputs(call: Arguments) -> frozenset[str]:
+    pairs = zip(call, fresh_inputs(call), strict=True)
+    square = {spec.name: x for spec, x in pairs if torch.is_tensor(x) and x.dim() > 1 and x.size(-1) == x.size(-2)}
+    return frozenset(name for name, x in square.items() if x.requires_grad and x.allclose(x.mT))
 
 
 class _Rules:
@@ -51,18 +56,25 @@ class _Rules:
         pairs = zip(tensors_of(call), tensors_of((self.example or case).inputs), strict=True)
         if not all(self.constraints.allow(spec, old) for spec, old in pairs):
             return False
+        return self.constraints.where is None or self._where_allows(case, fresh_inputs(call))
+
+    def _where_allows(self, case: Case, args: list[Any]) -> bool:
         if self.constraints.where is None:
             return True
         scope = {**namespace(), "where": self.constraints.where}
-        scope.update(zip((spec.name for spec in call), fresh_inputs(call), strict=True))
+        scope.update(zip((spec.name for spec in case.inputs), args, strict=True))
         return bool(eval(case.steps[0].code.replace(self.callee, "where", 1), scope))
 
     def _outside_domain(self, case: Case, finding: Finding) -> bool:
-        """The fake kernel turns down, on purpose or by another rank or dtype, an input that we made up."""
+        """The fake kernel turns down an input that we made up: on purpose, or at a rank or dtype that nobody named."""
         example, call = self.example, finding.comparison.actual.call
         if example is None or not finding.raise_site or (call, case.steps) == (example.inputs, example.steps):
             return False
-        return finding.deliberate or _ranks_and_dtypes(call) != _ranks_and_dtypes(example.inputs)
+        return finding.deliberate or any(
+            len(spec.sizes) not in {len(old.sizes), *(self.constraints.ranks or ())}
+            or spec.dtype not in {old.dtype, *(self.constraints.dtypes or ())}
+            for spec, old in zip(tensors_of(call), tensors_of(example.inputs), strict=True)
+        )
 
     def refine(self, verdict: Verdict) -> None:
         refused = any(self._outside_domain(verdict.case, f) for f in verdict.findings if f.path in ("fake", "proxy"))
@@ -75,11 +87,22 @@ class _Rules:
         ]  # fmt: skip
         for observation in verdict.observations[:1]:
             verdict.findings[:0] = undeclared(observation, self.op._schema)
+            if needs_gradients(verdict.case.inputs):
+                with quietly():
+                    symmetric = _symmetric_inputs((self.example or verdict.case).inputs)
+                    verdict.findings += wrong_backward(
+                        observation, partial(self._where_allows, verdict.case), symmetric
+                    )
 
 
-def _is_upstream(report: Report) -> bool:
+def _is_about_real_kernel(report: Report) -> bool:
+    return report.aspect.startswith("undeclared") or report.aspect == WRONG_BACKWARD
+
+
+def _is_upstream(report: Report, backend: str) -> bool:
     """Blame has moved each finding to the lowest path, and an op's author writes nothing above `fake`."""
-    if report.aspect.startswith("undeclared"):
+    is_torchs_backend = torch._dynamo.lookup_backend(backend).__module__.startswith("torch.")
+    if _is_about_real_kernel(report) or (report.path == "compile" and not is_torchs_backend):
         return False
     above_fake = report.path in ("cached", "compile", "export") and "gradient" not in report.traits
     return (
@@ -97,6 +120,16 @@ def _fake_kernel_location(overload: Any) -> str | None:
     if code:
         return f"{code.co_filename}:{code.co_firstlineno}"
     return registered.source if registered and not definition else None
+
+
+def _report(session: Session, overload: Any, drawing: Drawing | None) -> None:
+    for unreduced, finding in session.worst_first():
+        # Once the op is at fault, what goes wrong further up follows from that.
+        if not (session.result.failures and finding.path in ("compile", "export")):
+            report = drawing.shrunk(unreduced, finding) if drawing else session.reduced(unreduced, finding, INPUT_EDITS)
+            is_upstream = _is_upstream(report, session.backend)
+            blames_fake = not (is_upstream or _is_about_real_kernel(report))
+            session.add(report, is_upstream, _fake_kernel_location(overload) if blames_fake else None)
 
 
 def check_op(
@@ -126,17 +159,14 @@ def check_op(
     executor = CheckExecutor(admits=rules.admits, refine=rules.refine, explore=case is not None)
     session = Session(f"check_op {overload}", seed, backend, executor)
     drawing = Drawing(session, rules.callee, args, kwargs, count) if isinstance(args, SearchStrategy) else None
-    with externals(drawing.run() if drawing else example.names):
-        if case:
-            run_example(session, case)
-            run_variations(session, case, count, constraints.step)
-        for unreduced, finding in session.worst_first():
-            # Once the op is at fault, what goes wrong further up follows from that.
-            if not (session.result.failures and finding.path in ("compile", "export")):
-                report = (
-                    drawing.shrunk(unreduced, finding) if drawing else session.reduced(unreduced, finding, INPUT_EDITS)
-                )
-                is_upstream = _is_upstream(report)
-                blames_fake = not (is_upstream or report.aspect.startswith("undeclared"))
-                session.add(report, is_upstream, _fake_kernel_location(overload) if blames_fake else None)
+
+    def run() -> None:
+        with externals(drawing.run() if drawing else {}):
+            if case:
+                run_example(session, case)
+                run_variations(session, case, count, constraints)
+            _report(session, overload, drawing)
+
+    with externals(example.names):
+        survive(session, run, INPUT_EDITS if case else (), needs_backward=not case or needs_gradients(case.inputs))
     return session.conclude(raise_exception)

@@ -5,17 +5,27 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import torch
+
 from shapefuzz.oracles.compare import eager_side
 from shapefuzz.oracles.execute.eager import fresh_inputs
 from shapefuzz.oracles.finding import Comparison, Finding, Severity
 from shapefuzz.oracles.observation import Observation, Sample
 from shapefuzz.oracles.properties import ARGS, Inputs, Query
-from shapefuzz.oracles.readers import close
 from shapefuzz.strategies.case.syntax import names_in, parse
 from shapefuzz.strategies.model import Case, tensors_of
 
 # torch.library.custom_op makes this check itself, on real tensors only.
 ALIAS_ERROR = re.compile(r"must not also be an input|may not alias")
+
+
+def same_bits(a: torch.Tensor, b: torch.Tensor) -> bool:
+    """No write is too small to count, and a NaN that stays is none."""
+
+    def bits(tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.detach().clone(memory_format=torch.contiguous_format).view(-1).view(torch.uint8)
+
+    return (a.dtype, a.shape) == (b.dtype, b.shape) and (not a.numel() or bits(a).equal(bits(b)))
 
 
 def _written(case: Case, schema: Any) -> set[str]:
@@ -64,11 +74,7 @@ def undeclared(observation: Observation, schema: Any) -> Iterator[Finding]:
             continue
         for position, (spec, before) in enumerate(zip(sample.call, fresh_inputs(sample.call), strict=True)):
             after = real.data.get(ARGS.item(position))
-            if (
-                after is not None
-                and spec.name not in written
-                and not (after.equal(before) or close(after, before.detach()))
-            ):
+            if after is not None and spec.name not in written and not same_bits(after, before):
                 detail = f"The kernel writes to {spec.name}, but the schema is {schema}."
-                query = Query("not close({}, {}[{}])", (ARGS.item(position), Inputs(sample.call), position))
+                query = Query("not torch.equal({}, {}[{}])", (ARGS.item(position), Inputs(sample.call), position))
                 yield _finding(observation, sample, "undeclared mutation", query, detail)

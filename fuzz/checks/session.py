@@ -1,5 +1,6 @@
 """A check that goes through Cases: judging them, and reducing what they show."""
 
+import faulthandler
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,14 +24,23 @@ from shapefuzz.triage.reduce import Edit
 
 @dataclass(frozen=True)
 class CheckExecutor(Executor):
-    """Runs in this process, within the user's constraints. `refine` applies a check's own rules to a verdict."""
+    """Runs within the user's constraints. `refine` applies a check's own rules, and `on_run` hears what is to run."""
 
     admits: Admits = lambda *_: True
     refine: Callable[[Verdict], None] = lambda verdict: None
     explore: bool = True
+    on_run: Callable[[Case, Side], None] = lambda case, side: None
 
     def verdict(self, case: Case, probing: bool, announce: Callable[[Side], None] = lambda side: None) -> Verdict:
-        verdict = judge(case, probing=probing and self.explore, admits=self.admits)
+        if self.limits:  # This is a fork, whose death is a finding and needs no dump in the user's terminal.
+            faulthandler.disable()
+
+        def before_run(side: Side) -> None:
+            announce(side)
+            self.on_run(case, side)
+
+        verdict = judge(case, announce=before_run, probing=probing and self.explore, admits=self.admits)
+        before_run(Side("eager", "real", case.inputs))  # The rules may call the kernel.
         self.refine(verdict)
         return verdict
 

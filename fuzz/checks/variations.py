@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from hypothesis import strategies as st
 
+from shapefuzz.checks.constraints import Constraints
 from shapefuzz.strategies.case.syntax import rewrite
 from shapefuzz.strategies.draw import chance, example, integers, pick
 from shapefuzz.strategies.generate import probes
@@ -54,6 +55,22 @@ def _with_leading(size: int) -> Change:
         return replace(spec, sizes=sizes, strides=contiguous(sizes), dims=("dynamic", *spec.dims))
 
     return change
+
+
+def _with_rank(rank: int, size: int) -> Change:
+    def change(spec: Input) -> Input:
+        while len(spec.sizes) != rank:
+            spec = _with_leading(size)(spec) if len(spec.sizes) < rank else without_dim(spec, 0)
+        return spec
+
+    return change
+
+
+def named_variations(case: Case, constraints: Constraints) -> Iterator[Case]:
+    """The example at each rank and dtype that the user has named."""
+    ranks = [_with_rank(rank, 2 * constraints.step) for rank in sorted(constraints.ranks or ())]
+    for change in (*ranks, *map(_with_dtype, sorted(constraints.dtypes or ()))):
+        yield from (replace(case, inputs=call) for call in _all_and_each(case.inputs, change))
 
 
 def _size_changes(draw: st.DrawFn, call: Arguments, step: int) -> Iterator[Arguments]:
