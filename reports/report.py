@@ -27,6 +27,7 @@ class Report:
     differs, `cause` the exception and where it is raised, and `gist` its normalised message.
 
     `at_fault` is the function that was measured to be at fault, and findings of one cause share a `root_cause`.
+    `former_names` are what the first release may have called that cause; a baseline may hold one of them.
     `seen_as` is the severity through `torch.compile` or `torch.export`; an `internal` finding did not show there.
     `log` is the output of `public_script`, or else of `script`. `backends` says whether each has the bug.
     """
@@ -61,6 +62,7 @@ class Report:
     headline: str = ""
     at_fault: str = ""
     root_cause: str = ""
+    former_names: tuple[str, ...] = ()
     seen_as: Severity | None = None
     internal: bool = False
     public_script: str = ""

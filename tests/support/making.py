@@ -26,7 +26,8 @@ from shapefuzz.strategies.availability import GENERATING_CODE
 from shapefuzz.strategies.case.codec import from_json, load_case, to_json
 from shapefuzz.triage.blame import Reduction
 from shapefuzz.triage.confirm import finish
-from shapefuzz.triage.diagnose import located, made_public, measured_function
+from shapefuzz.triage.diagnose import located, made_public
+from shapefuzz.triage.locate import location
 
 ROOT = Path(__file__).parents[2]
 FAULTY_OPS, CATALOGUED_FAULT = (str(ROOT / "tests/support" / name) for name in ("faulty_ops.py", "catalogued_fault.py"))
@@ -138,7 +139,7 @@ def diagnosed(subject, oracle, plugins, public=False, reduce=True):
     reduction = Reduction(subject, finding, executor)
     reduction.deadline = math.inf if reduce else 0
     report = finish(reduction, Limits(), use_catalogue=False)
-    measured = measured_function(report, reduction.case, reduction.finding, executor)
+    measured = location(report, reduction.case, reduction.finding, executor).culprit.name
     report = located(report, reduction, Limits(), use_catalogue=False)
     return made_public(report, reduction, Limits()) if public else report, measured
 

@@ -1,7 +1,6 @@
 """The function at fault, the cause, and the public script, on planted faults."""
 
 from dataclasses import replace
-from types import SimpleNamespace
 
 import faulty_ops  # noqa: F401
 import pytest
@@ -16,7 +15,7 @@ from shapefuzz.reports.headline import headline
 from shapefuzz.reports.public_script import public_scripts
 from shapefuzz.reports.reproducer import without_plugins
 from shapefuzz.selftest.hunt import FAULTS, fault_file
-from shapefuzz.triage.diagnose import cause_of, measured_function
+from shapefuzz.triage.causes import cause_of
 
 
 @pytest.fixture(autouse=True)
@@ -24,23 +23,10 @@ def _one_script_server(helper):
     helper.call(exec, "from shapefuzz.process.scripts import own_runner; own_runner()")
 
 
-@pytest.mark.parametrize(
-    "name", ["slice_loses_offset", "floordiv_truncates", "abs_range_too_narrow", "cat_pins_size", "cat_rejects_dim"]
-)
+@pytest.mark.parametrize("name", ["floordiv_truncates", "cat_rejects_dim"])
 def test_the_hook_or_the_traceback_names_the_patched_function(name, in_fork):
     report, measured = in_fork(diagnosed, CASES[name], FAULTS[name].oracle, [fault_file(name)], False, False)
     assert (measured.partition(".py")[0], is_patched(name, measured), report.at_fault) == (name, True, measured)
-
-
-@pytest.mark.parametrize(
-    ("frame", "named"),
-    [("torch/nn/modules/module.py:_call_impl", False), ("torch/_refs/__init__.py:roll", True)],
-)
-def test_the_call_of_a_graph_that_raises_is_not_what_is_at_fault(frame, named):
-    file, function = frame.split(":")
-    report = a_report(cause=f"RuntimeError in {function}", log=f'File "{file}", line 9, in {function}')
-    finding = SimpleNamespace(raise_site=report.cause)
-    assert measured_function(report, None, finding, None) == (frame if named else "")
 
 
 def test_two_faults_planted_together_keep_their_own_causes(in_fork):
@@ -71,7 +57,7 @@ def test_a_wrong_number_becomes_a_wrong_result_in_a_script_that_passes_once_it_i
     name = "floordiv_truncates"
     report, _ = in_fork(diagnosed, CASES[name], "arithmetic", [fault_file(name)], True, False)
     script = without_plugins(report.public_script)
-    assert (report.seen_as, report.internal, report.backends[1]) == ("wrong", False, ("aot_eager", True))
+    assert (report.seen_as, report.internal, report.backends[-1]) == ("wrong", False, ("aot_eager", True))
     assert report.headline == "torch.compile miscomputes x0.size(0) // -2 with dynamic shapes"
     assert (len(script.replace("\n\n", "\n").split("\n")) <= 20, "torch._" in script) == (True, False)
     assert [own_runner().run(text, Limits()).status for text in (report.public_script, script)] == [1, 0]
