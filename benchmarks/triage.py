@@ -21,55 +21,77 @@ from making import run_in_fork
 from planted import PATCHED
 
 from shapefuzz.process.executor import Executor
-from shapefuzz.process.warm_up import warm_up
-from shapefuzz.reports.catalogue import known_bug
-from shapefuzz.reports.report import report_of
+from shapefuzz.process.warm_up import warm_up_inductor
 from shapefuzz.selftest.hunt import FAULTS, fault_file
-from shapefuzz.strategies.draw import example
-from shapefuzz.strategies.generate.ops.registry import OPS
-from shapefuzz.strategies.generate.profiles import Scope
-from shapefuzz.strategies.generate.programs import cases_of
+from shapefuzz.strategies.case.codec import from_json
+from shapefuzz.strategies.model import Method, method_of
 from shapefuzz.triage.blame import Reduction
+from shapefuzz.triage.known.cases import catalogued_cases
+from shapefuzz.triage.known.recognise import Recogniser
+from shapefuzz.triage.pipeline import identify
 
 
-def _status_with_wrong_values(op):
-    """A backend adds 1 to what the op returns. None if no drawn program shows that."""
+def _status_with_wrong_values(known):
+    """Every backend gets a graph in which the op's result is off by 1. None if the case does not show that."""
+    from torch._dynamo.output_graph import OutputGraph
 
-    def backend(graph, example_inputs):
+    compile_graph, op = OutputGraph.call_user_compiler, known.signature.op.rpartition(".")[2]
+
+    def planted(self, graph, *args):
         for node in list(graph.graph.nodes):
-            value = node.meta.get("example_value")
-            if getattr(node.target, "__name__", node.target) == op and torch.is_tensor(value):
+            is_the_op = str(getattr(node.target, "__name__", node.target)).endswith(op)
+            if is_the_op and node.op.startswith("call") and torch.is_tensor(node.meta.get("example_value")):
                 with graph.graph.inserting_after(node):
                     wrong = graph.graph.call_function(torch.add, (node, True))
+                wrong.meta.update(node.meta)
                 node.replace_all_uses_with(wrong, lambda user, wrong=wrong: user is not wrong)
         graph.recompile()
-        return graph
+        return compile_graph(self, graph, *args)
 
-    torch._dynamo.register_backend(backend, name="off_by_one")
-    # Programs may also write to an input, as those of the catalogue's broadest entries do.
-    scope = Scope(("compile",), (op, "add_"), (), "off_by_one", opinfo=False)
-    for number in range(4):
-        drawn = example(cases_of("compiled", scope), f"{op} {number}")
-        drawn = replace(drawn.first_steps(len(drawn.steps)), variants=("compile.static",), probes=())
-        for finding in Executor()(drawn).findings:
-            if finding.property_name == "values":
-                reduction = Reduction(drawn, finding, Executor())
-                reduction.run()
-                bug = known_bug(report_of(reduction.case, reduction.finding), torch.__version__)
-                return bug.key if bug else "new"
+    case = from_json(known.case)
+    case = case if method_of(known.signature.path) == Method.COMPILE else replace(case, variants=("compile.static",))
+    OutputGraph.call_user_compiler = planted
+    for finding in Executor()(case).findings:
+        if finding.property_name == "values":
+            bug, _ = identify(Reduction(case, finding, Executor()), Recogniser(catalogued_cases(), Executor()))
+            return bug.name if bug else "new"
     return None
 
 
 def planted_values():
-    warm_up(compiled=True)
-    rng, statuses = Random(1), {}
-    names = sorted({op.name for op in OPS if not op.samples} - {"add_"})
-    for op in rng.sample(names, len(names)):
-        if status := run_in_fork(_status_with_wrong_values, op):
-            statuses[op] = status
+    """Each fault meets the catalogue's own case for its op, triggers and all. Entries of wrong values go first."""
+    warm_up_inductor()
+    named = [k for k in catalogued_cases() if k.is_expected and not k.signature.is_of_any_op]
+    named = [k for k in named if k.signature.severity == "wrong" and k.signature.op != "arithmetic"]
+    Random(1).shuffle(named)
+    statuses = {}
+    for known in sorted(named, key=lambda known: known.signature.property_name != "values"):
+        if known.signature.op not in statuses and (status := run_in_fork(_status_with_wrong_values, known)):
+            statuses[known.signature.op] = status
         if len(statuses) == 30:
             break
     print(f"a planted wrong value is new for {list(statuses.values()).count('new')} of {len(statuses)} ops: {statuses}")
+
+
+def triage_figures(summary):
+    findings = {finding["id"]: finding for finding in summary["findings"]}
+    severe = {f["cause"] for f in findings.values() if f["severity"] in ("wrong", "crash")}
+    known, reductions = Counter(), Counter()
+    for identifier, counts in summary["triage"].items():
+        if finding := findings.get(identifier):
+            known.update(counts if finding["status"] == "known" else {})
+            reductions[finding["cause"]] += counts.get("reduced", 0)
+    seconds, statuses = summary["triage_cpu_seconds"], Counter(finding["status"] for finding in findings.values())
+    print(f"torch {summary['torch']}, seed {summary['seed']}: {summary['cases']} cases, {dict(statuses)}")
+    print(f"{summary['harness_errors']} harness errors; left undone: {summary['unproved'] or 'nothing'}")
+    print(f"triage took {seconds / summary['cpu_seconds']:.1%} of the CPU time")
+    print(f"{len(severe)} severe causes, at {seconds / max(1, len(severe)):.1f} CPU s each")
+    print(f"{known['recognised']} of {known.total()} known findings were recognised before reduction")
+    print(f"the causes that were reduced most often: {reductions.most_common(3)}")
+
+
+def triage():
+    triage_figures(run(f"--time {os.environ.get('SHAPEFUZZ_BENCHMARK_TIME', '10m')} --seed {SEED}"))
 
 
 def _new_findings(planted, scope, seconds):
@@ -128,6 +150,4 @@ def public_scripts():
     print(
         f"{failing} fail under plain python; {sum('testing._internal' in s for s in scripts)} use torch's test helpers"
     )
-    print(f"{len({finding['cause'] for finding in severe})} causes; {summary['harness_errors']} harness errors")
-    print(f"awaiting triage: {summary['awaiting_triage']}; left undone: {summary['unproved'] or 'nothing'}")
-    print(f"{summary['cases']} cases; triage took {summary['triage_cpu_seconds'] / summary['cpu_seconds']:.0%}")
+    triage_figures(summary)

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from shapefuzz.oracles.contents import Contents, Has
 from shapefuzz.oracles.execute.tracing import Asking
+from shapefuzz.oracles.facts.contents import Has, contents_of
+from shapefuzz.oracles.facts.steps import facts_of
 from shapefuzz.oracles.failure import Failure
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.oracles.observation import (
@@ -18,8 +19,8 @@ from shapefuzz.oracles.observation import (
     Unknown,
 )
 from shapefuzz.oracles.properties import GRADIENTS, METADATA, OUT, SHAPE, TENSOR_PROPERTIES, Address, Query
-from shapefuzz.strategies.case.syntax import ancestors, mutates
-from shapefuzz.strategies.model import tensors_of
+from shapefuzz.strategies.case.syntax import ancestors, callees_in
+from shapefuzz.strategies.model import Case, tensors_of
 
 # Which oracle an exception belongs to; any other is the `errors` oracle's.
 _OWNERS = {
@@ -155,16 +156,20 @@ def eager_side(sample: Sample, query: Query | Address | None = None) -> Side:
     return Side("eager", "real", sample.call, query, backward=sample.backward)
 
 
-def step_of(observation: Observation, address: Address) -> str | None:
-    """The step behind an address. Inputs are put down to the first step that mutates; gradients to the last."""
-    steps, name = observation.case.steps, address.step
+def step_of(case: Case, address: Address) -> str | None:
+    """The step behind an address: for an input the first that writes to it, and for a result the last that reshapes it.
+
+    A gradient comes from every result that has one. The last of those stands for it until triage tries them in turn.
+    """
+    facts, name = facts_of(case), address.step
     if name == GRADIENTS:
-        return steps[-1].name
+        results = (step for step in reversed(facts) if step in case.outputs and facts[step].differentiable)
+        return next(results, case.steps[-1].name)
     if name is None:
-        return next((step.name for step in steps if mutates(step.code)), None)
-    # A value that a later step resizes or restrides is that step's doing.
-    reshaping = rf"out={name}\)|^{name}\.(transpose|unsqueeze|squeeze|resize)_\("
-    return next((step.name for step in reversed(steps) if re.search(reshaping, step.code)), name)
+        written = case.inputs[int(address.keys[0])].name
+        writers = [step for step in facts if written in facts[step].writes] or [s for s in facts if facts[s].writes]
+        return next(iter(writers), None)
+    return next((step for step in reversed(facts) if name in facts[step].reshapes), name)
 
 
 def from_difference(
@@ -176,7 +181,7 @@ def from_difference(
         expected or eager_side(sample, difference.query), side_of(observation, sample, difference.query, symbolic)
     )
     prefix = "gradient " if difference.address.step == GRADIENTS else ""
-    step = step_of(observation, difference.address)
+    step = step_of(observation.case, difference.address)
     shown = str(difference.expected), str(difference.actual)
     return Finding(
         oracle,
@@ -236,9 +241,9 @@ def leniency(oracle: str, observation: Observation, sample: Sample) -> Iterator[
     if not failure or sample.got.failure or failure.skip:
         return
     # A trace has no data, so it leaves a check of data for run time.
-    if sample.stage == "trace" and "_check" in failure.frames and Has.DATA in Contents(case, sample.call):
+    if sample.stage == "trace" and "_check" in failure.frames and Has.DATA in contents_of(case, sample.call):
         return
-    checks = [step.name for step in case.steps if "_check(" in step.code]
+    checks = [step.name for step in case.steps if "_check" in callees_in(step.code)]
     # A compiler may drop a step whose result nothing uses, and with it the error.
     if sample.stage == "call" and failure.step not in ancestors(case.steps, [*case.outputs, *checks]):
         return

@@ -4,24 +4,27 @@ import dis
 import re
 import traceback
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from types import TracebackType
 
 import torch
 
 from shapefuzz.oracles import skips
-from shapefuzz.oracles.contents import Contents
+from shapefuzz.oracles.facts.contents import Has, contents_of
+from shapefuzz.oracles.facts.steps import facts_of, feeding
 from shapefuzz.oracles.skips import Skip
 from shapefuzz.strategies.case.source import PROGRAM_FILE, step_at
-from shapefuzz.strategies.case.syntax import ancestors, mutates
 from shapefuzz.strategies.model import Arguments, Case
 
 _TORCH = f"{Path(torch.__file__).parent}/"
 _OURS = f"{Path(__file__).parent}/"
 # Programs, their classes, and the code that torch prints for guards and graphs.
 _TESTED_SOURCE = (PROGRAM_FILE, "<subclass", "<string", "<guards", "<expression", "<eval_with_key")
+# Our functions that call a compiled function, or a backend, which may be a plugin's.
+_CALL_WHAT_IS_TESTED = ("run_real", "compile_graph")
 
 # Frames that only pass an error on.
 _PLUMBING = re.compile(r"_*(check\w*|call__|fn|wrapper|inner|redispatch|\w*raise\w*|error\w*)|<\w+>")
@@ -143,7 +146,7 @@ def _is_ours(error: BaseException) -> bool:
     links = _links(error)
     for link in reversed(links):
         code = link.tb_frame.f_code
-        calls_what_is_tested = code.co_name == "run_real" and link is not links[-1]
+        calls_what_is_tested = code.co_name in _CALL_WHAT_IS_TESTED and link is not links[-1]
         if calls_what_is_tested or code.co_filename.startswith((_TORCH, *_TESTED_SOURCE)):
             return False
         if code.co_filename.startswith(_OURS):
@@ -161,23 +164,25 @@ def _raised_in(error: BaseException) -> str:
     return ""
 
 
-def _excuse(rules: Sequence[skips.Rule], chain: Sequence[BaseException], contents: Contents) -> Skip | None:
+def _contents(case: Case, call: Arguments, step: str | None) -> set[Has]:
+    """Of the step that raises, and those before it that feed it. No other can excuse its error."""
+    if step is None:
+        return contents_of(case, call)
+    return contents_of(case, call, feeding(case.first_steps(case.steps_before(step) + 1), facts_of(case, call), [step]))
+
+
+def _excuse(
+    rules: Sequence[skips.Rule], chain: Sequence[BaseException], contents: Callable[[], set[Has]]
+) -> Skip | None:
     for error in reversed(chain):
         for rule in rules:
             of_class = any(re.fullmatch(rule.exception, kind.__name__) for kind in type(error).__mro__)
             # Dynamo wipes the tracebacks of the causes of a graph break.
             in_place = error.__traceback__ is None or re.search(rule.raised_in, _raised_in(error))
             fits = of_class and in_place and re.search(rule.message, str(error))
-            if fits and any(need in contents for need in rule.needs):
+            if fits and (Has.ANY_OP in rule.needs or contents() & set(rule.needs)):
                 return rule.reason
     return None
-
-
-def _leading_to(name: str, case: Case) -> Case:
-    """The step, and those that it reads or that may write to what it reads. No other can excuse its error."""
-    steps = case.steps[: case.steps_before(name) + 1]
-    needed = ancestors(steps, [name, *(step.name for step in steps if mutates(step.code))])
-    return replace(case, steps=tuple(step for step in steps if step.name in needed), outputs=())
 
 
 def _message(error: BaseException) -> str:
@@ -209,7 +214,7 @@ def describe(error: Exception, case: Case, call: Arguments | None = None, in_eag
     # Dynamo words some failures of the fake call as "unsupported"; then the cause decides.
     judged = [link for link in chain if link is root or "when making fake tensor call" not in str(link)]
     step = step_at(case, lines[0]) if lines else None
-    contents = Contents(_leading_to(step, case) if in_eager and step else case, case.inputs if call is None else call)
+    contents = partial(_contents, case, case.inputs if call is None else call, step)
     skip = _excuse(skips.EAGER_RULES if in_eager else skips.PATH_RULES, judged, contents)
     if "gen_alias_from_base" in in_torch:
         # The op that is refused here is AOTAutograd's own choice, and no part of the program.

@@ -1,10 +1,12 @@
 """A Finding: what disagrees, and the comparison that shows it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
+from shapefuzz.oracles.facts.steps import StepFacts
 from shapefuzz.oracles.failure import RaiseSite
-from shapefuzz.oracles.properties import Address, Query
+from shapefuzz.oracles.properties import Address, Inputs, Query
 from shapefuzz.strategies.case.syntax import is_arithmetic, op_in
 from shapefuzz.strategies.model import Arguments, Case, path_of
 
@@ -57,7 +59,8 @@ class Finding:
     """`message` is the normalised text of the exception, if there is one.
 
     An exception is `deliberate` if code outside torch raised it with `raise`, `assert` or `torch._check`.
-    It is `general` if it comes from machinery that all ops share.
+    It is `general` if it comes from machinery that all ops share. `facts` are those of the case's steps; they are
+    empty where the process has died.
     """
 
     oracle: str
@@ -73,6 +76,7 @@ class Finding:
     detail: str = ""
     deliberate: bool = False
     general: bool = False
+    facts: StepFacts = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def path(self) -> str:
@@ -84,6 +88,22 @@ class Finding:
         query = self.comparison.actual.query
         address = query.arguments[0] if isinstance(query, Query) and query.arguments else query
         return address if isinstance(address, Address) else None
+
+    def calls_of(self, case: Case) -> list[Arguments]:
+        """The calls that it takes to show it, from the example on."""
+        side = self.comparison.actual
+        asked = side.query.arguments if isinstance(side.query, Query) else ()
+        probes = [side.call, *(argument.call for argument in asked if isinstance(argument, Inputs))]
+        return [*side.earlier, side.call] if side.earlier else list(dict.fromkeys([case.inputs, *probes]))
+
+    def is_as_stated(self, stated: Mapping[str, str]) -> bool:
+        """Whether this is the `finding` of a case file. Where that has no severity, any above cosmetic will do."""
+        is_severe = self.severity == stated["severity"] if "severity" in stated else self.severity != Severity.COSMETIC
+        return is_severe and self.oracle == stated.get("oracle", self.oracle)
+
+    def placed_in(self, case: Case) -> "Finding":
+        """In a reduced case, a failure that belongs to no one step is put down to the last."""
+        return replace(self, step=self.step or case.steps[-1].name)
 
     def op(self, case: Case) -> str:
         """The op of the diverging step; empty if the finding is about no one step."""

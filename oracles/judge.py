@@ -15,6 +15,7 @@ from shapefuzz.oracles.execute.distributing import observe_ranks
 from shapefuzz.oracles.execute.eager import Admits, Eager, needs_gradients
 from shapefuzz.oracles.execute.exporting import observe_export
 from shapefuzz.oracles.execute.tracing import observe_trace
+from shapefuzz.oracles.facts.steps import facts_of, feeding
 from shapefuzz.oracles.finding import Finding, Severity, Side
 from shapefuzz.oracles.observation import Observation
 from shapefuzz.oracles.paths.compile import own_disk_cache
@@ -24,7 +25,6 @@ from shapefuzz.oracles.skips import Skip, Skipped
 from shapefuzz.oracles.symbols import cache
 from shapefuzz.oracles.variant import Variant
 from shapefuzz.strategies.availability import GENERATING_CODE, missing_for
-from shapefuzz.strategies.case.syntax import ancestors, mutates
 from shapefuzz.strategies.model import ALL_VARIANTS, PATHS, Arguments, Case, Input, Method, compiles, method_of, path_of
 
 # Where two oracles see one fault, the earlier one here names it.
@@ -49,11 +49,10 @@ class Verdict:
         """For each step, the worst finding on the lowest path, unless an earlier divergence feeds the step."""
         steps = self.case.steps
         order = {step.name: position for position, step in enumerate(steps)}
-        mutation = any(mutates(step.code) for step in steps)
         kept: list[Finding] = []
         for finding in sorted(self.findings, key=lambda f: (order.get(f.step or "", len(steps)), precedence(f))):
-            feeding = ancestors(steps, [finding.step]) if finding.step and not mutation else {*order, None}
-            if not any(_explains(earlier, finding, earlier.step in feeding) for earlier in kept):
+            sources = feeding(self.case, finding.facts, [finding.step]) if finding.step else {*order, None}
+            if not any(_explains(earlier, finding, earlier.step in sources) for earlier in kept):
                 kept.append(finding)
         return kept
 
@@ -112,15 +111,27 @@ def _assumes_wrongly_before(step: str | None, variant: Variant, eager: Eager) ->
     return False
 
 
-def _require_same_gradients(case: Case, variant: Variant) -> None:
+def _why_other_gradients(case: Case, variant: Variant) -> Skip | None:
     """Autograd differentiates the ops of a graph, and knows nothing of what the program told it beside them."""
     if not variant.keeps_grad_mode and any(step.region == "no_grad" for step in case.steps):
-        raise Skipped(Skip.GRAD_MODE)
-    if not variant.keeps_detach and any("detach(" in step.code for step in case.steps):
-        raise Skipped(Skip.DETACH)
+        return Skip.GRAD_MODE
+    if not variant.keeps_detach and any(step.detaches for step in facts_of(case).values()):
+        return Skip.DETACH
     has_forward_only = variant.makes_graph or method_of(variant.name) == Method.EXPORT
-    if has_forward_only and any("with_backward(" in step.code for step in case.steps):
-        raise Skipped(Skip.OWN_BACKWARD)
+    if has_forward_only and any(step.own_backward for step in facts_of(case).values()):
+        return Skip.OWN_BACKWARD
+    return None
+
+
+def _comparable(case: Case, variant: Variant, eager: Eager) -> tuple[Variant, Eager]:
+    """Where the gradients need not agree, the forward pass still has to."""
+    is_differentiated = needs_gradients(case.inputs) and not eager.outcome(case.inputs).failure
+    if not (reason := is_differentiated and _why_other_gradients(case, variant)):
+        return variant, eager
+    if any(step.writes for step in facts_of(case).values()):  # Autograd may refuse a write that it now gets to see.
+        raise Skipped(reason)
+    promises = tuple(name for name in variant.promises if name != "requires_grad")
+    return replace(variant, promises=promises), eager.forward_only()
 
 
 def _require_fit(case: Case, variant: Variant, eager: Eager) -> None:
@@ -132,8 +143,6 @@ def _require_fit(case: Case, variant: Variant, eager: Eager) -> None:
         raise Skipped(Skip.MODULE)
     if case.has_subclasses and not variant.takes_subclasses:
         raise Skipped(Skip.SUBCLASS)
-    if needs_gradients(case.inputs):
-        _require_same_gradients(case, variant)
     if variant.runs_twice and any(eager.outcome(case.inputs).mutated):
         raise Skipped(Skip.WRITES_TO_INPUT)
     if variant.tensors_only:
@@ -145,6 +154,7 @@ def _require_fit(case: Case, variant: Variant, eager: Eager) -> None:
 def _observe(case: Case, variant: Variant, eager: Eager) -> Observation:
     try:
         _require_fit(case, variant, eager)
+        variant, eager = _comparable(case, variant, eager)
         match method_of(variant.name):
             case Method.COMPILE:
                 with own_disk_cache(variant.name in GENERATING_CODE):
@@ -214,7 +224,7 @@ def judge(
         chosen = [oracle for name, oracle in ORACLES.items() if not oracles or name in oracles]
         for observation in verdict.observations:
             findings = [finding for oracle in chosen if observation.samples for finding in oracle.check(observation)]
-            verdict.findings += findings
+            verdict.findings += [replace(finding, facts=facts_of(case)) for finding in findings]
             # A refusal that the control does not share is a finding, and so a verdict.
             if any(finding.severity == Severity.SPECIALISES for finding in findings):
                 observation.inconclusive = None

@@ -4,11 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import reduce
 from operator import getitem
 from typing import Any, NamedTuple
 
 from shapefuzz.strategies.model import Arguments
+
+
+class PropertyName(StrEnum):
+    """What differs, in the words that stores hold. A plugin's oracle adds a name of its own, so any str is legal."""
+
+    SIZE = "size"
+    STRIDE = "stride"
+    STORAGE_OFFSET = "storage_offset"
+    STORAGE = "storage"
+    VALUE = "value"
+    GRAPH_BREAK = "graph break"
+    PINNED = "pinned"
+    COMPILATIONS = "compilations"
+    GUARDS_EXPRESSION = "guards expression"
+    GUARD_LOCATION = "guard location"
+    EXPRESSIONS = "expressions"
+    SIZE_EXPRESSION = "size expression"
+    INPUT_NODES = "input nodes"
+    FOREIGN_NODES = "foreign nodes"
+    HANG = "hang"
 
 
 class Address(NamedTuple):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from shapefuzz.oracles.contents import Has
+from shapefuzz.oracles.facts.contents import Has
 
 
 class Skip(StrEnum):
@@ -113,7 +113,7 @@ _AOT = r"_functorch/"
 _SUBCLASS = r"^<subclass|^<user|distributed/|nested/"
 # An error from C++ is raised in the Python frame that called it, which may be any.
 _KERNEL = ""
-_DATA = (Has.DATA, Has.TENSOR_ARGUMENT)
+_DATA = (Has.DATA, Has.INDEX)
 _NOT_YET = r"not implemented yet|(is|are) not (currently|yet) supported|currently does not support|NYI"
 # Dims are declared so that the example fits them, so a claim that it does not is a finding.
 _NOT_ABOUT_THE_EXAMPLE = r"^(?!.* is not equal to |Expected input )"
@@ -149,7 +149,7 @@ PATH_RULES = (
     ),
     Rule(Skip.UNCAPTURED_REGION, "UncapturedHigherOrderOpError", "", _DYNAMO, (Has.FUNCTION,)),
     # In any other case a graph break is a finding.
-    Rule(Skip.GRAPH_BREAK, "Unsupported", "", _DYNAMO, (Has.USER_CODE, Has.SUBCLASS)),
+    Rule(Skip.GRAPH_BREAK, "Unsupported", "", _DYNAMO, (Has.USER_CODE,)),
     Rule(Skip.USER_ERROR, "UserError", "", f"{_DYNAMO}|export/", (Has.USER_CODE, Has.FUNCTION)),
     Rule(Skip.NOT_IMPLEMENTED, "NotImplementedError", "", _SUBCLASS, (Has.SUBCLASS,)),
     Rule(Skip.NOT_IMPLEMENTED, "RuntimeError|AssertionError", _NOT_YET, f"{_SUBCLASS}|{_AOT}", (Has.SUBCLASS,)),
@@ -189,7 +189,7 @@ _NO_KERNEL = (
 )
 # Errors of eager that no path could foresee, since it has no data or not the CPU's kernels.
 EAGER_RULES = (
-    Rule(Skip.EAGER_DATA, "IndexError|RuntimeError", _BAD_VALUES, _KERNEL, (Has.FAILING_INDEX, Has.DATA)),
+    Rule(Skip.EAGER_DATA, "IndexError|RuntimeError", _BAD_VALUES, _KERNEL, (Has.INDEX, Has.DATA)),
     Rule(Skip.EAGER_DATA, "_LinAlgError", "", _KERNEL, (Has.ANY_OP,)),
     Rule(
         Skip.EAGER_DATA, "RuntimeError",

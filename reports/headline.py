@@ -3,7 +3,7 @@
 import ast
 
 from shapefuzz.oracles.finding import DEATHS, Finding, Severity
-from shapefuzz.oracles.signature import traits_of
+from shapefuzz.oracles.traits import traits_of
 from shapefuzz.strategies.case.syntax import is_arithmetic, op_in, parse
 from shapefuzz.strategies.model import Case, Method, method_of
 

@@ -18,7 +18,7 @@ from shapefuzz.oracles.properties import GRADIENTS, Query
 from shapefuzz.reports.reproducer import plugin_lines
 from shapefuzz.strategies.case import runtime
 from shapefuzz.strategies.case.source import class_sources, program_lines
-from shapefuzz.strategies.case.syntax import mutates, names_in, parse
+from shapefuzz.strategies.case.syntax import names_in, parse
 from shapefuzz.strategies.input_kinds.registry import kind_of
 from shapefuzz.strategies.model import Arguments, Case, Input, Method, method_of, tensors_of
 
@@ -208,7 +208,7 @@ def _undefined(text: str) -> set[str]:
 def _script(case: Case, finding: Finding, entry: _Entry, plugins: Sequence[str]) -> PublicScript:
     side, literals = finding.comparison.actual, _Literals()
     names = [spec.name for spec in case.inputs]
-    writes = any(mutates(step.code) for step in case.steps)
+    writes = not finding.facts or any(step.writes for step in finding.facts.values())
     body: list[tuple[str, bool]] = []  # Each line, and whether a failure on it is the bug.
     current: Arguments | None = None
 

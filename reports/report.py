@@ -2,7 +2,7 @@
 
 import platform
 import re
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,8 @@ import torch
 
 from shapefuzz.oracles.finding import DEATHS, Finding, Severity
 from shapefuzz.oracles.signature import Signature
+from shapefuzz.oracles.traits import shown
+from shapefuzz.strategies.availability import GENERATING_CODE
 from shapefuzz.strategies.case.codec import to_json
 from shapefuzz.strategies.case.source import inputs_source, program_lines
 from shapefuzz.strategies.case.syntax import op_in
@@ -21,6 +23,7 @@ _LONGEST_LOG = 40_000
 @dataclass(frozen=True)
 class Report:
     """`state` is `confirmed` once the script has failed as stated in a fresh process, and else `flaky`.
+    For a bug that the catalogue expects it is `reproduced`: the entry's own case has failed, and no script was run.
 
     `known` is the key of a catalogue entry. `paths` says what each path made of the reduced case.
     `line` counts from 1 and is that of the diverging step in `program`. `aspect` is the property that
@@ -68,6 +71,11 @@ class Report:
     public_script: str = ""
     log: str = ""
     backends: tuple[tuple[str, bool], ...] = ()
+    cpu: str = ""  # The vector instructions, for a finding in generated code.
+
+    @property
+    def is_flaky(self) -> bool:
+        return self.state == "flaky"
 
     @property
     def shown_severity(self) -> Severity:
@@ -81,6 +89,11 @@ class Report:
     def cause_key(self) -> str:
         """A finding that was never located is a cause of its own."""
         return self.root_cause or self.id
+
+    @property
+    def names(self) -> set[str]:
+        """Those by which a baseline may accept it."""
+        return {self.id, self.cause_key, *self.former_names}
 
     @property
     def signature(self) -> Signature:
@@ -97,11 +110,6 @@ class Report:
         values["backends"] = tuple(map(tuple, data.get("backends", ())))
         values["seen_as"] = Severity(data["seen_as"]) if data.get("seen_as") else None
         return cls(**values)
-
-
-def _placed(case: Case, finding: Finding) -> Finding:
-    """In a reduced case, a failure that belongs to no one step is put down to the last."""
-    return replace(finding, step=finding.step or case.steps[-1].name)
 
 
 def _title(finding: Finding, op: str, traits: tuple[str, ...]) -> str:
@@ -133,9 +141,9 @@ def environment() -> str:
 
 
 def report_of(case: Case, finding: Finding) -> Report:
-    finding = _placed(case, finding)
+    finding = finding.placed_in(case)
     signature = Signature.of(case, finding)
-    op, traits = signature.op, signature.traits
+    op, traits = signature.op, shown(signature.traits)
     lines = program_lines(case)
     names = ["inputs", *(f"inputs{number}" for number in range(1, len(case.calls)))]
     return Report(
@@ -160,6 +168,7 @@ def report_of(case: Case, finding: Finding) -> Report:
         steps=len(case.steps),
         case={**to_json(case), "finding": {"oracle": finding.oracle, "severity": str(finding.severity)}},
         environment=environment(),
+        cpu=torch.backends.cpu.get_cpu_capability() if finding.variant in GENERATING_CODE else "",
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -172,7 +173,8 @@ class Step:
 
     @property
     def returnable(self) -> bool:
-        return self.region != "paused" and "_check(" not in self.code
+        callee = getattr(ast.parse(self.code, mode="eval").body, "func", None)
+        return self.region != "paused" and getattr(callee, "attr", None) != "_check"
 
     def __str__(self) -> str:
         return f"{f'with {self.region}: ' if self.region else ''}{self.name} = {self.code}"

@@ -14,14 +14,16 @@ import torch
 
 from shapefuzz.aim.index import remember
 from shapefuzz.campaign.coverage import branch_table
-from shapefuzz.campaign.jobs import CompareJob, Job, RecheckJob, TriageJob
-from shapefuzz.campaign.messages import Called, Ran, RanAgainst, Reached, Rechecked, Triaged
+from shapefuzz.campaign.jobs import Job
+from shapefuzz.campaign.messages import Called, Ran, RanAgainst, Reached, Rechecked, Reproduced
 from shapefuzz.campaign.pools import LocalPool, Pool, Retry, prepare
 from shapefuzz.campaign.scheduler import Scheduler, activity
 from shapefuzz.campaign.settings import Settings
+from shapefuzz.campaign.triage_jobs import CompareJob, Knowledge, RecheckJob, TriageJob
 from shapefuzz.campaign.triage_queue import TriageQueue
+from shapefuzz.oracles.finding import Finding
 from shapefuzz.process.isolation import HarnessError, Spent
-from shapefuzz.reports.report import Report
+from shapefuzz.reports.catalogue import catalogue
 from shapefuzz.reports.results import (
     FAILING_STATUSES,
     Counts,
@@ -39,7 +41,9 @@ from shapefuzz.store.database import Store, Stored, now, open_store
 from shapefuzz.store.status import entry_of, results_of
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.generate.ops.opinfo import OpInfoDump
+from shapefuzz.triage.known.cases import KnownCase
 from shapefuzz.triage.other_releases import release_under
+from shapefuzz.triage.pipeline import Triaged
 from shapefuzz.triage.unreduced import UnreducedFinding
 
 _SECONDS_BETWEEN_SAVES = 2.0
@@ -47,6 +51,9 @@ _SECONDS_FOR_REPORTS = 0.5
 _SECONDS_TO_COUNT_BRANCHES = 3.0
 _RECHECKS_PER_JOB = 6
 _CASES_PER_INDEXING = 100
+# Counts of the findings of one known bug.
+_AVOIDED_AFTER = 3
+_DOUBTED_AFTER = (8, 64)
 
 
 class Campaign:
@@ -59,7 +66,10 @@ class Campaign:
         self.torch = str(torch.__version__)
         self.findings = store.findings()
         self.queue = TriageQueue(store, self.torch, settings)
-        self.scheduler = Scheduler(settings, self.queue, self._confirmed)
+        self.knowledge = Knowledge()
+        self.scheduler = Scheduler(settings, self.queue, self.knowledge)
+        self.times_seen: Counter[str] = Counter()
+        catalogue()  # Workers inherit it.
         self.arcs = store.arcs(self.torch)
         self.unindexed: list[Called] = []
         notes = store.notes()
@@ -75,8 +85,6 @@ class Campaign:
         self.worth_triage: Callable[[UnreducedFinding], bool] = lambda unreduced: True
         self.stopped, self.signal = False, 0
         self.own_cpu = 0.0
-        for identifier in self._confirmed():
-            self.queue.note_found(self.findings[identifier].report)
         self._queue_rechecks()
         # The other interpreter may have changed since the last run, so nothing is carried over.
         self.against: dict[str, str] = {}
@@ -102,20 +110,17 @@ class Campaign:
         for listener in self.listeners:
             listener(event)
 
-    def _confirmed(self) -> frozenset[str]:
-        current = (s for s in self.findings.values() if s.torch == self.torch and not s.fixed)
-        return frozenset(stored.report.id for stored in current if stored.report.state == "confirmed")
-
     def _queue_rechecks(self) -> None:
         """Stored findings that would fail this run go first; then the others, and the baseline's."""
         entries = [entry_of(stored, self.settings.use_catalogue, self.baseline) for stored in self.findings.values()]
         entries.sort(key=lambda entry: not entry.fails(self.settings.fail_on))
-        reports = [entry.report for entry in entries if entry.report.state == "confirmed"]
+        reports = [entry.report for entry in entries if not entry.report.is_flaky]
         cases = {report.id: report.case for report in reports}
         cases |= {entry.id: entry.case for entry in self.baseline.values() if entry.case and entry.id not in cases}
         waiting = tuple(cases.items())
         for start in range(0, len(waiting), _RECHECKS_PER_JOB):
-            self.scheduler.rechecks.append(RecheckJob(self.settings, waiting[start : start + _RECHECKS_PER_JOB]))
+            batch = waiting[start : start + _RECHECKS_PER_JOB]
+            self.scheduler.rechecks.append(RecheckJob(self.settings, batch, self.knowledge))
 
     def run(self, pool: Pool, started: float) -> Results:
         settings, dump = self.settings, OpInfoDump()
@@ -185,30 +190,23 @@ class Campaign:
                 self.add_arcs(arcs)
                 if self.settings.seconds:  # Timing must have no say in a run by counts.
                     self.scheduler.compared.update(key[1] for key in counts if key[0] == "op")
-                if is_new_case := self.store.add_case(digest):
+                if self.store.add_case(digest):
                     self.unsaved.update({**counts, ("cases",): 1})
-                for unreduced in unreduced_findings:
-                    # A case that has run before can fail anew, with other oracles or after an edit to a plugin.
-                    is_news = is_new_case or unreduced.signature.bucket not in self.queue.buckets
-                    if is_news and self.worth_triage(unreduced):
-                        self.queue.add(unreduced)
+                for unreduced in filter(self.worth_triage, unreduced_findings):
+                    self.queue.add(unreduced)
             case Reached(example, statements, fresh) if self.scheduler.aim:
                 self.scheduler.aim.note(example, statements, fresh)
             case Called():
                 self.unindexed.append(message)
                 if len(self.unindexed) >= _CASES_PER_INDEXING:
                     self._index()
-            case Triaged(report):
+            case Triaged():
                 assert isinstance(job, TriageJob)
-                self._record(job, report)
-            case Rechecked(identifier, still_fails, instead):
-                if instead:
-                    self.queue.add(instead)
-                if stored := self.findings.get(identifier):
-                    seen = now() if still_fails else stored.last_seen
-                    self._put(replace(stored, torch=self.torch, fixed=not still_fails, last_seen=seen))
-                if identifier in self.baseline and not still_fails:
-                    self.stale.append(identifier)
+                self._record(job, message)
+            case Reproduced(findings):
+                self.knowledge.findings.update(findings)
+            case Rechecked():
+                self._note_recheck(message)
             case RanAgainst(identifier, outcome):
                 self.against[identifier] = outcome
                 if identifier in self.unannounced:
@@ -243,25 +241,63 @@ class Campaign:
         self.findings[stored.report.id] = stored
         self.store.put_finding(stored)
 
-    def _record(self, job: TriageJob, report: Report) -> None:
-        novel = report.id not in self._confirmed()
-        if novel and report.state != "confirmed" and report.script and not job.isolated:
-            # Reducing in one process may have leaned on state that earlier tries left behind.
+    def _learn(self, known: KnownCase, finding: Finding) -> None:
+        if known.key not in {other.key for other in self.knowledge.cases}:
+            self.knowledge.cases.append(known)
+            self.knowledge.findings[known.key] = (finding,)
+
+    def _note_recheck(self, rechecked: Rechecked) -> None:
+        identifier, failing, stored = rechecked.id, rechecked.failing, self.findings.get(rechecked.id)
+        if rechecked.instead:
+            self.queue.add(rechecked.instead)
+        if failing and not rechecked.known:
+            self._learn(*failing)
+        if not failing and stored and stored.report.cpu not in ("", torch.backends.cpu.get_cpu_capability()):
+            return  # This machine runs other code than the one that showed it.
+        if identifier in self.baseline and not failing:
+            self.stale.append(identifier)
+        # This run may have confirmed another case under the same id meanwhile.
+        if not stored or identifier in self.knowledge.reported:
+            return
+        if failing:
+            self.knowledge.reported.add(identifier)
+            known = rechecked.known if self.settings.use_catalogue else stored.report.known
+            stored = replace(stored, report=replace(stored.report, known=known), last_seen=now())
+        self._put(replace(stored, torch=self.torch, fixed=not failing))
+
+    def _note_sighting(self, job: TriageJob, triaged: Triaged) -> None:
+        """A bug that keeps firing is drawn around, and twice a finding of it is reduced, in case that hides another."""
+        how = "reduced" if triaged.reduced else "recognised"
+        self.unsaved["triage", triaged.id, how] += 1
+        self.times_seen[triaged.id] += 1
+        if not (triaged.known and self.settings.seconds and self.queue.is_severe(job.unreduced)):
+            return
+        self.scheduler.doubted.discard(triaged.id)
+        if self.times_seen[triaged.id] in _DOUBTED_AFTER:
+            self.scheduler.doubted.add(triaged.id)
+        if self.times_seen[triaged.id] >= _AVOIDED_AFTER and not self.settings.target:
+            self.scheduler.avoided[triaged.known.key] = triaged.known.signature
+
+    def _record(self, job: TriageJob, triaged: Triaged) -> None:
+        report, before = triaged.report, self.findings.get(triaged.id)
+        if report and report.is_flaky and not report.known and not job.isolated:
+            # Tries in one process may have leaned on state that earlier ones left behind.
             self.scheduler.retries.append(replace(job, isolated=True))
             return
-        self.queue.done(job.unreduced, novel)
-        before = self.findings.get(report.id)
-        stored = Stored(report, before.first_seen if before else now(), now(), self.torch)
-        if before and not novel:
-            stored = replace(before, last_seen=now())
-        if novel and report.state == "confirmed":
-            self.queue.note_found(report)
-        self._put(stored)
-        self._save()
-        if novel and self._compare(stored):
-            self.unannounced.add(report.id)
-        elif novel and (not before or report.state == "confirmed"):
-            self._emit(Found(self._entry(stored)))
+        self.queue.done(job.unreduced)
+        self._note_sighting(job, triaged)
+        if triaged.learnt:
+            self._learn(*triaged.learnt)
+        if before and triaged.id in self.knowledge.reported:
+            self._put(replace(before, last_seen=now()))
+        elif report:
+            self._put(stored := Stored(report, before.first_seen if before else now(), now(), self.torch))
+            self.knowledge.reported.update([report.id] * (not report.is_flaky))
+            self._save()
+            if self._compare(stored):
+                self.unannounced.add(report.id)
+            else:
+                self._emit(Found(self._entry(stored)))
 
     def _save(self, ended: bool = False) -> None:
         cpu = time.process_time()
@@ -270,7 +306,6 @@ class Campaign:
         self.store.add_counts(self.unsaved)
         self.totals.update(self.unsaved)
         self.unsaved = Counter()
-        self.queue.save()
         self.store.add_point(TimelinePoint.of(self.totals, len(self.findings), len(self.arcs)))
         settings, aim = self.settings, self.scheduler.aim
         notes = {

@@ -1,8 +1,6 @@
-"""The jobs that workers do."""
+"""The job that draws cases and judges them."""
 
 import hashlib
-import math
-import time
 import traceback
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -14,30 +12,26 @@ import torch
 
 from shapefuzz.aim.index import Example, functions_called
 from shapefuzz.aim.steering import Steering
+from shapefuzz.campaign.avoiding import around
 from shapefuzz.campaign.coverage import Tracer
-from shapefuzz.campaign.messages import Called, Ran, RanAgainst, Reached, Rechecked, Running, Triaged, statistics_of
+from shapefuzz.campaign.messages import Called, Ran, Reached, Running, statistics_of
 from shapefuzz.campaign.settings import Settings
-from shapefuzz.oracles.finding import DEATHS, Comparison, Finding, Severity, Side
+from shapefuzz.campaign.triage_jobs import CompareJob, RecheckJob, TriageJob
+from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.judge import judge, quietly
 from shapefuzz.oracles.signature import Signature
+from shapefuzz.oracles.traits import input_traits
 from shapefuzz.plugins import load_plugins
-from shapefuzz.process.executor import Executor, is_compiled
-from shapefuzz.process.isolation import Died, HarnessError, Send, Spent
-from shapefuzz.process.scripts import runner_for
-from shapefuzz.reports.report import Report, report_of
+from shapefuzz.process.isolation import Died, HarnessError, Send
 from shapefuzz.reports.results import Counts
-from shapefuzz.strategies.case.codec import from_json, loadable, pretty, to_json
-from shapefuzz.strategies.case.syntax import op_name
+from shapefuzz.strategies.case.codec import loadable, pretty, to_json
+from shapefuzz.strategies.case.syntax import op_in
 from shapefuzz.strategies.draw import chance, example
 from shapefuzz.strategies.generate.profiles import PROFILES
 from shapefuzz.strategies.generate.programs import Hints, cases_of
 from shapefuzz.strategies.generate.steering import groups_left_out, mutants_of
-from shapefuzz.strategies.model import Case, compiles, path_of
-from shapefuzz.triage.blame import Reduction
-from shapefuzz.triage.confirm import dies_as_stated, finish, for_scripts
-from shapefuzz.triage.diagnose import located, made_public
-from shapefuzz.triage.other_releases import outcome_of
-from shapefuzz.triage.unreduced import UnreducedFinding
+from shapefuzz.strategies.model import Case, compiles
+from shapefuzz.triage.unreduced import MOST_EARLIER_CASES, UnreducedFinding
 
 
 def _announce(send: Send, number: int, case: Case) -> None:
@@ -65,6 +59,7 @@ class FuzzJob:
     steering: Steering = field(default_factory=Steering)
     watches_target: bool = False
     indexes: bool = False
+    avoided: tuple[Signature, ...] = ()  # Of the known bugs that keep firing.
 
     @property
     def compiles(self) -> bool:
@@ -103,6 +98,8 @@ class FuzzJob:
             try:
                 with quietly():
                     case, fresh = self._draw(number, partial(_announce, send, number))
+                    _announce(send, number, case)
+                    case = around(case, self.avoided, f"{settings.seed}/{self.profile}/{number}")
                 _announce(send, number, case)
                 profiling = functions_called() if self.indexes else nullcontext(set[str]())
                 with tracer.on() if tracer else nullcontext(), profiling as functions:
@@ -126,129 +123,11 @@ class FuzzJob:
 
 def ran_until_death(died: Died, case: Case, earlier: list[Case]) -> Ran:
     """The message that a dead worker could not send. Triage finds out which path it died on."""
-    signature = Signature(
-        "errors",
-        "",
-        died.how,
-        Severity.CRASH,
-        "" if case.families else op_name(case.steps[-1].code),
-        None,
-        "",
-        case.families,
-    )
-    unreduced = UnreducedFinding(signature, to_json(case), tuple(map(to_json, earlier[-30:])))
+    ops = frozenset(op_in(case, step.code) for step in case.steps)
+    op, traits = op_in(case, case.steps[-1].code), tuple(sorted(input_traits(case)))
+    signature = Signature("errors", "", died.how, Severity.CRASH, op, None, "", traits, inner_ops=ops)
+    unreduced = UnreducedFinding(signature, to_json(case), tuple(map(to_json, earlier[-MOST_EARLIER_CASES:])))
     return Ran(_digest(case), Counts(), (unreduced,))
-
-
-@dataclass(frozen=True)
-class TriageJob:
-    """`confirmed` holds the ids that need no second confirmation. `isolated` forks for every try.
-
-    After `seconds` the finding is confirmed as it is, reduced or not.
-    """
-
-    settings: Settings
-    unreduced: UnreducedFinding
-    confirmed: frozenset[str] = frozenset()
-    isolated: bool = False
-    seconds: float = math.inf
-
-    @property
-    def compiles(self) -> bool:
-        return self.unreduced.expensive
-
-    def __call__(self, send: Send) -> None:
-        load_plugins(self.settings.plugins)
-        deadline = time.monotonic() + self.seconds
-        forking = replace(self.settings.executor, beat=lambda: send("alive"))
-        signature, case = self.unreduced.signature, from_json(self.unreduced.case)
-        if signature.property_name == "hang" and not self.isolated:
-            # Each try takes the whole limit. The script gets the full one, and if it ends, the job is done again.
-            forking = replace(forking, limits=self.settings.limits.shortened())
-        after_others = replace(case, history=tuple(filter(None, map(loadable, self.unreduced.earlier))))
-        for candidate in dict.fromkeys((case, after_others)):
-            finding = next(
-                (f for f in forking(candidate).findings if signature.kept_by(Signature.of(candidate, f))), None
-            )
-            if finding:
-                break
-        else:
-            send(Triaged(unrepeatable(case, signature)))
-            return
-        # A fork for each try costs more than most tries do, so it is kept for when state or death is in play.
-        careful = self.isolated or signature.property_name in DEATHS or bool(candidate.history)
-        executor = forking if careful else replace(forking, limits=None)
-        reduction = Reduction(candidate, finding, executor)
-        reduction.deadline = deadline
-        limits, use_catalogue = self.settings.limits, self.settings.use_catalogue
-        # What is confirmed by now depends on timing, which must have no say in a run by counts.
-        early = self.settings.cases is None
-        report = finish(reduction, limits, use_catalogue, self.confirmed, lambda cpu: send(Spent(cpu)), early)
-        if report.state == "confirmed":
-            report = located(report, reduction, limits, use_catalogue)
-            # A known bug needs no draft, and a run that is out of time gives the finding as it is.
-            if not report.known and time.monotonic() < deadline:
-                report = made_public(report, reduction, limits)
-        send(Triaged(report))
-
-
-def unrepeatable(case: Case, signature: Signature) -> Report:
-    variant = next((v for v in case.variants if path_of(v) == signature.path), case.variants[0])
-    step = next((step.name for step in case.steps if op_name(step.code) == signature.op), None)
-    finding = Finding(
-        signature.oracle, variant, signature.severity, signature.property_name, step, "the same verdict every time",
-        "seen once, and not again in a fresh process", Comparison("None", Side("eager", "real", case.inputs)),
-        signature.raise_site, signature.message,
-    )  # fmt: skip
-    report = report_of(case, finding)
-    return replace(report, id=f"flaky-{report.id}")
-
-
-@dataclass(frozen=True)
-class RecheckJob:
-    """Whether stored or accepted findings still fail. `cases` holds the id and the case of each."""
-
-    settings: Settings
-    cases: tuple[tuple[str, dict[str, Any]], ...]
-    isolated: bool = False
-
-    @property
-    def compiles(self) -> bool:
-        return any(is_compiled(case) for _, data in self.cases if (case := loadable(data)))
-
-    def __call__(self, send: Send) -> None:
-        load_plugins(self.settings.plugins)
-        # A stored hang must not use up a short run. A finding whose case is cut short stays as it is.
-        limits, seconds = self.settings.limits, self.settings.seconds or math.inf
-        limits = replace(limits, seconds=min(limits.seconds, max(3, seconds / 20)))
-        executor = Executor(limits=limits, beat=lambda: send("alive"))
-        for identifier, data in self.cases:
-            case = loadable(data)
-            if case and (replayed := executor.replay(case, data.get("finding"))).status != "ERROR":
-                other = replayed.finding if replayed.status == "CHANGED" else None
-                if other and other.property_name == "hang" and limits != self.settings.limits:
-                    continue
-                instead = UnreducedFinding.of(case, other, []) if other else None
-                send(Rechecked(identifier, replayed.status == "FAILS", instead))
-
-
-@dataclass(frozen=True)
-class CompareJob:
-    """Runs a new finding's script under the interpreter of `--against`."""
-
-    settings: Settings
-    report: Report
-    isolated: bool = False
-    compiles = False
-
-    def __call__(self, send: Send) -> None:
-        assert self.settings.against
-        limits = for_scripts(self.settings.limits)
-        ran = runner_for(self.settings.against).run(self.report.script, limits, lambda: send("alive"))
-        outcome = outcome_of(self.report, ran)
-        if outcome == "error" and any(dies_as_stated(how, ran.status, ran.errors) for how in ("hang", "out of memory")):
-            send(HarnessError(f"the script of {self.report.id} ran out of time or memory under --against"))
-        send(RanAgainst(self.report.id, outcome))
 
 
 Job = FuzzJob | TriageJob | RecheckJob | CompareJob

@@ -8,13 +8,13 @@ import torch
 
 from shapefuzz.campaign.coverage import branch_table
 from shapefuzz.reports.results import Results, TimelinePoint
-from shapefuzz.store.database import Bucket, Store, Stored, open_store, size_of
+from shapefuzz.store.database import Store, Stored, open_store, size_of
 from shapefuzz.store.status import results_of
 from shapefuzz.strategies.errors import UsageError
 
 
 def _better(a: Stored, b: Stored) -> Stored:
-    best = min(a, b, key=lambda stored: (stored.report.state != "confirmed", stored.fixed, stored.report.steps))
+    best = min(a, b, key=lambda stored: (stored.report.is_flaky, stored.fixed, stored.report.steps))
     return replace(best, first_seen=min(a.first_seen, b.first_seen), last_seen=max(a.last_seen, b.last_seen))
 
 
@@ -22,13 +22,9 @@ def _absorb(target: Store, source: Store) -> None:
     findings = target.findings()
     for identifier, stored in source.findings().items():
         target.put_finding(_better(stored, findings.get(identifier, stored)))
-    buckets = target.buckets()
-    for (key, release), theirs in source.buckets().items():
-        ours = buckets.get((key, release), Bucket())
-        unreduced = min(filter(None, (ours.unreduced, theirs.unreduced)), key=size_of, default=None)
-        target.put_bucket(
-            key, release, Bucket(max(ours.seen, theirs.seen), max(ours.triaged, theirs.triaged), unreduced)
-        )
+    waiting = target.unreduced()
+    for (key, release), theirs in source.unreduced().items():
+        target.put_unreduced(key, release, min(theirs, waiting.get((key, release), theirs), key=size_of))
     target.absorb_counts(source)
     target.absorb_coverage(source)
     for digest in source.digests():

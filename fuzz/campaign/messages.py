@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from shapefuzz.aim.index import Example
 from shapefuzz.aim.target import Line
+from shapefuzz.oracles.finding import Finding
 from shapefuzz.oracles.judge import ORACLES, Verdict
-from shapefuzz.reports.report import Report
 from shapefuzz.reports.results import Counts
 from shapefuzz.strategies.case.syntax import is_arithmetic, names_in, op_in
 from shapefuzz.strategies.model import Case, Method, Scalar, method_of, path_of, tensors_of
+from shapefuzz.triage.known.cases import KnownCase
 from shapefuzz.triage.unreduced import UnreducedFinding
 
 
@@ -49,16 +50,22 @@ class Called:
 
 
 @dataclass(frozen=True)
-class Triaged:
-    report: Report
+class Reproduced:
+    """What known cases gave, by their keys, so that no other job has to run them."""
+
+    findings: dict[str, tuple[Finding, ...]]
 
 
 @dataclass(frozen=True)
 class Rechecked:
-    """`instead` is how the case fails now, if that is in another way."""
+    """`failing` is set if the case still fails as stated, and `known` if it is then that bug of the catalogue.
+
+    `instead` is how the case fails now, if that is in another way.
+    """
 
     id: str
-    still_fails: bool
+    failing: tuple[KnownCase, Finding] | None = None
+    known: str | None = None
     instead: UnreducedFinding | None = None
 
 

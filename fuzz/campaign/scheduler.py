@@ -2,17 +2,18 @@
 
 import math
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Mapping, Set
 from random import Random
 
 from shapefuzz.aim.index import indexed_profiles
 from shapefuzz.aim.steering import Aim, Steering
-from shapefuzz.campaign.jobs import CompareJob, FuzzJob, Job, RecheckJob, TriageJob
+from shapefuzz.campaign.jobs import FuzzJob, Job
 from shapefuzz.campaign.settings import Settings
+from shapefuzz.campaign.triage_jobs import CompareJob, Knowledge, RecheckJob, TriageJob
 from shapefuzz.campaign.triage_queue import TriageQueue
+from shapefuzz.oracles.signature import Signature
 from shapefuzz.strategies.generate.ops.opinfo import GROUP, is_loaded
 from shapefuzz.strategies.generate.profiles import PROFILES
-from shapefuzz.triage.unreduced import UnreducedFinding
 
 # An op that no path has compared yet gets so many turns before the others get their first.
 _TURNS_OWED = 2
@@ -41,7 +42,9 @@ class RoundRobin:
         return chosen
 
 
-TRIAGE_SHARE = 1 / 3
+# Of the CPU time. Severe findings are seen to at once, up to their share. Milder ones wait for theirs.
+SEVERE_TRIAGE_SHARE = 1 / 2
+MILD_TRIAGE_SHARE = 1 / 30
 RECHECK_SHARE = 1 / 6
 # Time that a running job is taken to have used until it ends and says.
 _TYPICAL_JOB_SECONDS = 3.0
@@ -54,24 +57,21 @@ _SECONDS_TO_FULL_BATCHES = 400
 # Noting every function that is called about doubles a batch's time, and so does watching a target's lines.
 _ONE_INDEXED_IN = 25
 _ONE_WATCHED_IN = 4
-# Reducing may go on for so long after `--time`: an unreduced finding cannot be recognised as a known one.
+# Reducing may go on for so long after `--time`.
 _SECONDS_OF_GRACE = 45
-_TYPICAL_TRIAGE_SECONDS = {"triage": 2.0, "compiled triage": 8.0}
-
-
-def _kind_of_triage(unreduced: UnreducedFinding) -> str:
-    return "compiled triage" if unreduced.expensive else "triage"
 
 
 def activity(job: Job) -> str:
     if isinstance(job, TriageJob):
-        return _kind_of_triage(job.unreduced)
+        return "triage" if job.unreduced.signature.severity.rank <= job.settings.fail_on.rank else "mild triage"
     return job.profile if isinstance(job, FuzzJob) else "recheck"
 
 
 class Scheduler:
-    def __init__(self, settings: Settings, queue: TriageQueue, confirmed: Callable[[], frozenset[str]]) -> None:
-        self.settings, self.queue, self.confirmed = settings, queue, confirmed
+    def __init__(self, settings: Settings, queue: TriageQueue, knowledge: Knowledge) -> None:
+        self.settings, self.queue, self.knowledge = settings, queue, knowledge
+        self.doubted: set[str] = set()  # The known bugs whose next finding is reduced all the same.
+        self.avoided: dict[str, Signature] = {}
         self.aim = Aim(settings.target, settings.scope) if settings.target else None
         # A plugin's cases would not load in the runs that lack it, and a few chosen ops would stand for all.
         self.may_index = bool(settings.seconds) and not settings.plugins and not settings.scope.ops
@@ -82,7 +82,6 @@ class Scheduler:
         self.seconds: dict[str, float] = defaultdict(float)
         self.retries: deque[Job] = deque()
         self.rechecks: deque[RecheckJob] = deque()
-        self.triaged: Counter[str] = Counter()
         self.compiling = False
         self.take_stock()
 
@@ -97,7 +96,7 @@ class Scheduler:
             if seconds_left > 0 or self.must_finish(retry):
                 return retry
         if seconds_left <= 0:
-            return self._triage(self.queue.take_severe(), seconds_left)
+            return self._triage(running, True, seconds_left)
         job = self._by_count(running) if self.settings.cases is not None else self._by_time(running, seconds_left)
         self.compiling |= bool(job and job.compiles)
         return job
@@ -117,7 +116,8 @@ class Scheduler:
         watches = bool(self.aim and (not self.aim.has_seen_all or self.batches[profile] % _ONE_WATCHED_IN == 1))
         indexes = self.may_index and (profile not in self.indexed or rng.randrange(_ONE_INDEXED_IN) == 0)
         self.indexed.add(profile)
-        return FuzzJob(settings, profile, start, start + count, is_loaded(), turns, steering, watches, indexes)
+        avoided = tuple(self.avoided.values())
+        return FuzzJob(settings, profile, start, start + count, is_loaded(), turns, steering, watches, indexes, avoided)
 
     def _shares(self) -> dict[str, float]:
         factors = self.aim.shares(self.profiles) if self.aim else dict.fromkeys(self.profiles, 1.0)
@@ -126,20 +126,12 @@ class Scheduler:
             factors[GROUP] *= _UNTIL_EVERY_OP_HAS_RUN
         return {name: PROFILES[name].share * factor for name, factor in factors.items()}
 
-    def _triage(self, unreduced: UnreducedFinding | None, seconds_left: float = math.inf) -> TriageJob | None:
+    def _triage(self, running: list[Job], severe: bool, seconds_left: float = math.inf) -> TriageJob | None:
+        unreduced = self.queue.take(severe, (job.unreduced for job in running if isinstance(job, TriageJob)))
         if unreduced is None:
             return None
-        self.triaged[_kind_of_triage(unreduced)] += 1
-        return TriageJob(self.settings, unreduced, self.confirmed(), seconds=seconds_left + _SECONDS_OF_GRACE)
-
-    def _seconds_for_severe(self, cpu_seconds: float, seconds_left: float) -> float:
-        """How long the severe findings would take to triage, at the pace of the run so far."""
-        each = {
-            kind: (self.seconds[kind] + typical) / (self.triaged[kind] + 1)
-            for kind, typical in _TYPICAL_TRIAGE_SECONDS.items()
-        }
-        cores = (cpu_seconds + 1) / ((self.settings.seconds or 0) - seconds_left + 1)
-        return sum(each[_kind_of_triage(unreduced)] for unreduced in self.queue.severe().values()) / cores
+        seconds = seconds_left + _SECONDS_OF_GRACE
+        return TriageJob(self.settings, unreduced, self.knowledge, set(self.doubted), seconds=seconds)
 
     def _by_count(self, running: list[Job]) -> Job | None:
         assert self.settings.cases is not None
@@ -148,9 +140,8 @@ class Scheduler:
         left = self.settings.cases - sum(self.drawn.values())
         if left <= 0:
             # Triage waits for the last case, so that its order does not depend on timing.
-            return (
-                None if any(isinstance(job, FuzzJob) for job in running) else self._triage(self.queue.take(again=False))
-            )
+            is_drawing = any(isinstance(job, FuzzJob | RecheckJob) for job in running)
+            return None if is_drawing else self._triage(running, True) or self._triage(running, False)
         # A batch of any profile takes about the same time; small runs get smaller ones, to see every profile.
         profile = self._furthest_behind({name: self.drawn[name] / PROFILES[name].batch for name in self.profiles}, 1)
         scale = min(1, self.settings.cases / (3 * sum(PROFILES[name].batch for name in self.profiles)))
@@ -170,14 +161,11 @@ class Scheduler:
             return self.rechecks.popleft()
         # Near the end, a new finding could not be triaged any more, and a waiting one can.
         closing = seconds_left < min(20.0, (self.settings.seconds or 0) / 8)
-        behind = closing or self._seconds_for_severe(total, seconds_left) > 0.8 * seconds_left
-        if behind and (triage := self._triage(self.queue.take_severe(), seconds_left)):
-            return triage
-        due = closing or spent["triage"] + spent["compiled triage"] < TRIAGE_SHARE * total
-        # Cheap unreduced findings keep a third of it, or each compiled one would hold up ten of them.
-        expensive = not closing and spent["compiled triage"] < 2 * spent["triage"]
-        if due and (triage := self._triage(self.queue.take(again=True, expensive=expensive), seconds_left)):
-            return triage
+        backlog = len(self.queue.severe()) * _TYPICAL_JOB_SECONDS / self.settings.workers
+        for severe, name, share in ((True, "triage", SEVERE_TRIAGE_SHARE), (False, "mild triage", MILD_TRIAGE_SHARE)):
+            is_due = spent[name] < share * total or (severe and (closing or backlog > seconds_left))
+            if is_due and (triage := self._triage(running, severe, seconds_left)):
+                return triage
         affordable = not closing and (self.compiling or seconds_left > _SECONDS_TO_START_COMPILING)
         profiles = [
             k for k in self.profiles if affordable or not FuzzJob(self.settings, k, 0, 0).compiles

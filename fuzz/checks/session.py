@@ -5,20 +5,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import torch
-
 from shapefuzz.checks.result import CheckReport, Fault
 from shapefuzz.checks.run import CheckRun
-from shapefuzz.oracles.execute.eager import Admits
 from shapefuzz.oracles.finding import Finding, Severity, Side
 from shapefuzz.oracles.judge import Verdict, judge, precedence
 from shapefuzz.oracles.signature import Signature
 from shapefuzz.process.executor import Executor
-from shapefuzz.reports.catalogue import known_bug
+from shapefuzz.reports.catalogue import catalogue
 from shapefuzz.reports.report import Report, describe, report_of
 from shapefuzz.strategies.availability import require_backend
 from shapefuzz.strategies.model import Case
 from shapefuzz.triage.blame import Reduction
+from shapefuzz.triage.explain import explained
+from shapefuzz.triage.known.cases import catalogued_cases
+from shapefuzz.triage.known.recognise import Recogniser
+from shapefuzz.triage.pipeline import identify
 from shapefuzz.triage.reduce import Edit
 
 
@@ -26,7 +27,6 @@ from shapefuzz.triage.reduce import Edit
 class CheckExecutor(Executor):
     """Runs within the user's constraints. `refine` applies a check's own rules, and `on_run` hears what is to run."""
 
-    admits: Admits = lambda *_: True
     refine: Callable[[Verdict], None] = lambda verdict: None
     explore: bool = True
     on_run: Callable[[Case, Side], None] = lambda case, side: None
@@ -50,6 +50,8 @@ class Session(CheckRun):
         require_backend(backend)
         super().__init__(key, seed)
         self.backend, self.executor = backend, executor
+        # A bug that this release has fixed explains nothing.
+        self.recogniser = Recogniser([known for known in catalogued_cases() if known.is_expected], Executor())
         self.unreduced: dict[Signature, tuple[Case, Finding]] = {}
 
     def run(self, case: Case, variants: Sequence[str]) -> list[Finding]:
@@ -72,10 +74,15 @@ class Session(CheckRun):
     def reduced(self, case: Case, finding: Finding, edits: Sequence[Edit]) -> Report:
         """Cosmetic findings fail nothing, so they are not worth the time."""
         if finding.severity == Severity.COSMETIC:
-            return with_catalogue(report_of(case, finding))
+            return replace(report_of(case, finding), known=self.known_as(case, finding))
         reduction = Reduction(case, finding, self.executor, edits)
-        reduction.run()
-        return with_catalogue(reduction.explained(report_of(reduction.case, reduction.finding)))
+        known, _ = identify(reduction, self.recogniser, doubted=catalogue())
+        report = explained(report_of(reduction.case, reduction.finding), reduction)
+        return replace(report, known=known.name if known else None)
+
+    def known_as(self, case: Case, finding: Finding) -> str | None:
+        known = self.recogniser.recognise(Reduction(case, finding, self.executor))
+        return known.name if known else None
 
     def add(self, report: Report, upstream: bool = False, location: str | None = None) -> None:
         reports = self.result.upstream if upstream else self.result.findings
@@ -84,9 +91,3 @@ class Session(CheckRun):
             text = describe(report) + (f"\nthe fake kernel is at {location}" if location else "")
             fault = Fault.TORCH if upstream else Fault.MODEL
             reports.append(CheckReport(**fields, location=location, fault=fault, text=text))
-
-
-def with_catalogue(report: Report) -> Report:
-    """A bug that this release has fixed explains nothing."""
-    bug = known_bug(report, str(torch.__version__))
-    return replace(report, known=bug.key) if bug and bug.affects(str(torch.__version__)) else report

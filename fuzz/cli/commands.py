@@ -29,9 +29,10 @@ from shapefuzz.strategies.generate.ops.registry import OPS
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
 from shapefuzz.strategies.model import VARIANTS
 from shapefuzz.triage.blame import Reduction
-from shapefuzz.triage.confirm import finish
-from shapefuzz.triage.diagnose import located, made_public
+from shapefuzz.triage.known.cases import catalogued_cases
+from shapefuzz.triage.known.recognise import Recogniser
 from shapefuzz.triage.other_releases import change, run_under
+from shapefuzz.triage.pipeline import identify, in_full, named_as
 from shapefuzz.triage.replay import case_files, replay_file
 
 
@@ -86,9 +87,9 @@ def reduce(path: Path, folder: Path | None, executor: Executor) -> int:
         out.print(f"{replayed.status} {path}: {replayed.reason}; there is nothing to reduce")
         return 0 if replayed.status == "FIXED" else 2
     reduction, limits = Reduction(replayed.case, replayed.finding, executor), executor.limits or Limits()
-    found = finish(reduction, limits, use_catalogue=True)
-    if found.state == "confirmed":
-        found = made_public(located(found, reduction, limits, use_catalogue=True), reduction, limits)
+    known, _ = identify(reduction, Recogniser(catalogued_cases(), executor), doubted=catalogue())
+    found = in_full(reduction, limits)
+    found = named_as(found, known) if known else found
     out.print(f"{found.state} {found.shown_severity} {printable(found.shown_title)}")
     print_report(out, found)
     folder = folder or Path(f"{path.stem}-reduced")
@@ -165,7 +166,7 @@ def accept(folder: Path, baseline: Path) -> int:
 
 
 def compare(folders: Sequence[Path], pythons: Sequence[str]) -> int:
-    entries = [entry for folder in folders for entry in _results(folder).entries if entry.report.state == "confirmed"]
+    entries = [entry for folder in folders for entry in _results(folder).entries if not entry.report.is_flaky]
     reports = list({entry.report.id: entry.report for entry in entries}.values())
     columns = [run_under(python, reports) for python in pythons]
     headings = [release for release, _ in columns]

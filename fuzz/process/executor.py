@@ -3,13 +3,16 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
+import torch
+
+from shapefuzz.oracles.execute.eager import Admits
 from shapefuzz.oracles.failure import Failure
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.oracles.judge import ORACLES, Verdict, judge
-from shapefuzz.oracles.signature import Signature
 from shapefuzz.plugins import load_plugins
 from shapefuzz.process.canary import require_working
 from shapefuzz.process.isolation import Died, HarnessError, Limits, Send, run_child
+from shapefuzz.reports.catalogue import catalogue
 from shapefuzz.strategies.availability import require_backend
 from shapefuzz.strategies.errors import UsageError, require_known
 from shapefuzz.strategies.model import PATHS, Case, compiles
@@ -49,6 +52,7 @@ class Replayed:
     reason: str
     case: Case
     finding: Finding | None = None
+    is_elusive: bool = False  # It passes, but is of a known bug that does not show on every machine.
 
 
 def death(how: str, side: Side) -> Finding:
@@ -64,9 +68,10 @@ class Executor:
     plugins: tuple[str, ...] = ()
     limits: Limits | None = None
     beat: Callable[[], None] = lambda: None
+    admits: Admits = lambda *_: True
 
     def verdict(self, case: Case, probing: bool, announce: Callable[[Side], None] = lambda side: None) -> Verdict:
-        return judge(case, self.oracles, self.paths, announce, probing)
+        return judge(case, self.oracles, self.paths, announce, probing, self.admits)
 
     def __call__(self, case: Case, probing: bool = True) -> Judged:
         self.beat()
@@ -92,6 +97,7 @@ class Executor:
 
     def replay(self, case: Case, stated: Mapping[str, str] | None = None) -> Replayed:
         """Whether the case still fails as `stated`: the `finding` of its file, if that has one."""
+        bug = catalogue().get((stated or {}).get("known", ""))
         try:
             stated = _checked_statement(stated)
             if is_compiled(case):
@@ -102,7 +108,7 @@ class Executor:
         judged = self(case)
         findings = (*judged.first, *judged.findings)
         for finding in findings:
-            if Signature.of(case, finding).is_as_stated(stated):
+            if finding.is_as_stated(stated):
                 return Replayed("FAILS", _in_words(finding), case, finding)
         for variant, why in judged.inconclusive.items():
             return Replayed("ERROR", f"inconclusive on {variant}: {why}", case)
@@ -112,6 +118,9 @@ class Executor:
         if (failure := judged.eager_failure) and not _is_about_refusal(stated, failure):
             message = failure.message.partition("\n")[0]
             return Replayed("ERROR", f"eager itself raises {failure.kind}: {message}", case)
+        if bug and bug.is_elusive(torch.__version__):
+            reason = f"it passes here, but whether this bug shows depends on {bug.depends_on}"
+            return Replayed("ERROR", reason, case, is_elusive=True)
         return Replayed("FIXED", f"agrees with eager on {', '.join(case.variants)}", case)
 
 

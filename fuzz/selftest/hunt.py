@@ -18,11 +18,12 @@ from shapefuzz.process.scripts import own_runner
 from shapefuzz.reports.catalogue import release_of
 from shapefuzz.reports.report import Report
 from shapefuzz.reports.reproducer import without_plugins
-from shapefuzz.reports.results import Event, Found
+from shapefuzz.reports.results import FAILING_STATUSES, Event, Found
 from shapefuzz.store.database import open_store
 from shapefuzz.strategies.availability import missing_for
 from shapefuzz.strategies.case.codec import from_json
 from shapefuzz.strategies.generate.profiles import Scope
+from shapefuzz.triage.blame import is_kept
 from shapefuzz.triage.unreduced import UnreducedFinding
 
 _FOLDER = Path(__file__).parent / "faults"
@@ -81,35 +82,32 @@ def fault_file(name: str) -> str:
 def needing_plugins(settings: Settings) -> Callable[[UnreducedFinding], bool]:
     """A test of whether a finding goes away without the plugins. Only workers may have loaded those."""
     unplanted = replace(settings.executor, plugins=())
-    real: set[str] = set()
+    real: set[Signature] = set()
 
     def needs_plugins(unreduced: UnreducedFinding) -> bool:
         signature, case = unreduced.signature, from_json(unreduced.case)
-        if signature.bucket not in real and any(
-            signature.kept_by(Signature.of(case, f)) for f in unplanted(case).findings
-        ):
-            real.add(signature.bucket)
-        return signature.bucket not in real
+        if signature not in real and any(is_kept(signature, Signature.of(case, f)) for f in unplanted(case).findings):
+            real.add(signature)
+        return signature not in real
 
     return needs_plugins
 
 
 def hunt(name: str, seconds: float, seed: int, workers: int) -> Report | None:
-    """A finding of the expected oracle whose script fails with the fault and passes without it."""
+    """A finding of the expected oracle, which the catalogue does not take for a known bug, and whose
+    script fails with the fault and passes without it."""
     fault = FAULTS[name]
     caught: list[Report] = []
     with tempfile.TemporaryDirectory() as folder, open_store(Path(folder), write=True) as store:
         scope = Scope(fault.paths, families=fault.families)
-        settings = Settings(
-            Path(folder), seed, seconds, workers=workers, scope=scope, plugins=(fault_file(name),), use_catalogue=False
-        )
+        settings = Settings(Path(folder), seed, seconds, workers=workers, scope=scope, plugins=(fault_file(name),))
         needs_fault = needing_plugins(settings)
 
         def is_planted(unreduced: UnreducedFinding) -> bool:
             return fault.may_be_seen_as(unreduced.signature) and not campaign.queue.taken and needs_fault(unreduced)
 
         def listen(event: Event) -> None:
-            report = event.entry.report if isinstance(event, Found) else None
+            report = event.entry.report if isinstance(event, Found) and event.entry.status in FAILING_STATUSES else None
             if not report or (report.oracle, report.state) != (fault.oracle, "confirmed"):
                 return
             if own_runner().run(without_plugins(report.script), settings.limits).status == 0:

@@ -83,7 +83,7 @@ def extend_baseline(path: Path, reports: Iterable[Report]) -> int:
     present = read_baseline(path) if path.exists() else {}
     text = _text(path).rstrip("\n") + "\n" if path.exists() else _HEADER
     added = sorted(
-        (report for report in reports if not {report.id, report.cause_key} & present.keys()),
+        (report for report in reports if not report.names & present.keys()),
         key=lambda report: report.id,
     )
     for report in added:

@@ -46,15 +46,6 @@ COMMIT;
 _PUT_COUNT = "INSERT INTO counts VALUES (?, ?, ?) ON CONFLICT (run, key) DO UPDATE SET n ="
 
 
-@dataclass
-class Bucket:
-    """`unreduced` is the smallest one not yet triaged."""
-
-    seen: int = 0
-    triaged: int = 0
-    unreduced: UnreducedFinding | None = None
-
-
 @dataclass(frozen=True)
 class Stored:
     """`torch` is the release that it was last checked on, and `fixed` says that it passed there."""
@@ -77,14 +68,13 @@ def size_of(unreduced: UnreducedFinding) -> tuple[int, str]:
 
 def _unreduced(text: str) -> UnreducedFinding:
     data = json.loads(text)
-    return UnreducedFinding(
-        Signature.from_stored(data["symptom"], data["traits"]), data["case"], tuple(data["earlier"])
-    )
+    signature = Signature.from_stored(data["symptom"], data["traits"])
+    return UnreducedFinding(signature, data["case"], tuple(data["earlier"]), data.get("sliced"))
 
 
 def _as_text(unreduced: UnreducedFinding) -> str:
     signature = {"symptom": unreduced.signature.stored, "traits": unreduced.signature.traits}
-    return json.dumps({**signature, "case": unreduced.case, "earlier": unreduced.earlier})
+    return json.dumps({**signature, "case": unreduced.case, "earlier": unreduced.earlier, "sliced": unreduced.sliced})
 
 
 class Store:
@@ -131,15 +121,16 @@ class Store:
             rows = other.sql.execute(f"SELECT * FROM {table}")
             self.sql.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({places})", rows)
 
-    def put_bucket(self, key: str, torch: str, bucket: Bucket) -> None:
-        unreduced = bucket.unreduced and _as_text(bucket.unreduced)
-        row = (key, torch, bucket.seen, bucket.triaged, unreduced)
-        self.sql.execute("INSERT OR REPLACE INTO buckets VALUES (?, ?, ?, ?, ?)", row)
+    def put_unreduced(self, key: str, torch: str, unreduced: UnreducedFinding) -> None:
+        self.sql.execute("INSERT OR REPLACE INTO buckets VALUES (?, ?, 1, 0, ?)", (key, torch, _as_text(unreduced)))
 
-    def buckets(self) -> dict[tuple[str, str], Bucket]:
-        """By bucket and torch release."""
-        rows = self.sql.execute("SELECT bucket, torch, seen, triaged, sighting FROM buckets")
-        return {(key, torch): Bucket(seen, done, text and _unreduced(text)) for key, torch, seen, done, text in rows}
+    def drop_unreduced(self, key: str, torch: str) -> None:
+        self.sql.execute("DELETE FROM buckets WHERE bucket = ? AND torch = ?", (key, torch))
+
+    def unreduced(self) -> dict[tuple[str, str], UnreducedFinding]:
+        """Those that await triage, by their key in the queue and their torch release."""
+        rows = self.sql.execute("SELECT bucket, torch, sighting FROM buckets WHERE triaged = 0 AND sighting NOT NULL")
+        return {(key, torch): _unreduced(text) for key, torch, text in rows}
 
     def waiting(self, torch: str) -> int:
         query = "SELECT count(*) FROM buckets WHERE torch = ? AND triaged = 0"

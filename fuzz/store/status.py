@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from shapefuzz.oracles.finding import Severity
-from shapefuzz.reports.catalogue import known_bug
+from shapefuzz.reports.catalogue import catalogue
 from shapefuzz.reports.results import AimedAt, Entry, Results
 from shapefuzz.store.database import Store, Stored
 
@@ -13,19 +13,16 @@ def entry_of(
     stored: Stored, use_catalogue: bool, accepted: Collection[str], against: Mapping[str, str] | None = None
 ) -> Entry:
     """`accepted` holds ids and causes. `against` has the outcome of each script under `--against`."""
-    # Looked up afresh: the catalogue may have grown since the finding was stored.
-    bug = known_bug(stored.report, stored.torch) if use_catalogue else None
-    if bug and not bug.affects(stored.torch) and stored.report.known != bug.key:
-        bug = None  # Triage names a fixed bug only after seeing the entry's own case fail.
+    bug = catalogue().get(stored.report.known or "") if use_catalogue else None
     report = replace(stored.report, known=bug.key if bug else None)
     if stored.fixed:
         status = "fixed"
-    elif report.state != "confirmed":
-        status = "flaky"
     elif bug and bug.affects(stored.torch):
         status = "known"
-    elif report.id in accepted or report.cause_key in accepted:
+    elif any(name in accepted for name in report.names):
         status = "accepted"
+    elif report.is_flaky:
+        status = "flaky"
     elif (outcome := (against or {}).get(report.id, "passes")) != "passes":
         status = "preexisting" if outcome == "fails" else "not comparable"
     else:

@@ -4,20 +4,15 @@ import re
 import signal
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
-
-import torch
 
 from shapefuzz.oracles.finding import DEATHS
 from shapefuzz.process.executor import HarnessFailure
 from shapefuzz.process.isolation import Limits
 from shapefuzz.process.scripts import own_runner
-from shapefuzz.reports.catalogue import catalogue, known_bug
 from shapefuzz.reports.report import Report, portable, report_of
 from shapefuzz.reports.reproducer import reproducer
-from shapefuzz.strategies.case.codec import from_json
-from shapefuzz.strategies.model import PATHS
 from shapefuzz.triage.blame import Reduction
+from shapefuzz.triage.explain import explained
 
 _BROKEN_SCRIPT = re.compile(r'repro\.py", line \d+.*\n(    .*\n)*(NameError|SyntaxError|IndentationError): ')
 
@@ -49,48 +44,20 @@ def fails_as_stated(report: Report, status: int, errors: str) -> bool:
     return status == 1 and same_result and has_stated_exception(report, errors)
 
 
-def named_as(report: Report, key: str) -> Report:
-    """The finding as that entry of the catalogue."""
-    case = {**report.case, "finding": {**report.case["finding"], "known": key}}
-    return replace(report, id=key, known=key, case=case)
-
-
 def for_scripts(limits: Limits) -> Limits:
     """These only guard the machine: a script has to fail by itself, and not for a limit that plain Python lacks."""
     return Limits(limits.seconds + 60, 4 * limits.megabytes)
 
 
-def finish(
-    reduction: Reduction,
-    limits: Limits,
-    use_catalogue: bool,
-    confirmed: frozenset[str] = frozenset(),
-    spent: Callable[[float], None] = lambda seconds: None,
-    stop_early: bool = True,
-) -> Report:
-    """Reduce, look the finding up in the catalogue, write its script, and run that."""
+def with_script(reduction: Reduction, limits: Limits) -> Report:
+    report, plugins = report_of(reduction.case, reduction.finding), reduction.executor.plugins
+    script = reproducer(reduction.case, reduction.finding, report.title, plugins, limits.seconds)
+    return replace(report, script=script, plugins=plugins)
 
-    @cache
-    def has_come_back(key: str) -> bool:
-        """Another bug can look like a fixed one, so the entry's own case has to fail again."""
-        bug = catalogue()[key]
-        case, executor = from_json(bug.case), replace(reduction.executor, oracles=(), paths=PATHS)
-        return any(bug.matches(report_of(case, finding)) for finding in executor(case).findings)
 
-    def current() -> Report:
-        report = report_of(reduction.case, reduction.finding)
-        bug = known_bug(report, torch.__version__) if use_catalogue else None
-        if not bug or not (bug.affects(torch.__version__) or has_come_back(bug.key)):
-            return report
-        return named_as(report, bug.key)
-
-    # In a longer program, an earlier step may yet turn out to be the cause.
-    reduction.run(lambda: stop_early and len(reduction.case.steps) <= 2 and current().id in confirmed)
-    report = current()
-    if report.id in confirmed:
-        return report
-    script = reproducer(reduction.case, reduction.finding, report.title, reduction.executor.plugins, limits.seconds)
-    report = replace(reduction.explained(report), script=script, plugins=reduction.executor.plugins)
+def confirmed(reduction: Reduction, limits: Limits, spent: Callable[[float], None] = lambda seconds: None) -> Report:
+    """The report, whose state says whether its script has failed as stated."""
+    report = explained(with_script(reduction, limits), reduction)
     if reduction.cut_short:
         report = replace(report, detail=f"Time ran out; `shapefuzz reduce` makes this case smaller.\n{report.detail}")
     ran = own_runner().run(report.script, for_scripts(limits), reduction.executor.beat)

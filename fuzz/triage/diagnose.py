@@ -4,21 +4,18 @@ import cProfile
 from dataclasses import replace
 from pathlib import Path
 
-import torch
-
 from shapefuzz.oracles.finding import DEATHS, Severity
 from shapefuzz.oracles.signature import Signature
 from shapefuzz.process.isolation import Limits
 from shapefuzz.process.scripts import own_runner
 from shapefuzz.process.warm_up import warm_up
-from shapefuzz.reports.catalogue import known_bug
 from shapefuzz.reports.headline import headline
 from shapefuzz.reports.report import Report, portable
 from shapefuzz.reports.reproducer import reproducer
 from shapefuzz.strategies.model import PATHS, Method, compiles, method_of
 from shapefuzz.triage.blame import Reduction
 from shapefuzz.triage.causes import cause_in, cause_of
-from shapefuzz.triage.confirm import for_scripts, named_as
+from shapefuzz.triage.confirm import for_scripts
 from shapefuzz.triage.culprit import function_name
 from shapefuzz.triage.escalate import can_escalate, escalate
 from shapefuzz.triage.locate import backends_of, location
@@ -42,7 +39,7 @@ def _patch_at_fault(report: Report, measured: str, reduction: Reduction, limits:
     return ""
 
 
-def located(report: Report, reduction: Reduction, limits: Limits, use_catalogue: bool) -> Report:
+def located(report: Report, reduction: Reduction, limits: Limits) -> Report:
     case, finding = reduction.case, reduction.finding
     found = location(report, case, finding, reduction.executor)
     signature = replace(report.signature, any_op=Signature.of(case, finding).any_op)
@@ -57,12 +54,10 @@ def located(report: Report, reduction: Reduction, limits: Limits, use_catalogue:
         at_fault = patch or at_fault
         cause = (not patch and cause_in(found.culprit)) or cause_at(at_fault or found.place)
     former = {cause_at(place) for place in ([patch] if patch else found.former)} - {cause}
-    report = replace(
+    return replace(
         report, at_fault=at_fault, root_cause=cause, former_names=tuple(sorted(former)), backends=found.backends,
         headline=headline(case, finding),
     )  # fmt: skip
-    bug = known_bug(report, torch.__version__) if use_catalogue and not report.known else None
-    return named_as(report, bug.key) if bug and bug.affects(torch.__version__) else report
 
 
 def made_public(report: Report, reduction: Reduction, limits: Limits) -> Report:

@@ -28,7 +28,7 @@ EDITS: tuple[Edit, ...] = (
     inputs.use_plain_data,
 )
 # These run eager in this process, on the inputs alone if need be.
-EVALUATING_EDITS = (expressions.simplify_expressions, expressions.abstract_arithmetic)
+EVALUATING_EDITS = (programs.use_plainest_op, expressions.simplify_expressions, expressions.abstract_arithmetic)
 
 
 def minimise(

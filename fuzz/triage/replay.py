@@ -11,12 +11,15 @@ from shapefuzz.process.executor import Executor, Replayed, is_compiled
 from shapefuzz.process.helper import hide_gpus
 from shapefuzz.process.isolation import Limits, run_child
 from shapefuzz.process.warm_up import SECONDS_TO_WARM_UP, time_limit, warm_up
-from shapefuzz.reports.catalogue import catalogue, is_affected, known_bug
+from shapefuzz.reports.catalogue import catalogue, is_affected
 from shapefuzz.reports.report import describe, report_of
 from shapefuzz.reports.results import STORE_FILE
 from shapefuzz.strategies.case.codec import case_data, load_case, read_json
 from shapefuzz.strategies.case.limits import broken_limit
 from shapefuzz.strategies.errors import UsageError
+from shapefuzz.triage.blame import Reduction
+from shapefuzz.triage.known.cases import catalogued_cases
+from shapefuzz.triage.known.recognise import Recogniser
 
 _PREFLIGHT = Limits(seconds=5, megabytes=256)
 
@@ -53,7 +56,7 @@ def _is_listed(path: Path) -> bool | None:
             raise UsageError(f'{path}: releases must look like {{"2.13.0": true}}')
         return is_affected(releases, version)
     bug = catalogue().get(case_data(path).get("finding", {}).get("known"))
-    return bug.affects(version) if bug else None
+    return is_affected(bug.releases, version) if bug else None
 
 
 def verdict_for_test(path: Path, plugins: list[str]) -> tuple[str, str]:
@@ -61,20 +64,21 @@ def verdict_for_test(path: Path, plugins: list[str]) -> tuple[str, str]:
     hide_gpus()
     try:
         load_plugins(map(located, plugins))
-        replayed = replay_file(path, Executor(limits=Limits()))
+        replayed = replay_file(path, executor := Executor(limits=Limits()))
         listed = _is_listed(path)
     except UsageError as error:
         return "fail", str(error)
-    if replayed.status == "ERROR":
-        return "fail", replayed.reason
     version, is_gone = str(torch.__version__), replayed.status != "FAILS"
+    if replayed.status == "ERROR":
+        return "xfail" if replayed.is_elusive else "fail", replayed.reason
     if listed and is_gone:
         return "fail", f"[XPASS(strict)] listed as a bug of torch {version}, but the stated failure is gone"
     if replayed.finding is None:
         return "pass", ""
     report = report_of(replayed.case, replayed.finding)
     # The catalogue speaks for a file that says nothing, and for a failure other than the stated one.
-    bug = known_bug(report, version) if listed is None or is_gone else None
-    if listed or (bug and bug.affects(version)):
+    reduction = Reduction(replayed.case, replayed.finding, executor)
+    known = Recogniser(catalogued_cases(), executor).recognise(reduction) if listed is None or is_gone else None
+    if listed or (known and known.is_expected):
         return "xfail", f"known bug of torch {version}: {replayed.reason}"
     return "fail", f"{replayed.reason}\n\n{describe(report)}"

@@ -1,5 +1,6 @@
 """The real path: eager, which is the truth."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -84,8 +85,15 @@ class Eager:
         self.program = self._under_settings(build_program(case))
         self._only_arithmetic = not case.has_python_state and all(is_arithmetic(step.code) for step in case.steps)
         self._jagged_steps = _making_jagged_tensors(case)
+        self.differentiates = True
         self._inputs: dict[Arguments, list[Any]] = {}
         self._runs: dict[tuple[Arguments, bool], tuple[Outcome, dict[str, Any]]] = {}
+
+    def forward_only(self) -> "Eager":
+        """With the same runs so far, but no backward pass on either side."""
+        other = copy.copy(self)
+        other.differentiates = False
+        return other
 
     def _under_settings(self, function: Program) -> Program:
         return under_settings(function) if self.case.has_python_state else function
@@ -142,7 +150,7 @@ class Eager:
         return self.run(call, backward)[0]
 
     def has_backward(self, call: Arguments) -> bool:
-        return needs_gradients(call) and not self.outcome(call, backward=True).failure
+        return self.differentiates and needs_gradients(call) and not self.outcome(call, backward=True).failure
 
     def sample(
         self,

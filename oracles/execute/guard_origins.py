@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from shapefuzz.oracles.facts.steps import facts_of
 from shapefuzz.oracles.observation import Answer
 from shapefuzz.oracles.properties import OUT, Query
 from shapefuzz.strategies.case.source import PROGRAM_FILE, step_at
-from shapefuzz.strategies.case.syntax import ancestors, mutates
+from shapefuzz.strategies.case.syntax import ancestors
 from shapefuzz.strategies.model import Case, tensors_of
 
 
@@ -35,7 +36,8 @@ def dynamo_guards(env: Any) -> list[str]:
 
 def misplaced_guards(case: Case, env: Any) -> Iterator[Answer]:
     """Guards that Dynamo records at a line which uses none of the inputs that they are about."""
-    if any(mutates(s.code) for s in case.steps) or any(s.alias_of or s.same_as for s in tensors_of(case.inputs)):
+    shares_memory = any(spec.alias_of or spec.same_as for spec in tensors_of(case.inputs))
+    if not env.guards or shares_memory or any(step.writes for step in facts_of(case).values()):
         return
     for index, guard in enumerate(env.guards):
         line = _recorded_line(guard)

@@ -57,6 +57,7 @@ def summary_json(results: Results) -> str:
         "harness_errors": len(results.harness_errors),
         "cpu_seconds": results.total("cpu ms") / 1000,
         "triage_cpu_seconds": results.total("triage cpu ms") / 1000,
+        "triage": results.table("triage"),
         "awaiting_triage": results.waiting,
         "against": results.against or None,
         "aimed_at": results.aimed_at and asdict(results.aimed_at),

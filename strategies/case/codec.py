@@ -55,7 +55,11 @@ def to_json(case: Case) -> dict[str, Any]:
 def pretty(data: Any, indent: str = "") -> str:
     """JSON with one input or step to a line."""
     flat, inner = json.dumps(data), indent + "  "
-    if len(flat) <= 100 or not isinstance(data, dict | list) or "name" in data:
+    if (
+        len(flat) <= 100
+        or not isinstance(data, dict | list)
+        or {"name", "triggers"} & set(data if type(data) is dict else ())
+    ):
         return flat
     if isinstance(data, list):
         return "[\n" + ",\n".join(inner + pretty(item, inner) for item in data) + f"\n{indent}]"

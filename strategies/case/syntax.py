@@ -1,7 +1,7 @@
 """Questions about the code of steps: which op, which names, what depends on what."""
 
 import ast
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 
 from shapefuzz.strategies.model import Case, Step
@@ -71,17 +71,19 @@ def is_arithmetic(code: str) -> bool:
     return isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare | ast.IfExp | ast.Call)
 
 
-@lru_cache(4096)
-def operators_in(code: str) -> frozenset[str]:
+def operations_in(code: str) -> Iterator[ast.expr]:
     """The arithmetic that the code does, negative literals aside."""
-    found = set()
     for node in ast.walk(parse(code)):
         if isinstance(node, ast.UnaryOp) and isinstance(node.operand, ast.Constant):
             continue
         if isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare | ast.IfExp) or is_scalar_call(node):
             assert isinstance(node, ast.expr)
-            found.add(_name_of(node))
-    return frozenset(found)
+            yield node
+
+
+@lru_cache(4096)
+def operators_in(code: str) -> frozenset[str]:
+    return frozenset(map(_name_of, operations_in(code)))
 
 
 def divisors_in(code: str) -> list[str]:
@@ -89,13 +91,23 @@ def divisors_in(code: str) -> list[str]:
     return [ast.unparse(node.right) for node in divisions if isinstance(node.op, ast.Mod | ast.FloorDiv)]
 
 
+def has_minus(code: str) -> bool:
+    return any(isinstance(node, ast.Sub | ast.USub) for node in ast.walk(parse(code)))
+
+
 @lru_cache(4096)
 def names_in(code: str) -> frozenset[str]:
     return frozenset(node.id for node in ast.walk(parse(code)) if isinstance(node, ast.Name))
 
 
-def mutates(code: str) -> bool:
-    return op_name(code).endswith("_") or "out=" in code
+@lru_cache(4096)
+def callees_in(code: str) -> frozenset[str]:
+    """The ops, functions and methods that the code calls, named as by `op_name`."""
+    return frozenset(_name_of(node) for node in ast.walk(parse(code)) if isinstance(node, ast.Call))
+
+
+def has_function(code: str) -> bool:
+    return any(isinstance(node, ast.Lambda) for node in ast.walk(parse(code)))
 
 
 def ancestors(steps: Iterable[Step], names: Iterable[str]) -> set[str]:

@@ -8,7 +8,7 @@ from functools import partial
 import torch
 from hypothesis import strategies as st
 
-from shapefuzz.strategies.case.syntax import ancestors
+from shapefuzz.strategies.case.syntax import ancestors, callees_in, has_function
 from shapefuzz.strategies.draw import chance, integers, pick, pick_distinct, weighted
 from shapefuzz.strategies.generate.builder import CaseBuilder, Style
 from shapefuzz.strategies.generate.calls import near_twins, with_later_calls
@@ -29,8 +29,9 @@ from shapefuzz.strategies.generate.styles import draw_style
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES, wrappers
 from shapefuzz.strategies.model import Case, Step, Wrapper, compiles, path_of
 
-_MARKS_OF_GROUPS = {
-    "torch.nested.": "jagged", "lambda": "vmap", "graph_break": "graph_break", "with_gain": "member_writes",
+_GROUPS_OF_CALLEES = {
+    "nested_tensor_from_jagged": "jagged", "graph_break": "graph_break", "grad_at_graph_break": "graph_break",
+    "with_gain": "member_writes",
 }  # fmt: skip
 
 
@@ -86,7 +87,11 @@ def _add_in_turn(step_builder: StepBuilder, length: int, turn: int | None) -> No
 
 def _can_hold(weights: Weights, step: Step) -> bool:
     """Regions, functions and steps that make a subclass work on the paths of some profiles only."""
-    needs = {step.region} | {group for mark, group in _MARKS_OF_GROUPS.items() if mark in step.code}
+    needs = {
+        step.region,
+        "vmap" if has_function(step.code) else None,
+        *map(_GROUPS_OF_CALLEES.get, callees_in(step.code)),
+    }
     return all(weights.get(group) for group in needs if group)
 
 

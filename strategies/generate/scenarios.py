@@ -6,7 +6,7 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from shapefuzz.strategies.case.syntax import is_arithmetic, names_in, parse, rewrite
+from shapefuzz.strategies.case.syntax import has_function, is_arithmetic, names_in, operators_in, parse, rewrite
 from shapefuzz.strategies.draw import chance, pick, pick_distinct, weighted
 from shapefuzz.strategies.generate.joining import runs_in_eager
 from shapefuzz.strategies.input_kinds.state import READS
@@ -45,9 +45,7 @@ def _like(value: Any) -> tuple[Any, ...]:
 
 def _reading_a_literal(draw: st.DrawFn, case: Case, read: str) -> tuple[Case, tuple[Any, ...]] | None:
     """The case with one literal of one step read from state, and the values to try for it."""
-    steps = [
-        step for step in case.steps if "lambda" not in step.code and "**" not in step.code and "<<" not in step.code
-    ]
+    steps = [step for step in case.steps if not has_function(step.code) and not operators_in(step.code) & {"**", "<<"}]
     nodes = [(step, node) for step in steps for node in ast.walk(parse(step.code)) if isinstance(node, ast.Constant)]
     literals = [(step, node) for step, node in nodes if isinstance(node.value, int | float) and abs(node.value) < 1e9]
     if not literals:

@@ -8,7 +8,7 @@ from functools import cached_property
 import torch
 from hypothesis import strategies as st
 
-from shapefuzz.strategies.case.syntax import op_name, parse, rewrite
+from shapefuzz.strategies.case.syntax import has_function, op_name, parse, rewrite
 from shapefuzz.strategies.draw import chance, pick, weighted
 from shapefuzz.strategies.generate.builder import CaseBuilder, Rejected
 from shapefuzz.strategies.generate.ops.arithmetic import add_arithmetic, size_atom
@@ -114,7 +114,7 @@ class StepBuilder:
                 inferred = pick(self.draw, node.elts)
                 return ast.List([parse("-1") if item is inferred else item for item in node.elts], ast.Load())
             if isinstance(node, ast.Call) and op_name(code := ast.unparse(node)) == "size" and self.draw(chance(30)):
-                size = None if "lambda" in step.code else self.builder.evaluate(code)
+                size = None if has_function(step.code) else self.builder.evaluate(code)
                 return ast.Constant(size) if type(size) is int else None
             return None
 

@@ -3,11 +3,9 @@ import subprocess
 import sys
 
 import pytest
-import torch
 from making import CATALOGUED_FAULT, a_report, summary
 from plugins import plugin
 
-from shapefuzz.reports.catalogue import KnownBug, catalogue
 from shapefuzz.store.baseline import read_baseline
 from shapefuzz.store.database import Stored
 from shapefuzz.store.status import entry_of
@@ -53,9 +51,8 @@ def test_a_finding_goes_from_new_to_accepted_to_fixed(shapefuzz_cli, tmp_path):
 
     (tmp_path / "mended").touch()
     ran = shapefuzz_cli(*accepted, "--seed", "3")
-    # On 2.9, these cases also meet a bug of torch's own.
-    remaining = ["insignificant-strides"] if torch.__version__ < "2.10" else []
-    assert (ran.status, ids(out), ids(out, "fixed")) == (0, remaining, [finding["id"]])
+    severe = [found["id"] for found in summary(out)["findings"] if found["severity"] != "cosmetic"]
+    assert (ran.status, severe, ids(out, "fixed")) == (0, [], [finding["id"]])
     assert f"{finding['id']} no longer fails" in ran.out
 
 
@@ -161,12 +158,9 @@ def test_against_fails_only_on_what_passes_under_the_other_interpreter(shapefuzz
     assert "No such file" in shapefuzz_cli(*arguments, "missing-python").err
 
 
-def test_a_baseline_and_the_catalogue_can_match_by_cause(tmp_path, monkeypatch):
+def test_a_baseline_can_match_by_cause(tmp_path):
     report = a_report(op="mine", at_fault="torch/_refs/__init__.py:roll", root_cause="roll@1")
     stored = Stored(report, "", "", "2.13.0")
     (tmp_path / "baseline.toml").write_text('[[finding]]\ncause = "roll@1"')
     assert entry_of(stored, True, read_baseline(tmp_path / "baseline.toml")).status == "accepted"
-    for function, status in (("*:roll", "known"), ("*:flip", "new")):
-        bug = KnownBug("bug", "", None, None, {"2.9.0": True}, [{"at_fault": [function]}], {})
-        monkeypatch.setitem(catalogue(), "bug", bug)
-        assert entry_of(stored, True, ()).status == status
+    assert entry_of(stored, True, ()).status == "new"

@@ -171,7 +171,7 @@ def test_the_nightly_run_publishes_no_stale_report_and_tox_waits_for_the_new(tmp
 
 def test_a_severe_finding_that_was_never_triaged_is_no_pass(shapefuzz_cli, tmp_path):
     (tmp_path / "idle.py").write_text(
-        "from shapefuzz.campaign.triage_queue import TriageQueue\nTriageQueue._take = lambda *_: None"
+        "from shapefuzz.campaign.triage_queue import TriageQueue\nTriageQueue.take = lambda *_: None"
     )
     ran = shapefuzz_cli("run", *plugin(tmp_path, "widens"), "--plugin", "idle.py", "--cases", "3", "--seed", "1")
     assert (ran.status, "await triage" in ran.out) == (2, True), ran.out

@@ -6,9 +6,10 @@ from itertools import count
 import pytest
 from making import case_json, tensor
 
-from shapefuzz.campaign.jobs import FuzzJob, RecheckJob, TriageJob
-from shapefuzz.campaign.scheduler import RECHECK_SHARE, TRIAGE_SHARE, Scheduler, activity
+from shapefuzz.campaign.jobs import FuzzJob
+from shapefuzz.campaign.scheduler import MILD_TRIAGE_SHARE, RECHECK_SHARE, Scheduler, activity
 from shapefuzz.campaign.settings import Settings
+from shapefuzz.campaign.triage_jobs import Knowledge, RecheckJob, TriageJob
 from shapefuzz.campaign.triage_queue import TriageQueue
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.signature import Signature
@@ -26,13 +27,13 @@ def scheduler_for(tmp_path):
 
         def make(**options):
             settings = Settings(tmp_path, 0, scope=Scope(opinfo=False), use_catalogue=False, **options)
-            return Scheduler(settings, TriageQueue(store, "2", settings), frozenset)
+            return Scheduler(settings, TriageQueue(store, "2", settings), Knowledge())
 
         yield make
 
 
 def add_finding(scheduler, severity=Severity.COSMETIC):
-    signature = Signature("metadata", "fake", "size", severity, f"op{next(NUMBERS)}", "", "")
+    signature = Signature("metadata", "fake", "size", severity, f"op{next(NUMBERS)}", None, "")
     scheduler.queue.add(UnreducedFinding(signature, CASE))
 
 
@@ -43,7 +44,7 @@ def run(scheduler, seconds, each_second=lambda scheduler: None):
         jobs.append(job := scheduler.next([], left))
         scheduler.seconds[activity(job)] += 1
         if isinstance(job, TriageJob):
-            scheduler.queue.done(job.unreduced, novel=True)
+            scheduler.queue.done(job.unreduced)
     return jobs
 
 
@@ -54,10 +55,9 @@ def test_each_profile_gets_its_share_of_the_time(scheduler_for):
     assert seconds == pytest.approx({name: 400 * PROFILES[name].share / total for name in scheduler.profiles}, abs=3)
 
 
-def test_a_flood_of_findings_gets_its_share_and_the_end_of_the_run(scheduler_for):
+def test_a_flood_of_mild_findings_gets_its_share(scheduler_for):
     jobs = run(scheduler_for(seconds=200), 200, add_finding)
-    assert sum(isinstance(job, TriageJob) for job in jobs[:180]) == pytest.approx(180 * TRIAGE_SHARE, abs=1)
-    assert all(isinstance(job, TriageJob) for job in jobs[-19:])
+    assert sum(isinstance(job, TriageJob) for job in jobs) == pytest.approx(200 * MILD_TRIAGE_SHARE, abs=1)
 
 
 def test_rechecks_come_first_and_keep_to_their_share(scheduler_for):
@@ -84,7 +84,7 @@ def test_fuzzing_stops_in_time_for_the_severe_findings(scheduler_for):
     for _ in range(80):
         add_finding(scheduler, Severity.CRASH)
     run(scheduler, 100)
-    assert scheduler.queue.severe() == {}
+    assert scheduler.queue.severe() == []
 
 
 def test_only_severe_findings_are_triaged_when_time_is_up(scheduler_for):

@@ -14,7 +14,7 @@ from shapefuzz.campaign.settings import Settings
 from shapefuzz.campaign.triage_queue import TriageQueue
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.signature import Signature
-from shapefuzz.store.database import Bucket, open_store
+from shapefuzz.store.database import open_store
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
 from shapefuzz.strategies.generate.profiles import Scope
 from shapefuzz.triage.unreduced import UnreducedFinding
@@ -50,27 +50,27 @@ def test_a_run_reports_coverage(tmp_path):
 
 
 def test_a_finding_waits_for_a_run_that_can_show_it(tmp_path):
-    signature = Signature("metadata", "proxy", "size", Severity.WRONG, "t", "", "")
+    signature = Signature("metadata", "proxy", "size", Severity.WRONG, "t", None, "")
     unreduced = UnreducedFinding(signature, case_json([tensor("x0", 2)], "v0 = x0.t()"))
     with open_store(tmp_path, write=True) as store:
-        store.put_bucket(unreduced.signature.bucket, "2.13.0", Bucket(1, 0, unreduced))
+        store.put_unreduced("key", "2.13.0", unreduced)
         narrower = ({"scope": Scope(paths=("fake",))}, {"oracles": ("cache",)}, {})
-        taken = [TriageQueue(store, "2.13.0", Settings(tmp_path, 0, **limits)).take(again=False) for limits in narrower]
+        taken = [TriageQueue(store, "2.13.0", Settings(tmp_path, 0, **limits)).take(True, ()) for limits in narrower]
     assert taken == [None, None, unreduced]
 
 
-def test_a_flood_of_compiled_crashes_leaves_room_for_a_milder_finding(tmp_path):
-    data = case_json([tensor("x0", 2)], "v0 = x0.t()", variant="compile.static")
-    flood = [Signature("errors", "compile", "error", Severity.CRASH, "t", f"KeyError in f{n}", "") for n in range(30)]
-    mild = Signature("unbacked", "compile", "error", Severity.LENIENT, "t", "", "")
+def test_a_flood_of_one_failure_leaves_room_for_another(tmp_path):
+    data = case_json([tensor("x0", 2)], "v0 = x0.t()")
+    flood = [Signature("metadata", "fake", "size", Severity.WRONG, "t", None, "", (f"trait {n}",)) for n in range(30)]
+    other = Signature("errors", "fake", "error", Severity.CRASH, "t", None, "")
     with open_store(tmp_path, write=True) as store:
-        queue, order = TriageQueue(store, "2.13.0", Settings(tmp_path, 0, use_catalogue=False)), []
-        for signature in (mild, *flood):
+        queue, order = TriageQueue(store, "2.13.0", Settings(tmp_path, 0)), []
+        for signature in (*flood, other):
             queue.add(UnreducedFinding(signature, data))
-        while unreduced := queue.take(again=False, expensive=True):
+        while unreduced := queue.take(True, ()):
             order.append(unreduced.signature)
-            queue.done(unreduced, novel=True)
-    assert 0 < order.index(mild) < 10
+            queue.done(unreduced)
+        assert (order.index(other), len(order), store.unreduced()) == (1, 31, {})
 
 
 def test_ops_that_have_not_been_compared_get_their_turns_first(tmp_path):

@@ -9,11 +9,12 @@ import pytest
 import torch
 from hypothesis import strategies as st
 from hypothesis.database import InMemoryExampleDatabase
+from making import keeps_offset_entry
 from torch import nn
 
 from shapefuzz import check, check_op, check_subclass
 from shapefuzz.checks.subclass import op_support
-from shapefuzz.reports.catalogue import KnownBug, catalogue
+from shapefuzz.reports.catalogue import catalogue
 
 QUIET = {"raise_exception": False, "seed": 0}
 OPS = example_ops.PAIRS
@@ -91,16 +92,14 @@ def test_where_never_rules_out_the_example(few_ops):
 
 
 def test_a_bug_that_this_release_has_fixed_is_no_excuse(monkeypatch):
-    pattern = {"op": ["keeps_offset"], "allows": ["*"]}
-    monkeypatch.setitem(catalogue(), "planted", KnownBug("planted", "", None, None, {"2.9.0": False}, [pattern], {}))
+    monkeypatch.setitem(catalogue(), "planted", keeps_offset_entry("planted", {"2.9.0": False}))
     result = check_op(torch.ops.faulty.keeps_offset, (torch.ones(6, 4)[2:],), max_examples=1, **QUIET)
     assert result.findings
     assert "planted" not in [report.known for report in result.findings + result.upstream]
 
 
 def test_a_catalogued_bug_is_upstream(monkeypatch):
-    pattern = {"op": ["keeps_offset"], "allows": ["*"]}
-    monkeypatch.setitem(catalogue(), "planted", KnownBug("planted", "", None, None, {"2.9.0": True}, [pattern], {}))
+    monkeypatch.setitem(catalogue(), "planted", keeps_offset_entry("planted", {"2.9.0": True}))
     result = check_op(torch.ops.faulty.keeps_offset, (torch.ones(6, 4)[2:],), max_examples=1, seed=0)
     assert "planted" in [report.known for report in result.upstream]
 

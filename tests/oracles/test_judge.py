@@ -176,10 +176,10 @@ def test_a_decomposition_may_change_how_a_packed_class_stores_its_result():
 
 
 def test_the_cache_is_not_blamed_for_what_a_first_run_pins():
-    inputs = [tensor("x0", 2, 2, 2, strides=[1, 4, 2], dims=["duck"] * 3), tensor("x1")]
-    steps = "v0 = x0.clone()", "v1 = v0.copysign(x1)", "v2 = torch.tensor([v1.size(2)])"
-    verdict = judge(case(inputs, *steps, variant="cached.warm", outputs=["v1"]), probing=False)
+    steps = "v0 = torch.ops.faulty.pads_unless_pinned(x0)", "v1 = torch.ops.faulty.pins(x0)"
+    verdict = judge(case([tensor("x0", 3)], *steps, variant="cached.warm", outputs=["v0"]), probing=False)
     assert {(f.oracle, f.property_name) for f in verdict.findings if f.severity == "wrong"} == {("metadata", "stride")}
+    assert "fake.warm" in [observation.variant.name for observation in verdict.observations]
 
 
 def test_the_last_dim_of_a_jagged_input_is_marked_like_that_of_its_values():

@@ -1,7 +1,7 @@
 """Each oracle fires on a planted fault, is silent without it, and says so through a torch-only script."""
 
 import pytest
-from making import judge_in_fork
+from making import judge_in_fork, known_as, run_in_fork
 from planted import CASES
 
 from shapefuzz.oracles.judge import ORACLES
@@ -27,6 +27,7 @@ def test_the_oracle_and_its_script_fire_with_the_fault_and_not_without(name, hel
     planted, clean = (helper.call(judge_in_fork, case, *plugins) for plugins in ([fault_file(name)], []))
     finding = next(finding for finding in planted.findings if finding.oracle == oracle)
     assert (oracle in [finding.oracle for finding in clean.findings], clean.inconclusive) == (False, {})
+    assert helper.call(run_in_fork, known_as, case, finding, [fault_file(name)]) is None
 
     script = reproducer(case, finding, name, [fault_file(name)])
     assert "shapefuzz" not in without_plugins(script)

@@ -8,8 +8,8 @@ from making import case, dynamo_backend, tensor
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from shapefuzz import check_op
-from shapefuzz.oracles.contents import Contents, Has
 from shapefuzz.oracles.execute.eager import Eager
+from shapefuzz.oracles.facts.contents import Has, contents_of
 from shapefuzz.oracles.judge import judge
 from shapefuzz.oracles.skips import Skip
 from shapefuzz.oracles.symbols import identity
@@ -65,6 +65,18 @@ def test_a_second_tensor_excuses_reading_data_only_where_it_may_be_a_number():
     error = RuntimeError("Cannot access data pointer")
     assert with_failing_backend(error, [*X, tensor("x1")], "v0 = x0.add(x1)") == ([], Skip.NEEDS_DATA)
     assert with_failing_backend(error, [*X, tensor("x1", 3)], "v0 = x0.add(x1)") == (["crash"], None)
+    assert with_failing_backend(error, [tensor("x0", 3, 3, dtype="int64")], "v0 = x0.mm(x0)") == (["crash"], None)
+    index = tensor("x1", 1, dtype="int64", values=[0])
+    assert with_failing_backend(error, [*X, index], "v0 = x0.index_select(0, x1)") == ([], Skip.NEEDS_DATA)
+
+
+def test_a_backend_that_raises_as_it_compiles_has_crashed():
+    def backend(graph, example_inputs):
+        raise ValueError("no lowering")
+
+    with dynamo_backend(backend) as name:
+        (finding,) = judge(case(X, "v0 = x0.neg()", variant="compile.static", backend=name)).findings
+    assert (finding.severity, finding.raise_site.exception) == ("crash", "ValueError")
 
 
 @pytest.mark.parametrize(
@@ -91,7 +103,8 @@ def test_an_error_is_excused_only_where_torch_raises_it():
     assert with_failing_backend(error, X, "v0 = x0.neg()") == (["crash"], None)
 
 
-def test_a_graph_break_in_a_plain_op_is_a_finding(monkeypatch):
+@pytest.mark.parametrize("inputs", [X, WRAPPED])
+def test_a_graph_break_at_an_op_of_torch_is_a_finding(monkeypatch, inputs):
     call_method = torch._dynamo.variables.TensorVariable.call_method
 
     def breaking(self, tx, name, args, kwargs):
@@ -101,7 +114,7 @@ def test_a_graph_break_in_a_plain_op_is_a_finding(monkeypatch):
         return call_method(self, tx, name, args, kwargs)
 
     monkeypatch.setattr(torch._dynamo.variables.TensorVariable, "call_method", breaking)
-    verdict = judge(case(X, "v0 = x0.neg()", variant="compile.static"))
+    verdict = judge(case(inputs, "v0 = x0.neg()", variant="compile.static"))
     assert [(finding.property_name, finding.severity) for finding in verdict.findings] == [
         ("graph break", "specialises")
     ]
@@ -283,6 +296,7 @@ OWN_BACKWARD = ("v0 = with_backward(lambda r0: r0.sin(), lambda r0, r1: r0.mul(3
         (UNDER_NO_GRAD, "proxy.pre_dispatch", None),
         (UNDER_NO_GRAD, "export.nonstrict", None),
         (DETACHED, "proxy.real", Skip.DETACH),
+        (("v0 = x0.mul(2)", "v1 = v0.detach_().mul(x0)"), "proxy.real", Skip.DETACH),
         (DETACHED, "proxy.pre_dispatch", None),
         (DETACHED, "export.functional", None),
         (DETACHED, "export.decomposed", Skip.DETACH),
@@ -293,8 +307,14 @@ OWN_BACKWARD = ("v0 = with_backward(lambda r0: r0.sin(), lambda r0, r1: r0.mul(3
 )
 @pytest.mark.parametrize("requires_grad", [True, False])
 def test_gradients_are_compared_wherever_the_graph_can_hold_them(steps, variant, reason, requires_grad):
-    verdict = judge(case([tensor("x0", 3, requires_grad=requires_grad)], *steps, variant=variant, format=2))
-    assert (verdict.findings, verdict.observations[0].inconclusive) == ([], reason if requires_grad else None)
+    inputs = [tensor("x0", 3, requires_grad=requires_grad)]
+    verdict = judge(case(inputs, *steps, variant=variant, format=2))
+    (observation,) = verdict.observations
+    assert (verdict.findings, observation.inconclusive) == ([], None)
+    assert any(sample.backward for sample in observation.samples) == (requires_grad and not reason)
+    if reason and requires_grad:
+        writing = judge(case(inputs, *steps, "v2 = v0.clone().add_(1)", "v3 = v2.add_(1)", variant=variant, format=2))
+        assert writing.observations[0].inconclusive == reason
 
 
 def test_what_dtensor_refuses_gets_no_verdict_on_the_ranks_even_if_it_takes_a_view():
@@ -326,4 +346,4 @@ def test_functionalisation_may_ban_a_write_through_as_strided_of_a_view():
 def test_a_split_reads_data_only_if_a_tensor_gives_the_indices():
     by_tensor = case([*X, tensor("x1", 2, dtype="int64", values=[1, 2])], "v0 = torch.tensor_split(x0, x1)")
     by_list = case(X, "v0 = x0.tensor_split([1, 2])")
-    assert [Has.DATA in Contents(drawn, drawn.inputs) for drawn in (by_tensor, by_list)] == [True, False]
+    assert [Has.DATA in contents_of(drawn, drawn.inputs) for drawn in (by_tensor, by_list)] == [True, False]

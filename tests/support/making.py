@@ -3,7 +3,6 @@
 import contextlib
 import io
 import json
-import math
 import os
 import subprocess
 import sys
@@ -21,13 +20,17 @@ from shapefuzz.process.executor import Executor, is_compiled
 from shapefuzz.process.isolation import Limits, run_child
 from shapefuzz.process.scripts import own_runner
 from shapefuzz.process.warm_up import warm_up, warm_up_inductor
+from shapefuzz.reports.catalogue import KnownBug
 from shapefuzz.reports.report import report_of
 from shapefuzz.strategies.availability import GENERATING_CODE
 from shapefuzz.strategies.case.codec import from_json, load_case, to_json
 from shapefuzz.triage.blame import Reduction
-from shapefuzz.triage.confirm import finish
+from shapefuzz.triage.confirm import confirmed
 from shapefuzz.triage.diagnose import located, made_public
+from shapefuzz.triage.known.cases import catalogued_cases
+from shapefuzz.triage.known.recognise import Recogniser
 from shapefuzz.triage.locate import location
+from shapefuzz.triage.pipeline import Triage, identify
 
 ROOT = Path(__file__).parents[2]
 FAULTY_OPS, CATALOGUED_FAULT = (str(ROOT / "tests/support" / name) for name in ("faulty_ops.py", "catalogued_fault.py"))
@@ -44,6 +47,16 @@ def case_json(inputs, *steps, variant="fake.symbolic", **fields):
 
 def case(*args, **kwargs):
     return from_json(case_json(*args, **kwargs))
+
+
+def keeps_offset_entry(key, releases, offset=1, **fields):
+    """A catalogue entry for the fault of `faulty::keeps_offset`."""
+    finding = {"oracle": "metadata", "severity": "wrong"}
+    step = "v0 = torch.ops.faulty.keeps_offset(x0)"
+    data = case_json([tensor("x0", 2, offset=offset)], step, variant="fake.static", finding=finding)
+    how = {"path": "fake", "aspect": "storage_offset", "op": "keeps_offset", "cause": "", "gist": ""}
+    row = {"case": 0, **finding, **how, "any_op": False, "triggers": ["offset"]}
+    return KnownBug(key, "A planted fault", None, releases, data, signatures=[row], **fields)
 
 
 def judge_in_fork(subject, *plugins, seconds=Limits.seconds):
@@ -137,11 +150,28 @@ def diagnosed(subject, oracle, plugins, public=False, reduce=True):
     executor = Executor(plugins=tuple(plugins), limits=Limits())
     finding = min((f for f in executor(subject).findings if f.oracle == oracle), key=lambda f: f.severity.rank)
     reduction = Reduction(subject, finding, executor)
-    reduction.deadline = math.inf if reduce else 0
-    report = finish(reduction, Limits(), use_catalogue=False)
+    if reduce:
+        identify(reduction, Recogniser([], executor))
+    report = confirmed(reduction, Limits())
     measured = location(report, reduction.case, reduction.finding, executor).culprit.name
-    report = located(report, reduction, Limits(), use_catalogue=False)
+    report = located(report, reduction, Limits())
     return made_public(report, reduction, Limits()) if public else report, measured
+
+
+def triaged(subject, plugins=(), oracle=None):
+    """Call it in a fork. What a campaign with the catalogue makes of the worst finding."""
+    load_plugins(plugins)
+    executor = Executor(plugins=tuple(plugins), limits=Limits())
+    finding = min((f for f in executor(subject).findings if oracle in (None, f.oracle)), key=lambda f: f.severity.rank)
+    return Triage(Recogniser(catalogued_cases(), executor), Limits())(Reduction(subject, finding, executor))
+
+
+def known_as(subject, finding, plugins):
+    """Call it in a fork. The bug of this torch that the catalogue takes the finding for, with nothing reduced."""
+    load_plugins(plugins)
+    executor = Executor(plugins=tuple(plugins), limits=Limits())
+    known = Recogniser(catalogued_cases(), executor).recognise(Reduction(subject, finding, executor))
+    return known.name if known and known.is_expected else None
 
 
 def confirmed_as_it_is(subject, plugin):
@@ -149,5 +179,4 @@ def confirmed_as_it_is(subject, plugin):
     load_plugins([plugin])
     executor = Executor(plugins=(plugin,), limits=Limits())
     reduction = Reduction(subject, executor(subject, False).first[0], executor)
-    reduction.deadline = 0
-    return finish(reduction, Limits(), use_catalogue=False)
+    return confirmed(reduction, Limits())

@@ -3,21 +3,25 @@ from dataclasses import replace
 import faulty_ops  # noqa: F401
 import pytest
 import torch
-from making import FAULTY_OPS, a_report, case, case_json, confirmed_as_it_is, tensor
+from making import FAULTY_OPS, a_report, case, confirmed_as_it_is, dynamo_backend, tensor, triaged
+from planted import CASES
 
 from shapefuzz.oracles.execute.eager import Eager
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.process.executor import Executor, HarnessFailure, death
 from shapefuzz.process.isolation import Limits
 from shapefuzz.process.scripts import ScriptRun, own_runner
-from shapefuzz.reports.catalogue import KnownBug, catalogue
 from shapefuzz.reports.report import report_of
+from shapefuzz.selftest.hunt import fault_file
 from shapefuzz.strategies.availability import missing_for
 from shapefuzz.strategies.case.codec import from_json
 from shapefuzz.triage.blame import Reduction
-from shapefuzz.triage.confirm import fails_as_stated, finish
+from shapefuzz.triage.confirm import confirmed, fails_as_stated
 from shapefuzz.triage.edits.inputs import without_unused_values
+from shapefuzz.triage.explain import explained
+from shapefuzz.triage.known.recognise import Recogniser
 from shapefuzz.triage.other_releases import outcome_of
+from shapefuzz.triage.pipeline import identify
 from shapefuzz.triage.reduce import minimise
 from shapefuzz.triage.unreduced import UnreducedFinding
 
@@ -27,8 +31,8 @@ NOISE = ("v0 = x0.mul(2)", "v1 = v0.flip([0])", "v2 = torch.cat([v1, v0])")
 def reduced(subject):
     finding = next(f for f in Executor()(subject).first if f.severity in ("wrong", "crash"))
     reduction = Reduction(subject, finding, Executor())
-    reduction.run()
-    return reduction.case, reduction.explained(report_of(reduction.case, reduction.finding))
+    identify(reduction, Recogniser([], Executor()))
+    return reduction.case, explained(report_of(reduction.case, reduction.finding), reduction)
 
 
 def test_minimise_knows_only_its_predicate():
@@ -121,20 +125,35 @@ def test_blame_goes_to_the_first_step_and_the_lowest_path():
     assert (report.op, report.aspect, report.variant, report.steps) == ("column_major", "stride", "fake.static", 1)
 
 
-def test_a_fault_of_aot_autograd_is_not_put_down_to_inductor():
-    known = from_json(catalogue()["equal-outputs-merged"].case)
-    _, report = reduced(replace(known, variants=("inductor.decomposed",), backend="eager"))
+def test_a_fault_of_aot_autograd_is_not_put_down_to_inductor(in_fork):
+    subject = replace(CASES["tangent_layout_ignored"], variants=("inductor.decomposed",), backend="eager")
+    report = in_fork(triaged, subject, [fault_file("tangent_layout_ignored")]).report
     assert (report.path, report.case["backend"]) == ("compile", "aot_eager")
 
 
-def test_reduction_stops_at_a_finding_that_there_is_already():
+def test_reduction_stops_when_it_is_told_to():
     subject = case(
         [tensor("x0", 6, 4, offset=3)], *NOISE, "v3 = torch.ops.faulty.keeps_offset(x0)", variant="cached.static"
     )
     finding = next(f for f in Executor()(subject).first if f.severity == "wrong")
     reduction = Reduction(subject, finding, Executor())
-    reduction.run(is_repeat=lambda: len(reduction.case.steps) == 1)
+    assert not reduction.run(until=lambda: len(reduction.case.steps) == 1)
     assert (len(reduction.case.steps), reduction.case.inputs[0].sizes) == (1, (6, 4))
+
+
+def test_a_wrong_gradient_is_put_down_to_the_first_step_that_has_one():
+    def backend(graph, inputs):
+        for node in graph.graph.find_nodes(op="call_method", target="sin"):
+            node.op, node.target = "call_function", lambda x: x.sin() + x - x.detach()
+        graph.recompile()
+        return graph
+
+    steps = "v0 = x0.cos()", "v1 = v0.sin()", "v2 = v1.exp()", "v3 = x0.tanh()"
+    with dynamo_backend(backend) as name:
+        subject = case([tensor("x0", 3, requires_grad=True)], *steps, variant="compile.static", backend=name)
+        reduction = Reduction(subject, Executor()(subject).first[0], Executor(paths=("compile",)))
+        reduction.narrow()
+    assert (reduction.signature.property_name, reduction.signature.op) == ("gradient values", "sin")
 
 
 def test_a_subclass_that_does_not_matter_is_dropped():
@@ -144,7 +163,7 @@ def test_a_subclass_that_does_not_matter_is_dropped():
 
 
 @pytest.mark.parametrize(
-    ("status", "errors", "confirmed"),
+    ("status", "errors", "confirms"),
     [
         (1, "error: expected raises RuntimeError, actual returns\n", True),
         (0, "", False),
@@ -152,27 +171,12 @@ def test_a_subclass_that_does_not_matter_is_dropped():
         (1, "error: expected raises RuntimeError, actual raises TypeError\n", False),
     ],
 )
-def test_a_script_confirms_only_by_failing_as_stated(status, errors, confirmed):
-    assert fails_as_stated(a_report(), status, errors) == confirmed
-
-
-@pytest.mark.parametrize(("offset_in_entry", "known"), [(1, "fixed-bug"), (0, None)])
-def test_a_fixed_bug_has_come_back_only_if_its_own_case_fails(monkeypatch, offset_in_entry, known):
-    def with_offset(offset):
-        return case_json(
-            [tensor("x0", 2, offset=offset)], "v0 = torch.ops.faulty.keeps_offset(x0)", variant="fake.static"
-        )
-
-    pattern = {"oracle": ["metadata"], "op": ["keeps_offset"]}
-    bug = KnownBug("fixed-bug", "", None, None, {"2.9.0": False}, [pattern], with_offset(offset_in_entry))
-    monkeypatch.setitem(catalogue(), bug.key, bug)
-    subject = from_json(with_offset(3))
-    reduction = Reduction(subject, Executor()(subject).first[0], Executor())
-    assert finish(reduction, Limits(), use_catalogue=True).known == known
+def test_a_script_confirms_only_by_failing_as_stated(status, errors, confirms):
+    assert fails_as_stated(a_report(), status, errors) == confirms
 
 
 @pytest.mark.parametrize(
-    ("how", "status", "errors", "confirmed"),
+    ("how", "status", "errors", "confirms"),
     [
         ("segfault", -11, "", True),
         ("segfault", 1, "Traceback\nImportError", False),
@@ -183,9 +187,9 @@ def test_a_fixed_bug_has_come_back_only_if_its_own_case_fails(monkeypatch, offse
         ("hang", -9, "Timeout: the process that watched the script is gone", False),
     ],
 )
-def test_only_the_same_death_confirms_a_death(how, status, errors, confirmed):
-    assert fails_as_stated(a_report(aspect=how), status, errors) == confirmed
-    assert outcome_of(a_report(aspect=how), ScriptRun(status, errors, 0, "")) == ("fails" if confirmed else "error")
+def test_only_the_same_death_confirms_a_death(how, status, errors, confirms):
+    assert fails_as_stated(a_report(aspect=how), status, errors) == confirms
+    assert outcome_of(a_report(aspect=how), ScriptRun(status, errors, 0, "")) == ("fails" if confirms else "error")
 
 
 @pytest.mark.parametrize(("raised", "outcome"), [("KeyError", "fails"), ("AttributeError", "error")])
@@ -198,7 +202,8 @@ def test_when_time_is_up_a_finding_is_confirmed_as_it_is():
     subject = case([tensor("x0", 6, offset=3)], *NOISE, "v3 = torch.ops.faulty.keeps_offset(x0)", variant="fake.static")
     reduction = Reduction(subject, Executor()(subject).first[0], Executor(plugins=(FAULTY_OPS,)))
     reduction.deadline = 0
-    report = finish(reduction, Limits(), use_catalogue=True)
+    reduction.run()
+    report = confirmed(reduction, Limits())
     assert (report.state, report.steps, report.detail.startswith("Time ran out")) == ("confirmed", 4, True)
 
 
@@ -206,7 +211,7 @@ def test_a_script_that_cannot_run_is_our_error_and_no_flaky_finding(monkeypatch)
     monkeypatch.setattr("shapefuzz.triage.confirm.reproducer", lambda *_: "never_defined()\n")
     subject = case([tensor("x0", 2, offset=1)], "v0 = torch.ops.faulty.keeps_offset(x0)", variant="fake.static")
     with pytest.raises(HarnessFailure, match="never_defined"):
-        finish(Reduction(subject, Executor()(subject).first[0], Executor()), Limits(), use_catalogue=False)
+        confirmed(Reduction(subject, Executor()(subject).first[0], Executor()), Limits())
 
 
 def test_an_error_of_the_cpp_compiler_is_confirmed_and_is_told_by_its_complaint(tmp_path, in_fork):

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from shapefuzz.checks.session import Session, with_catalogue
-from shapefuzz.checks.subclass.programs import FAMILY, Programs, candidate_ops
+from shapefuzz.checks.session import Session
+from shapefuzz.checks.subclass.programs import Programs, candidate_ops
 from shapefuzz.checks.subclass.reference import PlainReference, Values
 from shapefuzz.oracles.compare import eager_side, from_crash, side_of
 from shapefuzz.oracles.finding import Finding, Severity
@@ -129,9 +129,6 @@ class OpSupportScan:
             return
         session, result = self.session, self.session.result
         report = report_of(case, finding)
-        # The catalogue knows wrapper classes in general by the generated ones.
-        alike = replace(report, traits=tuple("generated" if trait == FAMILY else trait for trait in report.traits))
-        report = replace(report, known=with_catalogue(alike).known)
         # An exception is known by where it comes from, so one control serves every op that meets it.
         signature = replace(Signature.of(case, finding), op="" if finding.raise_site else report.op)
         first_of_its_kind = not any(
@@ -141,6 +138,7 @@ class OpSupportScan:
         if signature not in self.is_upstream:
             in_view_replay = "as_strided" in finding.detail and finding.path == "compile"
             traced = finding.path != "real"
+            report = replace(report, known=session.known_as(case, finding) if traced else None)
             self.is_upstream[signature] = traced and (
                 in_view_replay or bool(report.known) or self._shown_by_a_reference(case, finding)
             )

@@ -64,21 +64,24 @@ def _simpler(node: ast.expr, values: dict[str, Any]) -> Iterator[ast.expr]:
             yield ast.Call(node.func, [node.func.value], [])
 
 
+def simplify_step(case: Case, position: int) -> Iterator[Case]:
+    """Replace a part of the step by one of its own parts or by its value; drop an argument or an item."""
+    step, values = case.steps[position], next(iter(real_values(case, position)), {})
+    names = {spec.name for spec in case.inputs} | {other.name for other in case.steps[:position]}
+    for node in [node for node in ast.walk(parse(step.code)) if isinstance(node, ast.expr)]:
+        place = (type(node), node.col_offset, node.end_col_offset)
+        for simpler in _simpler(node, values):
+            code = _replacing_at(step.code, place, simpler)
+            if code in names:  # That would be no step at all.
+                continue
+            with suppress(UsageError):  # A reduced case has to load again.
+                read_step(f"{step.name} = {code}", names)
+                yield with_code(case, step, code)
+
+
 def simplify_expressions(case: Case) -> Iterator[Case]:
-    """Replace a part of a step by one of its own parts or by its value; drop an argument or an item."""
-    for position, step in enumerate(case.steps):
-        values = next(iter(real_values(case, position)), {})
-        names = {spec.name for spec in case.inputs} | {other.name for other in case.steps[:position]}
-        nodes = [node for node in ast.walk(parse(step.code)) if isinstance(node, ast.expr)]
-        for node in nodes:
-            place = (type(node), node.col_offset, node.end_col_offset)
-            for simpler in _simpler(node, values):
-                code = _replacing_at(step.code, place, simpler)
-                if code in names:  # That would be no step at all.
-                    continue
-                with suppress(UsageError):  # A reduced case has to load again.
-                    read_step(f"{step.name} = {code}", names)
-                    yield with_code(case, step, code)
+    for position in range(len(case.steps)):
+        yield from simplify_step(case, position)
 
 
 def _replacing_at(code: str, place: tuple[type, int, int | None], new: ast.expr) -> str:

@@ -45,7 +45,7 @@ _SIMPLER: tuple[Change, ...] = (
 )
 
 
-def _changing(case: Case, change: Change, only: str | None = None) -> Case:
+def changing(case: Case, change: Change, only: str | None = None) -> Case:
     def changed(spec: Argument) -> Argument:
         return change(spec) if isinstance(spec, Input) and only in (None, spec.name) else spec
 
@@ -59,8 +59,8 @@ def _changing(case: Case, change: Change, only: str | None = None) -> Case:
 
 
 def _all_then_each(case: Case, change: Change) -> Iterator[Case]:
-    yield _changing(case, change)
-    yield from (_changing(case, change, spec.name) for spec in tensors_of(case.inputs))
+    yield changing(case, change)
+    yield from (changing(case, change, spec.name) for spec in tensors_of(case.inputs))
 
 
 def drop_calls(case: Case) -> Iterator[Case]:
@@ -89,12 +89,12 @@ def _as_two_tensor(spec: Input) -> Input:
 def unwrap(case: Case) -> Iterator[Case]:
     """Plain tensors first, then torch's own TwoTensor, then fewer layers and plainer traits."""
     yield case.with_calls([unwrapped(call) for call in case.calls])
-    yield _changing(case, _as_two_tensor)
+    yield changing(case, _as_two_tensor)
     yield from _all_then_each(case, lambda spec: replace(spec, wrappers=spec.wrappers[1:]))
-    yield _changing(case, lambda spec: replace(spec, wrappers=spec.wrappers[:1]))
+    yield changing(case, lambda spec: replace(spec, wrappers=spec.wrappers[:1]))
     for family in case.families:
         for trait in FAMILIES[family].traits:
-            yield _changing(case, partial(_with_plain_trait, family, trait))
+            yield changing(case, partial(_with_plain_trait, family, trait))
 
 
 def drop_gradients(case: Case) -> Iterator[Case]:
@@ -111,13 +111,13 @@ def simplify_inputs(case: Case) -> Iterator[Case]:
 def use_plain_data(case: Case) -> Iterator[Case]:
     """Only indices, masks and the like keep values of their own, and with them their dtype."""
     for spec in (spec for spec in tensors_of(case.inputs) if spec.values != RAMP):
-        yield _changing(case, lambda spec: replace(spec, values=RAMP, dtype="float32"), spec.name)
+        yield changing(case, lambda spec: replace(spec, values=RAMP, dtype="float32"), spec.name)
 
 
 def without_unused_values(case: Case) -> Case:
     """A list of values that was drawn for a long tensor may be longer than the reduced one's storage."""
     most = max((extent(spec) for call in case.calls for spec in tensors_of(call)), default=0)
-    return _changing(case, lambda spec: replace(spec, values=spec.values[: max(most, len(RAMP))]))
+    return changing(case, lambda spec: replace(spec, values=spec.values[: max(most, len(RAMP))]))
 
 
 def _without(dim: int, rank: int, spec: Input) -> Input:
@@ -139,7 +139,7 @@ def shrink_sizes(case: Case) -> Iterator[Case]:
     """Towards 2, from both sides: sizes 0 and 1 are special, so they stay only where they matter."""
     for size in sorted({size for call in case.calls for spec in tensors_of(call) for size in spec.sizes} - {2}):
         for new in (2, 3) if size < 2 else dict.fromkeys(n for n in (2, 3, 4, size // 2) if 2 <= n < size):
-            yield _changing(case, partial(_resizing, size, new))
+            yield changing(case, partial(_resizing, size, new))
         if size < 2:
             yield from _all_then_each(case, partial(_resizing, size, 2))
 

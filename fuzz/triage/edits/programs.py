@@ -8,11 +8,11 @@ from typing import Any
 import torch
 
 from shapefuzz.oracles.execute.eager import Eager
+from shapefuzz.oracles.facts.steps import StepFacts, facts_of, feeding
 from shapefuzz.oracles.skips import Skipped
 from shapefuzz.strategies.case.syntax import (
-    ancestors,
+    has_function,
     is_arithmetic,
-    mutates,
     names_in,
     op_name,
     operators_in,
@@ -48,8 +48,8 @@ def with_code(case: Case, step: Step, code: str) -> Case:
     return with_steps(case, (replace(step, code=code) if other is step else other for other in case.steps))
 
 
-def only_what_feeds(case: Case, name: str) -> Case:
-    needed = ancestors(case.steps, [name])
+def only_what_feeds(case: Case, name: str, facts: StepFacts) -> Case:
+    needed = feeding(case, facts, [name])
     outputs = (name,) if name in case.outputs else ()
     return with_steps(replace(case, outputs=outputs), (step for step in case.steps if step.name in needed))
 
@@ -57,10 +57,10 @@ def only_what_feeds(case: Case, name: str) -> Case:
 def arithmetic_parts(case: Case, name: str | None) -> Iterator[Case]:
     """The case ending in each arithmetic expression inside the step, innermost first."""
     for step in (step for step in case.steps if step.name == name):
-        for node in list(ast.walk(parse(step.code)))[:0:-1] if not step.region and "lambda" not in step.code else ():
+        for node in list(ast.walk(parse(step.code)))[:0:-1] if not step.region and not has_function(step.code) else ():
             whole = isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare | ast.Call)
             if whole and is_arithmetic(code := ast.unparse(node)) and operators_in(code):
-                yield only_what_feeds(with_code(replace(case, outputs=(step.name,)), step, code), step.name)
+                yield only_what_feeds(with_code(replace(case, outputs=(step.name,)), step, code), step.name, {})
 
 
 def drop_history(case: Case) -> Iterator[Case]:
@@ -133,44 +133,55 @@ def fresh_name(case: Case) -> str:
     return f"c{max((int(spec.name[1:]) for spec in case.inputs if spec.name[0] == 'c'), default=0) + 1}"
 
 
+def cut_step(case: Case, position: int) -> Iterator[Case]:
+    """Put one of the step's own operands in its place, or else a new input like its result."""
+    step, runs = case.steps[position], real_values(case, position + 1)
+    if not runs:
+        return
+    others = [other for other in case.steps if other is not step]
+    rest = replace(case, outputs=tuple(name for name in case.outputs if name != step.name))
+    defined = {spec.name for spec in case.inputs} | {other.name for other in case.steps[:position]}
+    for operand in sorted(names_in(step.code) & defined):
+        if type(runs[0][operand]) is type(runs[0][step.name]):
+            yield with_steps(rest, (replace(o, code=renamed(o.code, {step.name: operand})) for o in others))
+    value = runs[0][step.name]
+    parts = [f"{step.name}[{i}]" for i in range(len(value))] if isinstance(value, tuple | list) else [step.name]
+    for part in parts:
+        name = fresh_name(case)
+        specs = [_as_input(name, eval(part, {}, run), tensors_of(case.inputs)) for run in runs]
+        if all(specs):
+            calls = [(*call, spec) for call, spec in zip(case.calls, specs, strict=True) if spec]
+            steps = (replace(other, code=replacing(other.code, part, name)) for other in others)
+            yield with_steps(rest.with_calls(calls), steps)
+
+
 def cut_steps(case: Case) -> Iterator[Case]:
-    """Put one of a step's own operands in its place, or else a new input like its result."""
-    for position, step in reversed(list(enumerate(case.steps[:-1]))):
-        others = [other for other in case.steps if other is not step]
-        rest = replace(case, outputs=tuple(name for name in case.outputs if name != step.name))
-        defined = {spec.name for spec in case.inputs} | {other.name for other in case.steps[:position]}
-        runs = real_values(case, position + 1)
-        if not runs:
-            continue
-        for operand in sorted(names_in(step.code) & defined):
-            if type(runs[0][operand]) is type(runs[0][step.name]):
-                yield with_steps(rest, (replace(o, code=renamed(o.code, {step.name: operand})) for o in others))
-        value = runs[0][step.name]
-        parts = [f"{step.name}[{i}]" for i in range(len(value))] if isinstance(value, tuple | list) else [step.name]
-        for part in parts:
-            name = fresh_name(case)
-            specs = [_as_input(name, eval(part, {}, run), tensors_of(case.inputs)) for run in runs]
-            if all(specs):
-                calls = [(*call, spec) for call, spec in zip(case.calls, specs, strict=True) if spec]
-                steps = (replace(other, code=replacing(other.code, part, name)) for other in others)
-                yield with_steps(rest.with_calls(calls), steps)
+    for position in reversed(range(len(case.steps) - 1)):
+        yield from cut_step(case, position)
 
 
 def replacing(code: str, old: str, new: str) -> str:
     return rewrite(code, lambda node: parse(new) if ast.unparse(node) == old else None)
 
 
-def use_plainest_op(case: Case) -> Iterator[Case]:
-    defined = [spec.name for spec in tensors_of(case.inputs)]
-    for step in case.steps:
+def plainer_ops(case: Case, name: str | None) -> Iterator[Case]:
+    """The case with one of the plainest ops in the place of this step's."""
+    earlier = case.steps[: case.steps_before(name)]
+    defined = [
+        *(spec.name for spec in tensors_of(case.inputs)),
+        *(s.name for s in earlier if not is_arithmetic(s.code)),
+    ]
+    for step in (step for step in case.steps if step.name == name):
         op = op_name(step.code)
-        plainer = list(PLAINEST_OPS)[: list(PLAINEST_OPS).index(op) if op in PLAINEST_OPS else None]
-        operands = [name for name in defined if name in names_in(step.code)][:2]
-        for name in plainer:
-            if name != "add_" or mutates(step.code):
-                yield from (with_code(case, step, PLAINEST_OPS[name].format(operand)) for operand in operands)
-        if not is_arithmetic(step.code):
-            defined.append(step.name)
+        operands = [operand for operand in defined if operand in names_in(step.code)][:2]
+        for plainer in list(PLAINEST_OPS)[: list(PLAINEST_OPS).index(op) if op in PLAINEST_OPS else None]:
+            if plainer != "add_" or facts_of(case)[step.name].writes:
+                yield from (with_code(case, step, PLAINEST_OPS[plainer].format(operand)) for operand in operands)
+
+
+def use_plainest_op(case: Case) -> Iterator[Case]:
+    for step in case.steps:
+        yield from plainer_ops(case, step.name)
 
 
 def drop_settings(case: Case) -> Iterator[Case]:

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from shapefuzz.strategies.case.syntax import callees_in, has_function
+
 _DIVIDES = re.compile("div|fmod|remainder|gcd|lcm")
 
 
@@ -31,4 +33,5 @@ class _RefusingOverflow(TorchFunctionMode):
 def refusing_overflow(code: str) -> AbstractContextManager[Any]:
     """While `code` runs, such a division raises."""
     # Under vmap or a trace, data cannot be read.
-    return _RefusingOverflow() if _DIVIDES.search(code) and "lambda" not in code else nullcontext()
+    divides = any(map(_DIVIDES.search, callees_in(code)))
+    return _RefusingOverflow() if divides and not has_function(code) else nullcontext()

@@ -1,0 +1,1 @@
+"""Telling whether a finding is a bug that is known already."""

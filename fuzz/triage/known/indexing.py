@@ -1,0 +1,81 @@
+"""Writes into catalogue entries how their cases fail on the installed torch, so that findings can be looked up.
+
+python -m shapefuzz.triage.known.indexing [ENTRY.json]...
+"""
+
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from shapefuzz.oracles.finding import DEATHS, Finding
+from shapefuzz.oracles.properties import PropertyName
+from shapefuzz.oracles.signature import Signature
+from shapefuzz.process.executor import Executor, is_compiled
+from shapefuzz.process.helper import pinned_hash_seed
+from shapefuzz.process.isolation import Limits, Send, run_child
+from shapefuzz.process.warm_up import warm_up, warm_up_inductor
+from shapefuzz.reports.catalogue import FOLDER, KnownBug
+from shapefuzz.strategies.availability import GENERATING_CODE
+from shapefuzz.strategies.case.codec import loadable, pretty
+from shapefuzz.strategies.model import Case
+from shapefuzz.triage.blame import Reduction
+from shapefuzz.triage.known.cases import generalised
+
+_LIMITS = Limits(seconds=20)
+
+
+def _with_triggers(case: Case, finding: Finding) -> Signature:
+    """A trait is no trigger if the case still fails without it."""
+    is_death = finding.property_name in DEATHS
+    limits = _LIMITS.shortened() if finding.property_name == PropertyName.HANG else _LIMITS
+    reduction = Reduction(case, finding, Executor(limits=limits if is_death else None))
+    signature = generalised(Signature.of(case, finding.placed_in(case)))
+    spare = [
+        trait for trait in signature.traits if trait in reduction.signature.traits and reduction.needs(trait) is False
+    ]
+    kept = Signature.of(reduction.case, reduction.finding.placed_in(reduction.case)).traits
+    return replace(signature, traits=tuple(trait for trait in signature.traits if trait in kept and trait not in spare))
+
+
+def signature_row(data: dict[str, Any]) -> dict[str, Any] | None:
+    """None if the case does not fail as it states."""
+    if (case := loadable(data)) is None:
+        return None
+    warm_up(is_compiled(case))
+    if set(case.variants) & set(GENERATING_CODE):
+        warm_up_inductor()
+
+    def work(send: Send) -> None:
+        judged = Executor(limits=_LIMITS, beat=lambda: send(False))(case)
+        if finding := next((f for f in (*judged.first, *judged.findings) if f.is_as_stated(data["finding"])), None):
+            signature = _with_triggers(case, finding)
+            send({**signature.stored, "any_op": signature.any_op, "triggers": list(signature.traits)})
+
+    return next((row for row in run_child(work, Limits(seconds=300)) if isinstance(row, dict)), None)
+
+
+def index(path: Path) -> list[bool]:
+    """Returns whether each case fails. What other releases gave stays in the file."""
+    data, release = json.loads(path.read_text(encoding="utf-8")), torch.__version__.partition("+")[0]
+    found = [signature_row(case) for case in KnownBug(path.stem, **data).cases]
+    releases: dict[str, set[str]] = {}
+    for row in data.get("signatures", []):
+        others = set(row.pop("torch")) - {release}
+        releases[json.dumps(row)] = others
+    for position, new in enumerate(found):
+        if new:
+            releases.setdefault(json.dumps({"case": position, **new}), set()).add(release)
+    data["signatures"] = [{**json.loads(row), "torch": sorted(names)} for row, names in releases.items() if names]
+    path.write_text(pretty(data) + "\n", encoding="utf-8")
+    return list(map(bool, found))
+
+
+if __name__ == "__main__":
+    if sys.flags.hash_randomization:
+        sys.exit(f"set PYTHONHASHSEED={pinned_hash_seed()['PYTHONHASHSEED']}, as runs do: some bugs depend on it")
+    for file in list(map(Path, sys.argv[1:])) or sorted(FOLDER.glob("*.json")):
+        print(file.stem, *("fails" if fails else "passes" for fails in index(file)), flush=True)

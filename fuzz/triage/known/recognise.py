@@ -1,0 +1,104 @@
+"""Whether a finding is a bug that is known already. It takes evidence: a new fault in the same op has to stay new."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from shapefuzz.oracles.finding import Finding, Severity
+from shapefuzz.oracles.properties import PropertyName
+from shapefuzz.oracles.signature import Signature
+from shapefuzz.process.executor import Executor
+from shapefuzz.strategies.case.codec import loadable
+from shapefuzz.strategies.model import Case
+from shapefuzz.triage.blame import Reduction
+from shapefuzz.triage.known.cases import KnownCase
+
+# Nearly every bug of symbolic shapes, or of gradients, goes with these. So that says nothing of which one it is.
+_NO_EVIDENCE = {"dynamic", "gradient"}
+
+
+def _speaks_for_itself(signature: Signature) -> bool:
+    """An exception from one op's own code, or eager's reason to refuse, names the bug on whichever path it shows."""
+    return bool(signature.raise_site and not signature.any_op) or signature.severity == Severity.LENIENT
+
+
+@dataclass
+class Recogniser:
+    """`executor` runs the known cases. `findings` holds what each gave, by its key, so that none runs twice."""
+
+    known: Sequence[KnownCase]
+    executor: Executor
+    findings: dict[str, tuple[Finding, ...]] = field(default_factory=dict)
+
+    def candidates(self, signature: Signature) -> Iterator[KnownCase]:
+        """Nothing runs. The text of an exception changes between releases, so in the same op its type will do."""
+        for known in self.known:
+            stored, site = known.signature, signature.raise_site
+            if (
+                stored.raise_site
+                and site
+                and stored.raise_site.exception == site.exception
+                and stored.op == signature.op
+            ):
+                stored = replace(stored, raise_site=site, message=signature.message)
+            if stored.covers(replace(signature, path=signature.path or stored.path)):
+                yield known
+
+    def reproduced(self, known: KnownCase, like: Signature) -> tuple[Case, Finding] | None:
+        """The known case with its finding, if that shows on this torch, with these plugins, and with `like`'s error."""
+        if (case := loadable(known.case)) is None:
+            return None
+        if known.key not in self.findings:
+            limits = self.executor.limits
+            hangs = limits and known.signature.property_name == PropertyName.HANG
+            executor = replace(self.executor, limits=limits.shortened()) if limits and hangs else self.executor
+            self.findings[known.key] = executor(case).findings
+        wanted = replace(known.signature, raise_site=like.raise_site, message=like.message, traits=())
+        return next(((case, f) for f in self.findings[known.key] if wanted.covers(Signature.of(case, f))), None)
+
+    def by_signature(self, signature: Signature) -> KnownCase | None:
+        """For a finding that needs no run of its own to be told from others."""
+        for known in filter(lambda known: _speaks_for_itself(known.signature), self.known):
+            if known.signature.covers(replace(signature, path=known.signature.path)) and self.reproduced(
+                known, signature
+            ):
+                return known
+        return None
+
+    def recognise(self, reduction: Reduction) -> KnownCase | None:
+        """Where the finding stays without a known bug's trigger, the reduction moves on without that."""
+        if known := self.by_signature(reduction.signature):
+            return known
+        for known in list(self.candidates(reduction.signature)):
+            is_its_case = loadable(known.case) == reduction.case and known.signature.covers(reduction.signature)
+            if is_its_case:
+                self.findings.setdefault(known.key, (reduction.finding,))
+            is_here = known.is_elusive or self.reproduced(known, reduction.signature)
+            if is_here and (is_its_case or _has_the_same_triggers(reduction, known.signature)):
+                return known
+        return None
+
+    def tells_apart(self, reduction: Reduction, known: KnownCase) -> bool:
+        """Whether two reduced cases of one id are two bugs: each needs something that the other lacks."""
+        theirs = self.reproduced(known, known.signature)
+        if theirs is None:
+            return False
+        pair = reduction, Reduction(*theirs, self.executor)
+        traits = [set(side.signature.traits) - _NO_EVIDENCE for side in pair]
+        own = traits[0] - traits[1], traits[1] - traits[0]
+        return all(own) and all(any(map(side.needs, sorted(only))) for side, only in zip(pair, own, strict=True))
+
+
+def _has_the_same_triggers(reduction: Reduction, known: Signature) -> bool:
+    answers = []
+    for trigger in (trait for trait in known.traits if trait not in _NO_EVIDENCE):
+        answers.append(reduction.needs(trigger))
+        if answers[-1] is False:
+            return False
+    stands_for_others = known.is_of_any_op and not (
+        known.any_op or known.raise_site or reduction.signature.is_of_any_op
+    )
+    if stands_for_others and not reduction.shows_with_plainest_op():
+        return False
+    # With no trigger to go by, the finding must at least need nothing that the known case lacks.
+    spare = (trait for trait in reduction.signature.traits if trait not in {*known.traits, *_NO_EVIDENCE})
+    return any(answers) or not any(map(reduction.needs, spare))

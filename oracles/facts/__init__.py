@@ -1,0 +1,1 @@
+"""What the steps of a case do, as observed in eager."""
