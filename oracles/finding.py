@@ -46,12 +46,17 @@ class Side:
 
 @dataclass(frozen=True)
 class Comparison:
-    """`expected` is a Side or the source of a literal. With `attempt`, the sides say whether they raise."""
+    """`expected` is a Side or the source of a literal. With `attempt`, the sides say whether they raise.
+
+    `tolerances` holds `rtol` and `atol` where torch's own would pass wrong values. `seeded` sides need one seed.
+    """
 
     expected: Side | str
     actual: Side
     holds: str = "expected == actual"
     attempt: bool = False
+    tolerances: str = ""
+    seeded: bool = False
 
 
 @dataclass(frozen=True)

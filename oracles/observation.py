@@ -52,6 +52,12 @@ class Sample:
     mismatches: dict[Address, Mismatch] = field(default_factory=dict)
 
     @property
+    def compares_nothing(self) -> bool:
+        """Whether values differ, none is known to be wrong, and a tensor has no element with one right value."""
+        found = self.mismatches.values()
+        return any(not mismatch.compared for mismatch in found) and not any(mismatch.wrong for mismatch in found)
+
+    @property
     def tests_guards(self) -> bool:
         """Whether it follows calls from which it differs in more than the data of its tensors."""
 

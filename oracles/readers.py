@@ -3,7 +3,7 @@
 import functools
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from random import Random
 from types import SimpleNamespace
 from typing import Any
@@ -13,7 +13,7 @@ from torch._dynamo.source import AttrSource, LocalSource, TensorProperty, Tensor
 from torch._guards import detect_fake_mode
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP, statically_known_false, statically_known_true
-from torch.utils._python_dispatch import TorchDispatchMode, is_traceable_wrapper_subclass
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes, is_traceable_wrapper_subclass
 from torch.utils._pytree import tree_leaves
 from torch.utils._sympy.printers import PythonPrinter
 
@@ -271,10 +271,10 @@ def inner_tensors(tensor: Any) -> dict[str, torch.Tensor]:
     return {name: getattr(tensor, name) for name in names if torch.is_tensor(getattr(tensor, name))}
 
 
-def close(a: Any, b: Any) -> bool:
-    """Equal within torch.testing's default tolerances."""
+def close(a: Any, b: Any, **tolerances: float) -> bool:
+    """Equal within torch.testing's default tolerances, or within the `rtol` and `atol` that are given."""
     try:
-        torch.testing.assert_close(a, b, equal_nan=True)
+        torch.testing.assert_close(a, b, equal_nan=True, **tolerances)  # type: ignore[arg-type]
     except AssertionError:
         return False
     return True
@@ -304,9 +304,11 @@ def runtime_assert(trace: Trace, position: int) -> Any:
     return env.create_symboolnode(runtime_asserts(env)[position].expr)
 
 
-def finite_copy(result: torch.Tensor) -> torch.Tensor:
-    """For a tangent: a kernel may skip a zero or multiply by it, which differs only for what is not finite."""
-    return result.detach().nan_to_num(1, 2, -2)
+def drawn_like(result: torch.Tensor, seed: int) -> torch.Tensor:
+    """For a tangent, which must not depend on the result's values, or a zero result would hide its gradient."""
+    with _disable_current_modes():  # To a mode that follows the program, this is no random op.
+        generator, dtype = torch.Generator().manual_seed(seed), torch.cfloat if result.is_complex() else torch.float
+        return torch.randn(result.shape, dtype=dtype, generator=generator).to(result.dtype)
 
 
 def without_partial(result: Any) -> Any:
@@ -318,13 +320,24 @@ def without_partial(result: Any) -> Any:
     return type(result).from_local(local, mesh, placements, shape=result.shape, stride=result.stride())
 
 
+def subclass_tangent(result: Any, seed: int) -> Any:
+    """A tensor of the result's class with drawn data. It is the result itself if the class cannot be written to."""
+    with suppress(Exception):
+        copy = result.clone()
+        data = copy._values if copy.is_nested else getattr(copy, "_local_tensor", copy)
+        data.copy_(drawn_like(data, seed))
+        if type(copy) is type(result):
+            return copy
+    return result
+
+
 def tangent(result: torch.Tensor, position: int) -> Any:
-    """A copy of the result. Plain ones are finite, and every other one has its dims the other way round in memory."""
+    """Every other plain one has its dims the other way round in memory."""
     with torch._C.DisableTorchFunctionSubclass():
-        if type(result) is not torch.Tensor or result.is_nested:
-            return without_partial(result.detach())
+        if type(result.detach()) is not torch.Tensor or result.is_nested:
+            return subclass_tangent(without_partial(result.detach()), position)
         order = list(range(result.dim()))[:: 1 if position % 2 else -1]
-        return finite_copy(result).permute(order).clone(memory_format=torch.contiguous_format).permute(order)
+        return drawn_like(result, position).permute(order).clone(memory_format=torch.contiguous_format).permute(order)
 
 
 def with_gradients(

@@ -70,8 +70,10 @@ class Skip(StrEnum):
 
 
 class Exempt(StrEnum):
-    """Why an element of a result has no single right value."""
+    """Why an element of a result has no single right value. Where two reasons meet, the later one counts."""
 
+    RANDOM = "random"
+    UNORDERED = "the order of the results is not defined"
     TIE = "an index that breaks a tie"
     UNSTABLE = "rounding decides it"
     WRITTEN_TWICE = "several indices write to one element"
@@ -79,7 +81,6 @@ class Exempt(StrEnum):
     BEYOND_TENSOR = "as_strided reads beyond its tensor"
     OVERLAP = "a write to overlapping memory"
     UNINITIALISED = "uninitialised"
-    RANDOM = "random"
     COLLECTIVE = "the fake process group moves no data"
     NOT_TRACKED = "eager does not run under a dispatch mode"
 

@@ -162,6 +162,15 @@ def _dynamic_shapes(call: Arguments, ranged: bool) -> tuple[list[str], str]:
     return declared, "" if set(shapes) == {"{}"} else f", dynamic_shapes=[{', '.join(shapes)}]"
 
 
+def _tangent(case: Case) -> list[str]:
+    """The numbers that `readers.tangent` draws. Only a plain tensor can take them in one line."""
+    if case.families:
+        return ["tangent = torch.ones_like(result)"]
+    dtype = "dtype=torch.cfloat, " * any(spec.dtype.startswith("complex") for spec in tensors_of(case.inputs))
+    drawn = f"torch.randn(result.shape, {dtype}generator=torch.Generator().manual_seed(0))"
+    return [f"tangent = {drawn}.to(result.dtype)"]
+
+
 def _reading(case: Case, finding: Finding, function: str) -> list[str]:
     """What runs `function` and gives the value to compare: any statements, and then an expression."""
     side = finding.comparison.actual
@@ -171,7 +180,7 @@ def _reading(case: Case, finding: Finding, function: str) -> list[str]:
         if len(case.outputs) != 1:
             raise _Unprintable
         wanted = ", ".join(spec.name for spec in tensors_of(side.call) if spec.requires_grad)
-        return [f"result = {call}", f"torch.autograd.grad(result, [{wanted}], result.detach())"]
+        return [f"result = {call}", *_tangent(case), f"torch.autograd.grad(result, [{wanted}], tangent)"]
     if query is None:
         return [call]
     if not address or address.unwrap or not address.keys:
@@ -193,7 +202,7 @@ def _assertion(case: Case, finding: Finding) -> list[str]:
         # The bug is an exception. `assert_close` does not take every subclass.
         return [] if case.families else ["torch.testing.assert_close(actual, expected, equal_nan=True)"]
     if finding.property_name.endswith(("values", "value")) or finding.property_name.startswith("gradient"):
-        return ["torch.testing.assert_close(actual, expected, equal_nan=True)"]
+        return [f"torch.testing.assert_close(actual, expected, equal_nan=True{finding.comparison.tolerances})"]
     return ['assert actual == expected, f"{actual} != {expected}"']
 
 
@@ -231,6 +240,7 @@ def _script(case: Case, finding: Finding, entry: _Entry, plugins: Sequence[str])
     def read(variable: str, function: str, blamed: bool = False) -> None:
         use(side.call)
         *before, value = _reading(case, finding, function)
+        put(["torch.manual_seed(0)"] * finding.comparison.seeded)
         put([*before, f"{variable} = {value}"], blamed)
 
     raises = side.query is None

@@ -25,7 +25,8 @@ def _backend_of(case: Case, side: Side) -> str:
 class _Script:
     """Collects the programs and inputs that the lines of a script come to need."""
 
-    def __init__(self) -> None:
+    def __init__(self, seeded: bool) -> None:
+        self.seeding = ["torch.manual_seed(0)"] * seeded
         self.programs: dict[str, str] = {}
         self.calls: dict[Arguments, str] = {}
 
@@ -88,7 +89,7 @@ class _Script:
         lines += [f"{function}(*{self.inputs(call)})" for call in side.earlier]
         if not watched & {"args", "out"}:
             return [*lines, f"{function}(*{self.inputs(side.call)})"]
-        return [*lines, f"args = {self.inputs(side.call)}", f"out = {function}(*args)"]
+        return [*lines, f"args = {self.inputs(side.call)}", *self.seeding, f"out = {function}(*args)"]
 
     def function(self, name: str, case: Case, side: Side) -> str:
         lines, answer = self.run(case, side), source_of(side.query, self.inputs)
@@ -135,7 +136,7 @@ def without_plugins(script: str) -> str:
 
 
 def reproducer(case: Case, finding: Finding, title: str, plugins: Sequence[str] = (), time_limit: float = 60) -> str:
-    script, comparison = _Script(), finding.comparison
+    script, comparison = _Script(finding.comparison.seeded), finding.comparison
     script.program(case)
     script.inputs(case.inputs)
     functions, main = [], []

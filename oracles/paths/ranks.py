@@ -10,7 +10,7 @@ from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distrib
 from torch.utils._pytree import tree_map_only
 
 from shapefuzz.oracles.properties import SHAPE
-from shapefuzz.oracles.readers import Program, close, finite_copy, with_gradients
+from shapefuzz.oracles.readers import Program, close, drawn_like, with_gradients
 from shapefuzz.oracles.variant import Variant
 from shapefuzz.strategies.case.runtime import fake_mesh
 
@@ -32,6 +32,15 @@ def spread(whole: torch.Tensor, mesh: Any, names: list[str]) -> Any:
         local = local / 2 if placement.is_partial() else local
     tensor = DTensor.from_local(local, mesh, placements, shape=whole.shape, stride=torch.empty(whole.shape).stride())
     return tensor.requires_grad_(whole.requires_grad)
+
+
+def spread_tangent(result: Any, position: int) -> Any:
+    """The tangent that the reference draws for its plain result, placed as this result is."""
+    whole = drawn_like(result, position)
+    if not isinstance(result, DTensor):
+        return whole
+    names = [f"Shard({p.dim})" if isinstance(p, Shard) else "Replicate()" for p in result.placements]
+    return spread(whole, result.device_mesh, names)
 
 
 def gathered(tensor: Any) -> Any:
@@ -70,8 +79,7 @@ def ranks_local(program: Program, distributions: list[Any]) -> Program:
     shape = next(distribution[0] for distribution in distributions if distribution)
     # The fake process group has this process at rank 3, and a mesh has to start at a multiple of its size.
     mesh = fake_mesh(shape, 3 % math.prod(shape))
-    # The reference runs on plain tensors, whose tangents are finite.
-    differentiated = with_gradients(program, tangent_of=lambda result, _: finite_copy(result))
+    differentiated = with_gradients(program, tangent_of=spread_tangent)
 
     def call(*args: Any) -> dict[str, Any]:
         tensors = [arg for arg in args if torch.is_tensor(arg)]
@@ -84,7 +92,7 @@ def ranks_local(program: Program, distributions: list[Any]) -> Program:
             whole = tree_map_only(torch.Tensor, gathered, (out, [placed[id(tensor)] for tensor in tensors]))
         out, after = tree_map_only(torch.Tensor, on_one_rank, whole)
         for tensor, values in zip(tensors, after, strict=True):
-            if not close(tensor.detach(), values):
+            if not close(tensor.detach(), values, rtol=0, atol=0):
                 tensor.detach().copy_(values)
         return dict(out)
 

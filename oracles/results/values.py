@@ -7,6 +7,7 @@ from shapefuzz.oracles.compare import Difference, Oracle, differences, fixes_inn
 from shapefuzz.oracles.finding import Finding
 from shapefuzz.oracles.observation import Observation, Sample
 from shapefuzz.oracles.properties import SHAPE, Query
+from shapefuzz.oracles.tolerance.elements import tolerance_arguments
 
 _MOST_SHOWN = 12
 
@@ -15,17 +16,18 @@ def value_findings(oracle: str, observation: Observation, sample: Sample) -> Ite
     """A script compares only elements that are wrong, so that it passes once they are right."""
     for address, mismatch in sample.mismatches.items():
         if positions := list(mismatch.wrong[:_MOST_SHOWN]):
-            expected, actual = (
-                str(side.data[address].flatten()[positions].tolist()) for side in (sample.real, sample.got)
-            )
+            wrong = [side.data[address].flatten()[positions] for side in (sample.real, sample.got)]
+            expected, actual = (str(side.tolist()) for side in wrong)
+            tolerances = tolerance_arguments(wrong[0], wrong[1], mismatch.random)
             query = Query("{}.detach().flatten()[list({})]", (address, tuple(positions)))
             finding = from_difference(
                 oracle, observation, sample, Difference(address, "values", query, expected, actual)
             )
             count = sample.real.data[address].numel()
+            holds = f"close(expected, actual{tolerances})"
             yield replace(
                 finding,
-                comparison=replace(finding.comparison, holds="close(expected, actual)"),
+                comparison=replace(finding.comparison, holds=holds, tolerances=tolerances, seeded=mismatch.random),
                 detail=f"{len(mismatch.wrong)} of {count} elements of {address} differ. Shown: {positions}.",
             )
 

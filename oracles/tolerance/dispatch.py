@@ -1,5 +1,6 @@
 """One ATen call, as the dispatch modes of this package see it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -7,7 +8,10 @@ from typing import Any
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+# An op that is tagged as random is not, where one of these arguments is off.
+_SWITCHES = ("train", "training", "dropout_p")
 
 
 def plain_tensors(tree: Any) -> list[torch.Tensor]:
@@ -33,6 +37,11 @@ class OpCall:
         return str(self.func.__name__).partition(".")[0].removesuffix("_")
 
     @cached_property
+    def aten(self) -> str:
+        """The name, for rules about ATen's ops. It is empty for any other op, which may be called what it likes."""
+        return self.name if getattr(self.func, "namespace", "") == "aten" else ""
+
+    @cached_property
     def _declared(self) -> list[Any]:
         return list(self.func._schema.arguments) if isinstance(self.func, torch._ops.OpOverload) else []
 
@@ -44,15 +53,19 @@ class OpCall:
 
     @cached_property
     def written(self) -> list[torch.Tensor]:
-        return plain_tensors([self.arguments[a.name] for a in self._declared if a.alias_info and a.alias_info.is_write])
+        names = [a.name for a in self._declared if a.alias_info and a.alias_info.is_write]
+        if self.aten == "native_batch_norm" and self.arguments["training"]:  # Its schema does not say so.
+            names = [*names, "running_mean", "running_var"]
+        return plain_tensors([self.arguments[name] for name in names])
 
     @cached_property
     def operands(self) -> list[torch.Tensor]:
         """The tensors whose data it reads."""
-        if self.name.endswith("_like") or self.name.startswith(("new_", "sym_")) or self.name == "zero":
+        if self.aten.endswith("_like") or self.aten.startswith(("new_", "sym_")) or self.aten == "zero":
             return []
         outs = {argument.name for argument in self._declared if argument.is_out}
-        args = self.args[1:] if self.name in ("copy", "fill") else self.args
+        draws_in_place = self.is_random and self.aten != "rrelu_with_noise" and self.written and not outs
+        args = self.args[1:] if self.aten in ("copy", "fill") or (self.aten and draws_in_place) else self.args
         return plain_tensors([args, [value for key, value in self.kwargs.items() if key not in outs]])
 
     def tagged(self, tag: torch.Tag) -> bool:
@@ -64,10 +77,39 @@ class OpCall:
 
     @property
     def is_pointwise(self) -> bool:
-        return self.tagged(torch.Tag.pointwise) or self.name in ("copy", "_to_copy", "clone", "fill")
+        return self.tagged(torch.Tag.pointwise) or self.aten in ("copy", "_to_copy", "clone", "fill")
+
+    @property
+    def is_elementwise(self) -> bool:
+        """Pointwise, on one tensor or on each of a list."""
+        return self.is_pointwise or (self.aten.startswith(("_foreach_", "_fused_")) and "norm" not in self.aten)
+
+    @property
+    def is_random(self) -> bool:
+        switched_off = any(self.arguments.get(switch, True) in (False, 0) for switch in _SWITCHES)
+        return self.tagged(torch.Tag.nondeterministic_seeded) and not switched_off
 
     def run(self) -> Any:
         return self.func(*self.args, **self.kwargs)
+
+    def results(self, out: Any) -> list[torch.Tensor]:
+        """What it has returned, and then what else it has written."""
+        returned = plain_tensors(out)
+        return returned + [tensor for tensor in self.written if not any(tensor is other for other in returned)]
+
+    def results_on(self, replaced: Callable[[torch.Tensor], torch.Tensor]) -> list[torch.Tensor]:
+        """The results on other operands, or none if it raises. The real operands and the random state stay as is."""
+
+        def argument(tensor: torch.Tensor) -> torch.Tensor:
+            other = replaced(tensor) if plain_tensors(tensor) else tensor
+            return other.clone() if other is tensor and any(tensor is t for t in self.written) else other
+
+        call = OpCall(self.func, *tree_map_only(torch.Tensor, argument, (self.args, self.kwargs)))
+        try:
+            with torch.random.fork_rng(devices=[]):
+                return call.results(call.run())
+        except Exception:  # They may be outside its domain.
+            return []
 
 
 class OnPlainTensors(TorchDispatchMode):

@@ -1,20 +1,28 @@
 """Comparing two tensors element by element."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import chain
 from typing import Any, Generic, TypeVar
 
 import torch
 from torch.testing._comparison import default_tolerances
 
 from shapefuzz.oracles.skips import Exempt
+from shapefuzz.oracles.tolerance.chance import Reseeded, implausible
 from shapefuzz.oracles.tolerance.rounding import Rounding
+from shapefuzz.oracles.tolerance.ties import is_unordered
 from shapefuzz.oracles.tolerance.undefined import REASONS, Undefined
 
 Key = TypeVar("Key")
-_DIRECTIONS = (1, -1, 2, 3)
+# Among many elements, some will have moved little in each of a few runs, by chance.
+_DIRECTIONS = (2, 3, 1, -1, 4, 5, 6, 7, 8, 9)
+_SEEDS = range(1, 65)
+_BY_CHANCE = REASONS.index(Exempt.UNORDERED)  # This mark and the lower one are of values that another seed changes.
+# A run draws eager's own numbers if every other seed changes this many times more elements than it does.
+_FEWER_THAN_BY_CHANCE = 4
 # Each run moves a result by one rounding error, and a kernel may make several.
 _MARGIN = 4
 
@@ -42,10 +50,42 @@ def _is_largest(tensor: torch.Tensor) -> torch.Tensor:
     return _magnitude(tensor) == (torch.finfo(tensor.dtype).max if tensor.is_floating_point() else torch.inf)
 
 
+def _typical(tensor: torch.Tensor) -> float:
+    return float(_magnitude(tensor).median()) if tensor.numel() else 0.0
+
+
 def differing(expected: torch.Tensor, actual: torch.Tensor) -> torch.Tensor:
-    """Integers and bools have to be equal; floats get `torch.testing`'s tolerance, by the size of each element."""
+    """Integers and bools have to be equal. Floats get `torch.testing`'s relative tolerance, and no absolute one."""
+    relative = default_tolerances(expected.dtype)[0]
+    # Kernels may flush what is below float32's normal numbers to zero.
+    flushed = torch.finfo(torch.float32 if expected.dtype == torch.half else expected.dtype).tiny if relative else 0
+    return distance(expected, actual) > flushed + relative * _magnitude(expected)
+
+
+def _far(expected: torch.Tensor, actual: torch.Tensor) -> torch.Tensor:
+    """The elements of which half the digits differ. It is a first look, which needs no further run."""
+    relative = 0 if _is_exact_type(expected) else torch.finfo(expected.dtype).eps ** 0.5
+    return distance(expected, actual) > relative * (_magnitude(expected) + _typical(expected))
+
+
+def script_tolerances(expected: torch.Tensor, actual: torch.Tensor, random: bool = False) -> tuple[float, float]:
+    """`rtol` and `atol` with which `assert_close` fails on each of these elements: its own, wherever those will do.
+
+    Another `random` value may be right, so then `atol` is as large as it can be.
+    """
     relative, absolute = default_tolerances(expected.dtype)
-    return distance(expected, actual) > absolute + relative * _magnitude(expected)
+    gap = float((distance(expected, actual) - relative * _magnitude(expected)).min().clamp(0, 1e300))
+    return relative, absolute if gap > absolute and not random else float(f"{gap / 2:.1g}")
+
+
+def tolerance_arguments(expected: torch.Tensor, actual: torch.Tensor, random: bool = False) -> str:
+    """The same, as the source of further arguments. It is empty for the defaults."""
+    rtol, atol = script_tolerances(expected, actual, random)
+    return "" if (rtol, atol) == default_tolerances(expected.dtype) else f", rtol={rtol}, atol={atol}"
+
+
+def _is_by_chance(marks: torch.Tensor) -> torch.Tensor:
+    return (marks > 0) & (marks <= _BY_CHANCE)
 
 
 def same_data(a: torch.Tensor, b: torch.Tensor) -> bool:
@@ -57,11 +97,13 @@ class Mismatch:
     """`wrong` holds the flat positions that nothing excuses. If others have no right value, `exempt` says why.
 
     `compared` counts the elements that have one right value. With none, and nothing wrong, there is no verdict.
+    With `random`, some wrong elements are random ones, so a script has to seed both sides.
     """
 
     wrong: tuple[int, ...]
     compared: int
     exempt: Exempt | None = None
+    random: bool = False
 
 
 class Tolerance(Generic[Key]):
@@ -79,20 +121,28 @@ class Tolerance(Generic[Key]):
     ) -> None:
         self.expected, self.rerun, self.precise = expected, rerun, precise
         self.undefined = Undefined()
+        self._runs: dict[tuple[type, int], Mapping[Key, torch.Tensor]] = {}
 
     @cached_property
     def _tracked(self) -> Mapping[Key, torch.Tensor]:
         return self.rerun(self.undefined)
 
     @cached_property
-    def _rounded(self) -> list[Mapping[Key, torch.Tensor]]:
-        return [*(self.rerun(Rounding(direction)) for direction in _DIRECTIONS), self.precise()]
+    def _precise(self) -> Mapping[Key, torch.Tensor]:
+        return self.precise()
+
+    def _reruns(self, key: Key, mode: type[Rounding | Reseeded], seeds: Sequence[int]) -> Iterator[torch.Tensor]:
+        """Each run is made once, when it is first needed."""
+        for seed in seeds:
+            if (mode, seed) not in self._runs:
+                self._runs[mode, seed] = self.rerun(mode(seed))
+            if key in self._runs[mode, seed]:
+                yield self._runs[mode, seed][key]
 
     def has_stable_size(self, key: Key) -> bool:
         """Whether its size is the same whatever is random, and however results are rounded."""
-        tracked, size = self._tracked, self.expected[key].shape
-        rounded = (run[key].shape == size for run in self._rounded[:-1] if key in run)
-        return not (tracked and self.undefined.escaped) and all(rounded)
+        rounded = (run.shape == self.expected[key].shape for run in self._reruns(key, Rounding, _DIRECTIONS))
+        return not (self._tracked and self.undefined.escaped) and all(rounded)
 
     def _marks(self, key: Key) -> torch.Tensor:
         tracked, size = self._tracked.get(key), self.expected[key].shape
@@ -102,16 +152,31 @@ class Tolerance(Generic[Key]):
         # A Python number has no storage to carry its marks.
         return marks.clamp(min=self.undefined.escaped) if not size or tracked.shape != size else marks
 
-    def rounding(self, key: Key) -> torch.Tensor:
-        """For each element: a few rounding errors, but without limit at a pole or a step."""
+    def _allowances(self, key: Key) -> Iterator[torch.Tensor]:
+        """For each element: a few rounding errors, but without limit at a pole or a step. It grows with each run."""
+
+        def runs() -> Iterator[torch.Tensor]:
+            yield from self._reruns(key, Rounding, _DIRECTIONS)
+            yield self._precise.get(key, expected)
+
         expected = self.expected[key]
-        others = [run[key] for run in self._rounded if key in run and run[key].shape == expected.shape]
-        moved = torch.stack([distance(expected, other) for other in (expected, *others)]).amax(0)
-        if expected.is_floating_point():
-            # The largest number of the type is a constant, such as `nan_to_num` gives. Float64 has its own.
-            moved = moved.masked_fill(torch.stack([*map(_is_largest, (expected, *others))]).all(0), 0)
-        first_digit_moves = 2 * _MARGIN * moved > 1 + _magnitude(expected)
-        return (_MARGIN * moved).masked_fill(first_digit_moves, torch.inf)
+        moved, scale = distance(expected, expected), _magnitude(expected) + max(1, _typical(expected))
+        # The largest number of the type is a constant, such as `nan_to_num` gives. Float64 has its own.
+        largest = _is_largest(expected)
+        for run in (run for run in runs() if run.shape == expected.shape):
+            moved = moved.maximum(distance(expected, run).masked_fill(largest & _is_largest(run), 0))
+            yield (_MARGIN * moved).masked_fill(2 * _MARGIN * moved > scale, torch.inf)
+
+    def rounding(self, key: Key) -> torch.Tensor:
+        return reduce(torch.maximum, self._allowances(key), torch.zeros(self.expected[key].shape))
+
+    def _rounding_for(self, key: Key, gaps: torch.Tensor) -> torch.Tensor:
+        """The allowance after as few runs as it takes to cover the gaps."""
+        allowed = torch.zeros_like(gaps)
+        for allowed in self._allowances(key) if gaps.any() else ():
+            if (gaps <= allowed).all():
+                break
+        return allowed
 
     def is_open(self, key: Key) -> torch.Tensor:
         """For each element, whether it has no single right value."""
@@ -122,33 +187,61 @@ class Tolerance(Generic[Key]):
 
     def for_script(self, key: Key, actual: torch.Tensor, wrong: Sequence[int]) -> tuple[float, float]:
         """`rtol` and `atol` with which `torch.testing.assert_close` fails at the `wrong` positions."""
-        relative, absolute = default_tolerances(self.expected[key].dtype)
-        expected, actual = (side.flatten()[list(wrong)] for side in (self.expected[key], actual))
-        beyond = distance(expected, actual) - relative * _magnitude(expected)
-        return relative, max(0.0, min(absolute, float(beyond.min()) / 2))
+        expected, actual, marks = (t.flatten()[list(wrong)] for t in (self.expected[key], actual, self._marks(key)))
+        return script_tolerances(expected, actual, bool(_is_by_chance(marks).any()))
+
+    def _reseeded(self, key: Key) -> Iterator[torch.Tensor]:
+        return (run for run in self._reruns(key, Reseeded, _SEEDS) if run.shape == self.expected[key].shape)
+
+    def _draws_alike(self, key: Key, actual: torch.Tensor, random: torch.Tensor) -> bool:
+        """Whether its random elements are so much nearer to eager's than any other seed's that it has eager's seed."""
+        expected = self.expected[key]
+        least = _FEWER_THAN_BY_CHANCE * max(1, int(_far(expected, actual)[random].sum()))
+        enough = (_far(expected, run)[random].sum() >= least for run in self._reseeded(key))
+        return bool(next(enough, False)) and all(enough)
+
+    def _implausible(self, key: Key, actual: torch.Tensor, random: torch.Tensor) -> torch.Tensor:
+        def numbers(tensor: torch.Tensor) -> torch.Tensor:
+            return (tensor.abs() if tensor.is_complex() else tensor)[random].double()
+
+        if next(self._reseeded(key), None) is None or actual.dtype == torch.bool:
+            return torch.zeros_like(random)
+        runs = map(numbers, chain([self.expected[key]], self._reseeded(key)))
+        return random.masked_scatter(random, implausible(numbers(actual), runs))
 
     def judge(self, key: Key, actual: torch.Tensor, differs: torch.Tensor | None = None) -> Mismatch:
         """`actual` has the expected size and dtype. `differs` stands in for the default tolerance."""
         expected = self.expected[key]
         differs = differing(expected, actual) if differs is None else differs
-        marks = self._marks(key)
+        if not _far(expected, actual).any():  # Most differences are of rounding alone, and need no marks.
+            gaps = distance(expected, actual).masked_fill(~differs, 0)
+            allowed = self._rounding_for(key, gaps)
+            if ((gaps <= allowed) & (allowed.isfinite() | ~differs)).all():
+                return Mismatch((), expected.numel())
+
+        marks, wrong = self._marks(key), torch.zeros_like(differs)
+        selected = self.undefined.selected(self._tracked[key]) if marks.any() and key in self._tracked else None
+        if selected and selected[1].shape == expected.shape and selected[1].equal(expected):
+            selection, part = selected
+            if is_unordered(selection.call):
+                actual = selection.in_our_order(part, actual)
+                differs = differing(expected, actual)
+            if part is selection.indices:  # A tied index still has to point at the right value.
+                differs = differs & selection.misses(actual)
+            marks = torch.zeros_like(marks)
+
+        random = _is_by_chance(marks)
+        if (differs & random).any():
+            if self._draws_alike(key, actual, random):
+                marks = marks.masked_fill(random, 0)
+            else:
+                wrong = differs & self._implausible(key, actual, random)
+
+        gaps = distance(expected, actual).masked_fill(~differs | (marks != 0), 0)
+        allowed = self._rounding_for(key, gaps)
+        wrong |= gaps > allowed
+        marks = marks.masked_fill((marks == 0) & allowed.isinf(), REASONS.index(Exempt.UNSTABLE))
         exempt = REASONS[int(marks[differs].max())] if differs.any() else None
-        wrong = differs & (marks == 0)
-        tracked = self._tracked.get(key)
-        for selection in self.undefined.selections:
-            # A tied index still has to point at the right value.
-            if tracked is not None and selection.indices.is_set_to(tracked) and selection.indices.equal(expected):
-                if not (misses := differs & selection.misses(actual)).any():
-                    exempt = None
-                wrong |= misses
-        defined = marks == 0
-        if wrong.any():
-            allowed = self.rounding(key)
-            defined &= allowed.isfinite()
-            exempt = exempt or (Exempt.UNSTABLE if (wrong & allowed.isinf()).any() else None)
-            wrong &= distance(expected, actual) > allowed
-        return Mismatch(
-            tuple(wrong.flatten().nonzero().flatten().tolist()),
-            int(defined.sum()) if exempt else expected.numel(),
-            exempt,
-        )
+        compared = int((marks == 0).sum()) if exempt else expected.numel()
+        positions = tuple(wrong.flatten().nonzero().flatten().tolist())
+        return Mismatch(positions, compared, exempt, bool((wrong & random).any()))

@@ -1,13 +1,14 @@
 """Moves results by as much as another order of operations could, to see how far that carries."""
 
 import math
-from functools import partial
+import re
+from functools import cache, reduce
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves
 
-from shapefuzz.oracles.tolerance.dispatch import OnPlainTensors, OpCall, plain_tensors, storage_key
+from shapefuzz.oracles.tolerance.dispatch import OnPlainTensors, OpCall, storage_key
 
 # Sums and products of small whole numbers and their sixteenths are exact in any order.
 _EXACT_ON_SMALL_SIXTEENTHS = {
@@ -15,27 +16,24 @@ _EXACT_ON_SMALL_SIXTEENTHS = {
     "baddbmm", "addcmul", "index_add", "scatter_add", "trace", "arange", "_to_copy", "copy", "remainder", "fmod",
 }  # fmt: skip
 # Whatever their operands, the results of these are whole numbers, constants or the operands' own values.
-_NEVER_ROUNDED = {
-    "floor",
-    "ceil",
-    "trunc",
-    "round",
-    "sign",
-    "sgn",
-    "eye",
-    "zero",
-    "zeros",
-    "ones",
-    "new_zeros",
-    "new_ones",
-    "zeros_like",
-    "ones_like",
-    "nan_to_num",
-}
+_NEVER_ROUNDED = re.compile(
+    r"floor|ceil|trunc|round|sign|sgn|eye|(new_)?(zeros?|ones|full)(_like)?|fill|nan_to_num|clone|neg|copysign|relu"
+    r"|(threshold|hardtanh|hardshrink)(_backward)?|where|masked_fill|clamp.*|f?(max|min)(imum)?|heaviside|nextafter"
+)
 # These can give back an operand's value by chance, and then still have rounded.
 _DIVIDING = {"div", "mean", "reciprocal", "lerp"}
 # However small a result of these is, its error is in proportion to it.
-_ERROR_IS_RELATIVE = {"mul", "div", "reciprocal", "sqrt", "rsqrt", "exp", "exp2", "_to_copy", "copy"}
+_ERROR_IS_RELATIVE = {
+    "mul", "div", "reciprocal", "sqrt", "rsqrt", "exp", "exp2", "pow", "sigmoid", "silu", "_softmax", "_to_copy",
+    "copy",
+}  # fmt: skip
+# The result of these is what remains of terms as large as their operands, or for the second kind as the first one.
+_ADDING = re.compile("r?sub|add|lerp")
+_ADDING_TO_THE_FIRST = re.compile("addc(mul|div)|.*_backward(_data)?")
+# However small their operands, kernels may compute these from terms near 1, as in exp(x) - 1 or log(1 + x).
+_FROM_TERMS_NEAR_ONE = re.compile(
+    "expm1|erf|c?elu|a(sin|tan)h|_log_softmax|log(sum|cumsum|add)exp2?|binary_cross_entropy.*|soft_margin_loss"
+)
 # These pointwise ops sum a series or a recurrence in their first operand. The others are degrees and the like.
 _SERIES = "special_"
 # A bicubic weight is at most 1, but is what remains of terms as large as this.
@@ -53,24 +51,53 @@ def _numbers(value: Any) -> torch.Tensor:
     return (torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor).double().flatten()
 
 
+def _given(call: OpCall, operands: list[torch.Tensor]) -> torch.Tensor:
+    scalars = [leaf for leaf in tree_leaves((call.args, call.kwargs)) if isinstance(leaf, int | float | complex)]
+    return torch.cat([torch.zeros(1), *map(_numbers, (*operands, *scalars))]).abs()
+
+
+def _is_among(result: torch.Tensor, given: torch.Tensor) -> bool:
+    numbers = _numbers(result).abs()
+    numbers = numbers[numbers > 0]
+    # A look at a few nearly always saves sorting them all.
+    return all(bool(torch.isin(some, given).all()) for some in (numbers[:: len(numbers) // 3 + 1], numbers))
+
+
 def _may_be_rounded(call: OpCall, given: torch.Tensor, result: torch.Tensor) -> bool:
-    if not _is_inexact_type(result) or (call.name in _NEVER_ROUNDED and "decimals" not in call.arguments):
+    """False if it is exact on these operands. Whether an op only moves data is asked apart."""
+    if call.aten in ("abs", "_to_copy", "copy") and _is_among(result, given):
         return False
+    if call.aten not in _EXACT_ON_SMALL_SIXTEENTHS:
+        return True
     numbers = _numbers(result)
-    only_moves_data = bool(torch.isin(numbers[~numbers.isnan() & (numbers != 0)].abs(), given.abs()).all())
-    if call.name not in _EXACT_ON_SMALL_SIXTEENTHS:
-        return call.name in _DIVIDING or not only_moves_data
-    if only_moves_data and call.name in ("neg", "abs", "_to_copy", "copy"):
-        return False
+    if (numbers[:16] * 16).frac().nan_to_num(0).any():
+        return True
     finite = torch.cat([numbers, given]).nan_to_num(0, 0, 0)
     largest_exact = (1 if not finite.frac().any() else 1 / 16) / torch.finfo(result.dtype).eps
     return bool((finite * 16).frac().any() or (finite.abs() > largest_exact).any())
 
 
+def _terms(call: OpCall, result: torch.Tensor, operands: list[torch.Tensor]) -> torch.Tensor | float:
+    """For each element, the size of the terms that it may be computed from. Their errors stay when they cancel."""
+    if call.aten in _ERROR_IS_RELATIVE or not result.numel():
+        return 0.0
+    if _FROM_TERMS_NEAR_ONE.fullmatch(call.aten):
+        return 1.0
+    sizes = [operand.to(result.dtype).abs().nan_to_num(0, 0, 0) for operand in operands]
+    of_first = sizes[0] if sizes and _ADDING_TO_THE_FIRST.fullmatch(call.aten) else None
+    if not call.is_pointwise:
+        typical = result.abs().nan_to_num(0, 0, 0).median()
+        return typical + of_first if of_first is not None and of_first.shape == result.shape else typical
+    largest = reduce(torch.maximum, sizes, torch.zeros(()))
+    return of_first if of_first is not None else largest if _ADDING.fullmatch(call.aten) else largest.clamp(max=1)
+
+
 def _accumulated_errors(call: OpCall, result: torch.Tensor, results: list[torch.Tensor]) -> float:
     """How many rounding errors a long sum gathers. Half precision is summed in float32, whose errors are smaller."""
+    if call.is_elementwise:
+        return 1.0
     # A norm's main result is as large as its input, but rests on its statistics, which are results too.
-    summed = results if "_norm" in call.name else [result]
+    summed = results if "_norm" in call.aten else [result]
     sums = min((tensor.numel() for tensor in summed if tensor.numel()), default=1)
     terms = max((operand.numel() for operand in call.operands), default=0) / sums
     eps = torch.finfo(result.dtype).eps
@@ -83,7 +110,7 @@ def _rounded_at(call: OpCall, operand: torch.Tensor) -> torch.Tensor:
     sizes = operand.abs()
     if operand is call.arguments.get("grid"):  # It runs from -1, so 1 is added to it.
         return sizes + 1
-    is_bicubic = "bicubic" in call.name or call.arguments.get("interpolation_mode") == _BICUBIC
+    is_bicubic = "bicubic" in call.aten or call.arguments.get("interpolation_mode") == _BICUBIC
     return sizes * _LARGEST_CUBIC_TERM if is_bicubic else sizes
 
 
@@ -105,48 +132,46 @@ class Rounding(OnPlainTensors):
         signs: Any = self.direction
         if abs(self.direction) > 1:
             signs = torch.randint(2, tensor.shape, generator=self.generator, dtype=torch.int8) * 2 - 1
-        step = sizes.nan_to_num(0, 0, 0) * torch.finfo(tensor.dtype).eps * signs
+        limits, sizes = torch.finfo(tensor.dtype), sizes.nan_to_num(0, 0, 0)
+        # Below the normal numbers, the steps between neighbours get no smaller.
+        step = torch.where(sizes > 0, sizes.clamp(min=limits.tiny), 0) * limits.eps * signs
         return torch.as_tensor(step * (1 + 1j) if tensor.is_complex() else step, dtype=tensor.dtype)
 
     def _moved(self, call: OpCall, operand: torch.Tensor) -> torch.Tensor:
-        if not (plain_tensors(operand) and _is_inexact_type(operand)):
+        if not _is_inexact_type(operand) or (call.is_pointwise and operand is not call.args[0]):
             return operand
         return operand + self._step(operand, _rounded_at(call, operand))
 
     def handle(self, call: OpCall) -> Any:
-        if call.is_view or "empty" in call.name:
+        never_rounded = _NEVER_ROUNDED.fullmatch(call.aten) and "decimals" not in call.arguments
+        if call.is_view or "empty" in call.aten or never_rounded:
             return call.run()
-        scalars = [leaf for leaf in tree_leaves((call.args, call.kwargs)) if isinstance(leaf, int | float | complex)]
-        given = torch.cat([torch.zeros(1), *map(_numbers, (*call.operands, *scalars))])
-        out = call.run()
-        unwritten = {storage_key(t) for t in call.operands} - {storage_key(t) for t in call.written}
-        results = plain_tensors(out)
-        rounded = [
-            t
-            for t in results
-            if storage_key(t) not in unwritten and 0 not in t.stride() and _may_be_rounded(call, given, t)
-        ]
+        given = _given(call, call.operands)
+        operands = [operand.clone() for operand in call.operands] if call.written else call.operands
         # A sum that cancels keeps the error of its terms, which moving the operands brings out.
-        has_terms = not call.is_pointwise or call.name.startswith(_SERIES)
-        others = self._on_moved_operands(call, results) if has_terms and rounded and not call.written else results
+        has_terms = not call.is_pointwise or call.aten.startswith(_SERIES)
+        moved = {id(operand): self._moved(call, operand) for operand in call.operands} if has_terms else {}
+        moved_given = cache(lambda: _given(call, list(moved.values())))
+        others = call.results_on(lambda t: moved[id(t)].clone() if id(t) in moved else t) if moved else []
+        out = call.run()
+        results = call.results(out)
+        others = others if [t.shape for t in others] == [t.shape for t in results] else results
+        unwritten = {storage_key(t) for t in call.operands} - {storage_key(t) for t in call.written}
+        computes = call.aten in _DIVIDING | _EXACT_ON_SMALL_SIXTEENTHS or "_backward" in call.aten
+        may_move_data = has_terms and not computes
         for result, other in zip(results, others, strict=True):
-            if any(result is tensor for tensor in rounded):
-                sizes = result.abs().nan_to_num(0, 0, 0)
-                # Functions are often computed from terms near 1, and other ops from terms of a typical size.
-                floor = 1 if call.is_pointwise or not result.numel() else sizes.median().clamp(min=1)
-                sizes = sizes if call.name in _ERROR_IS_RELATIVE else sizes + floor
+            if not _is_inexact_type(result) or storage_key(result) in unwritten or 0 in result.stride():
+                continue
+            if may_move_data and _is_among(result, given) and _is_among(other, moved_given()):
+                continue
+            if _may_be_rounded(call, given, result):
+                sizes = result.abs().nan_to_num(0, 0, 0) + _terms(call, result, operands)
                 step = self._step(result, sizes * _accumulated_errors(call, result, results))
                 if result.dtype == torch.float16:  # Kept in float32, it might not have overflowed.
                     overflowed = result.isinf() & bool(given.isfinite().all())
                     other = torch.where(overflowed, result.nan_to_num(), other)
                 result.copy_(other + step)
-        is_float_product = call.name == "prod" and out.is_floating_point() and call.args[0].is_floating_point()
+        is_float_product = call.aten == "prod" and out.is_floating_point() and call.args[0].is_floating_point()
         if is_float_product and not call.written:
             out.masked_fill_(_may_overflow_midway(call, out), torch.nan)
         return out
-
-    def _on_moved_operands(self, call: OpCall, results: list[torch.Tensor]) -> list[torch.Tensor]:
-        args, kwargs = tree_map_only(torch.Tensor, partial(self._moved, call), (call.args, call.kwargs))
-        args = (args[0], *call.args[1:]) if call.is_pointwise else args
-        others = plain_tensors(call.func(*args, **kwargs))
-        return others if [t.shape for t in others] == [t.shape for t in results] else results

@@ -11,13 +11,13 @@ from torch.utils._pytree import tree_leaves
 from shapefuzz.oracles.readers import inner_tensors
 from shapefuzz.oracles.skips import Exempt
 from shapefuzz.oracles.tolerance.dispatch import OnPlainTensors, OpCall, plain_tensors, storage_key
-from shapefuzz.oracles.tolerance.ties import Selection, selection_of
+from shapefuzz.oracles.tolerance.spreading import reached
+from shapefuzz.oracles.tolerance.ties import Selection, is_unordered, selection_of
 
 # A mark is 0 for an element that has one right value, and else the position of its reason here.
 REASONS: list[Exempt | None] = [None, *Exempt]
+_TIE = REASONS.index(Exempt.TIE)
 _ALLOCATING = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
-# An op that is tagged as random is not, where one of these arguments is off.
-_SWITCHES = ("train", "training", "dropout_p")
 _EXTREMES = {"maximum", "minimum", "fmax", "fmin", "max", "min", "amax", "amin"}
 # Kernels group the terms of these as they like, and so give NaN or inf: a + t * (b - a) or (1 - t) * a + t * b.
 _REGROUPED = re.compile(r"_trilinear|_?upsample_(bi|tri)?(linear|cubic)")
@@ -51,11 +51,11 @@ def _clobbers(call: OpCall, written: torch.Tensor, operand: torch.Tensor) -> boo
     """Whether the op may overwrite an element of the operand before it has read it."""
     if storage_key(written) != storage_key(operand):
         return False
-    is_own_destination = operand is call.args[0] is written and "out" not in call.kwargs
+    is_own_destination = operand is written and "out" not in call.kwargs
     if is_own_destination and sum(other is written for other in call.operands) == 1:
         return False
     targets, sources = _positions(written), _positions(operand)
-    return not (call.is_pointwise and targets.equal(sources)) and bool(
+    return not (call.is_elementwise and targets.equal(sources)) and bool(
         torch.isin(targets.flatten(), sources.flatten()).any()
     )
 
@@ -66,20 +66,20 @@ def _written_twice(call: OpCall, out: torch.Tensor) -> Mask:
     written = next((given[name] for name in ("values", "source", "src") if torch.is_tensor(given.get(name))), None)
     if written is not None and (not written.numel() or bool((written == written.flatten()[0]).all())):
         return False
-    if call.name in ("index_put", "_index_put_impl", "put") and not given["accumulate"]:
+    if call.aten in ("index_put", "_index_put_impl", "put") and not given["accumulate"]:
         counts = torch.zeros(out.shape)
-        if call.name == "put":
+        if call.aten == "put":
             return counts.put(given["index"], torch.ones(given["index"].shape), accumulate=True) > 1
         torch.ops.aten.index_put_(counts, given["indices"], torch.ones(()), True)
         return counts > 1
-    if call.name == "index_copy":
+    if call.aten == "index_copy":
         return torch.zeros(out.shape).index_add(given["dim"], given["index"], torch.ones(given["source"].shape)) > 1
-    if call.name == "scatter" and "src" in given and "reduce" not in given:
+    if call.aten == "scatter" and "src" in given and "reduce" not in given:
         return (
             torch.zeros(out.shape).scatter_add(given["dim"], given["index"].long(), torch.ones(given["index"].shape))
             > 1
         )
-    if call.name in ("max_unpool2d", "max_unpool3d"):
+    if call.aten in ("max_unpool2d", "max_unpool3d"):
         indices, planes = (tensor.flatten(-len(given["output_size"])) for tensor in (given["indices"], out))
         return torch.zeros(planes.shape).scatter_add(-1, indices, torch.ones(indices.shape)).view(out.shape) > 1
     return False
@@ -96,27 +96,27 @@ def _does_not_fit(source: torch.Tensor, dtype: torch.dtype) -> Mask:
 def _outside_domain(call: OpCall, out: torch.Tensor) -> Mask:
     """What torch, or C++, leaves undefined."""
     given = call.arguments
-    if call.name in ("searchsorted", "bucketize"):
-        rows = given["boundaries" if call.name == "bucketize" else "sorted_sequence"]
+    if call.aten in ("searchsorted", "bucketize"):
+        rows = given["boundaries" if call.aten == "bucketize" else "sorted_sequence"]
         rows = rows if given.get("sorter") is None else rows.gather(-1, given["sorter"])
         return not bool((rows.real[..., 1:] >= rows.real[..., :-1]).all())
-    if call.name in ("_to_copy", "copy") and call.operands:
+    if call.aten in ("_to_copy", "copy") and call.operands:
         return _does_not_fit(call.operands[0], out.dtype)
-    if _CASTS_INSIDE.fullmatch(call.name):
+    if _CASTS_INSIDE.fullmatch(call.aten):
         return any(torch.as_tensor(_does_not_fit(operand, out.dtype)).any() for operand in call.operands)
-    if "_norm" in call.name and torch.is_tensor(given.get("weight")) and given["weight"].isinf().any():
+    if "_norm" in call.aten and torch.is_tensor(given.get("weight")) and given["weight"].isinf().any():
         # (x - mean) * inf is infinite where x * inf - mean * inf is NaN, and a kernel may compute either.
         return ~out.isfinite()
-    if _REGROUPED.match(call.name) and any(operand.isinf().any() for operand in call.operands):
+    if _REGROUPED.match(call.aten) and any(operand.isinf().any() for operand in call.operands):
         return ~out.isfinite()
-    if call.name in ("copysign", "signbit"):  # A NaN may have either sign.
+    if call.aten in ("copysign", "signbit"):  # A NaN may have either sign.
         return bool(call.operands) and call.operands[-1].isnan()
     return False
 
 
 def _arbitrary_gradient(call: OpCall, gradient: torch.Tensor) -> Mask:
     """Autograd's documentation leaves it open at a NaN, and wherever else a function is not defined."""
-    if "_backward" not in call.name:
+    if "_backward" not in call.aten:
         return False
     nans = [operand.isnan() for operand in call.operands]
     if all(nan.shape in (gradient.shape, ()) for nan in nans):
@@ -126,7 +126,7 @@ def _arbitrary_gradient(call: OpCall, gradient: torch.Tensor) -> Mask:
 
 def _zero_of_either_sign(call: OpCall, out: torch.Tensor) -> Mask:
     """0.0 and -0.0 are equal, so either is the larger one."""
-    if call.name not in _EXTREMES or not out.is_floating_point():
+    if call.aten not in _EXTREMES or not out.is_floating_point():
         return False
     zeros = [[(t == 0) & (t.signbit() == is_negative) for t in call.operands] for is_negative in (False, True)]
     if call.is_pointwise:
@@ -137,8 +137,8 @@ def _zero_of_either_sign(call: OpCall, out: torch.Tensor) -> Mask:
 
 def _means_of_infinities(call: OpCall, results: list[torch.Tensor]) -> list[torch.Tensor]:
     """A mean that is updated term by term, beside a variance, is NaN where a sum that is divided is infinite."""
-    takes_a_mean = call.name in ("var_mean", "std_mean") or re.search(
-        "(batch|layer|group)_norm(?!.*backward)", call.name
+    takes_a_mean = call.aten in ("var_mean", "std_mean") or re.search(
+        "(batch|layer|group)_norm(?!.*backward)", call.aten
     )
     if not takes_a_mean or not call.args[0].isinf().any():
         return []
@@ -147,7 +147,7 @@ def _means_of_infinities(call: OpCall, results: list[torch.Tensor]) -> list[torc
 
 def _has_malformed_offsets(call: OpCall) -> bool:
     """`embedding_bag` takes offsets that decrease or leave indices over, and then reads or leaves what it likes."""
-    if call.name not in ("_embedding_bag", "_embedding_bag_forward_only"):
+    if call.aten not in ("_embedding_bag", "_embedding_bag_forward_only"):
         return False
     offsets, count = call.arguments["offsets"].tolist(), len(call.arguments["indices"])
     ends_early = call.arguments["include_last_offset"] and offsets[-1:] != [count]
@@ -156,18 +156,19 @@ def _has_malformed_offsets(call: OpCall) -> bool:
 
 def _has_unpaired_keys(call: OpCall) -> bool:
     """The CPU's attention kernel does not check that each value has a key, and reads beyond the keys."""
-    if not call.name.startswith("_scaled_dot_product_flash_attention_for_cpu"):
+    if not call.aten.startswith("_scaled_dot_product_flash_attention_for_cpu"):
         return False
     return bool(call.arguments["key"].size(-2) != call.arguments["value"].size(-2))
 
 
 class Undefined(OnPlainTensors):
-    """Marks are kept by storage, so views share them. Only pointwise ops keep the elements of their operands apart."""
+    """Marks are kept by storage, so views share them."""
 
     def __init__(self) -> None:
         super().__init__()
         self._marks: dict[int, tuple[torch.UntypedStorage, torch.Tensor]] = {}
-        self.selections: list[Selection] = []
+        self._selections: list[Selection] = []
+        self._clones: dict[int, torch.Tensor] = {}  # For the storage of each marked clone, its original.
         self._retyped: dict[int, torch.UntypedStorage] = {}  # Those that are viewed in more than one dtype.
         # Once such a value has become a Python number or a size, anything may depend on it.
         self.escaped = 0
@@ -193,59 +194,89 @@ class Undefined(OnPlainTensors):
         inner = [list(inner_tensors(leaf).values()) for leaf in tree_leaves(results)]
         return any(self.marks(tensor).any() for tensor in plain_tensors([results, inner]))
 
+    def selected(self, result: torch.Tensor) -> tuple[Selection, torch.Tensor] | None:
+        """The selection whose values or indices the result is, or is a clone of, and that part of it."""
+        original = self._clones.get(storage_key(result), result)
+        for selection in self._selections:
+            for part in selection.parts:
+                if part.is_set_to(original) and part.shape == result.shape and part.equal(result):
+                    return selection, part
+        return None
+
     def _set(self, tensor: torch.Tensor, marks: torch.Tensor) -> None:
-        if tensor.numel() and (storage_key(tensor) in self._marks or marks.any()):
+        if not tensor.numel() or not (storage_key(tensor) in self._marks or marks.any()):
+            return
+        if tensor.is_contiguous():
+            _bytes_of(tensor, self._flags(tensor)).copy_(marks[..., None])
+        else:  # It may overlap itself, which `copy_` refuses.
             self._flags(tensor)[_positions(tensor)] = marks.expand(tensor.shape)[..., None]
 
     def _mark(self, tensor: torch.Tensor, where: Mask, reason: Exempt) -> None:
         if (mask := torch.as_tensor(where)).any():
-            self._set(tensor, self.marks(tensor).masked_fill(mask, REASONS.index(reason)))
+            self._set(tensor, self.marks(tensor).maximum(mask.to(torch.uint8) * REASONS.index(reason)))
 
     def handle(self, call: OpCall) -> Any:
-        inherited = [self.marks(operand) for operand in call.operands if storage_key(operand) in self._marks]
-        worst = max([self.escaped, *(int(marks.max()) for marks in inherited if marks.numel())])
+        stored = {id(t): self.marks(t) for t in call.operands if storage_key(t) in self._marks}
+        inherited = {key: marks for key, marks in stored.items() if marks.any()}
+        worst = max([self.escaped, *(int(marks.max()) for marks in inherited.values())])
+        spread = self._spread(call, inherited) if inherited and not call.is_view else None
         # The op's own result is all that a resize keeps.
-        kept = _positions(call.args[0]) if call.name in ("resize", "resize_as") else None
+        kept = _positions(call.args[0]) if call.aten in ("resize", "resize_as") else None
         out = call.run()
-        results = plain_tensors(out) or call.written
+        results = call.results(out)
         if kept is not None:
             self._mark(out, _outside(out, kept), Exempt.UNINITIALISED)
-        elif call.name in ("as_strided", "as_strided_copy") and results and call.operands:
+        elif call.aten in ("as_strided", "as_strided_copy") and results and call.operands:
             viewed = call.args[0].as_strided(*(call.arguments[key] for key in ("size", "stride", "storage_offset")))
             self._mark(out, _outside(viewed, _positions(call.args[0])), Exempt.BEYOND_TENSOR)
         elif call.func is torch.ops.aten.view.dtype and call.operands and out.dtype != call.args[0].dtype:
             self._mark(call.args[0], call.args[0].isnan(), Exempt.OUTSIDE_DOMAIN)  # A NaN may have any bits.
             self._retyped[storage_key(out)] = out.untyped_storage()
-        elif call.name == "view_as_real" and call.operands:
+        elif call.aten == "view_as_real" and call.operands:
             self._mark(call.args[0], ~call.args[0].isfinite(), Exempt.OUTSIDE_DOMAIN)  # Either part may be the NaN.
         if call.is_view:
             return out
         if call.tagged(torch.Tag.data_dependent_output) or call.tagged(torch.Tag.dynamic_output_shape):
-            is_gather = call.name == "index" and not any(t.dtype == torch.bool for t in call.operands[1:])
+            is_gather = call.aten == "index" and not any(t.dtype == torch.bool for t in call.operands[1:])
             self.escaped = self.escaped if is_gather else worst
-        for result in results:
-            marks = torch.tensor(self.escaped if call.is_pointwise else worst, dtype=torch.uint8)
-            for more in inherited if call.is_pointwise else ():
-                marks = torch.maximum(marks, more)
-            if call.name != "as_strided_copy" or worst:
-                self._set(result, marks)
+        for position, result in enumerate(results):
+            marks = spread[position] if spread else torch.tensor(worst, dtype=torch.uint8)
+            if call.aten != "as_strided_copy" or worst:
+                self._set(result, marks.clamp(min=self.escaped))
+        for written in map(storage_key, call.written):
+            self._selections = [s for s in self._selections if written not in map(storage_key, s.parts)]
+        if call.aten == "clone" and inherited:
+            self._clones[storage_key(out)] = call.args[0]
         for result, where, reason in self._sources(call, out, results) if results else ():
             self._mark(result, where, reason)
         return out
+
+    def _spread(self, call: OpCall, inherited: dict[int, torch.Tensor]) -> list[torch.Tensor] | None:
+        """The marks that each result gets from the operands, by their ids. None if any element may depend on them."""
+        index = call.arguments.get("index", call.arguments.get("indices"))
+        if inherited.keys() == {id(index)} and inherited[id(index)].max() == _TIE:
+            for selection in self._selections:
+                if (reach := selection.reach(call, index)) is not None:
+                    return [reach.to(torch.uint8) * _TIE]
+        return reached(call, inherited)
 
     def _sources(
         self, call: OpCall, out: Any, results: list[torch.Tensor]
     ) -> Iterator[tuple[torch.Tensor, Mask, Exempt]]:
         """The elements that the op itself leaves open."""
-        switched_off = any(call.arguments.get(switch, True) in (False, 0) for switch in _SWITCHES)
-        is_collective = "c10d" in str(getattr(call.func, "namespace", "")) and "wait" not in call.name
+        namespace = str(getattr(call.func, "namespace", ""))
+        is_collective = "c10d" in namespace and "wait" not in call.name
+        is_collective |= (namespace, call.name) == ("_dtensor", "shard_dim_alltoall")
+        selection = selection_of(call, out)
+        if selection and not self.marks(selection.indices).any():
+            self._selections.append(selection)
         for result in results:
-            yield result, call.name in _ALLOCATING, Exempt.UNINITIALISED
-            yield result, call.tagged(torch.Tag.nondeterministic_seeded) and not switched_off, Exempt.RANDOM
-            yield result, is_collective or call.name == "shard_dim_alltoall", Exempt.COLLECTIVE
+            yield result, call.aten in _ALLOCATING, Exempt.UNINITIALISED
+            yield result, call.is_random, Exempt.RANDOM
+            yield result, is_collective, Exempt.COLLECTIVE
             yield result, _has_malformed_offsets(call) or _has_unpaired_keys(call), Exempt.OUTSIDE_DOMAIN
             yield result, _arbitrary_gradient(call, result), Exempt.OUTSIDE_DOMAIN
-            yield result, call.name == "topk" and not call.arguments["sorted"], Exempt.TIE
+            yield result, is_unordered(call), Exempt.UNORDERED
         for written in call.written:
             clobbers = any(_clobbers(call, written, operand) for operand in call.operands)
             yield written, clobbers or _overlaps_itself(written), Exempt.OVERLAP
@@ -258,7 +289,5 @@ class Undefined(OnPlainTensors):
         yield results[0], _zero_of_either_sign(call, results[0]), Exempt.OUTSIDE_DOMAIN
         for mean in _means_of_infinities(call, results):
             yield mean, ~mean.isfinite(), Exempt.OUTSIDE_DOMAIN
-        if selection := selection_of(call, out):
-            if not self.marks(selection.indices).any() and call.arguments.get("sorted", True):
-                self.selections.append(selection)
+        if selection:
             yield selection.indices, selection.tied(), Exempt.TIE

@@ -16,7 +16,6 @@ from shapefuzz.oracles.observation import Observation
 from shapefuzz.oracles.paths.registry import BY_NAME
 from shapefuzz.oracles.properties import OUT
 from shapefuzz.oracles.skips import Exempt, Skipped
-from shapefuzz.oracles.tolerance.elements import Mismatch
 from shapefuzz.strategies import build_program
 from shapefuzz.strategies.case.runtime_state import setting_context
 
@@ -242,7 +241,7 @@ def test_a_graph_that_returns_a_meta_tensor_is_a_finding():
 
 def test_a_result_that_is_not_finite_gets_a_finite_tangent():
     subject = case([tensor("x0", 3, values=["nan", "inf", 3], requires_grad=True)], "v0 = x0.clone()")
-    assert Eager(subject).run(subject.inputs, backward=True)[1]["gradients"][0].tolist() == [1, 2, 3]
+    assert Eager(subject).run(subject.inputs, backward=True)[1]["gradients"][0].isfinite().all()
 
 
 @pytest.mark.parametrize(("position", "wrong", "exempt"), [(0, (0,), None), (1, (), Exempt.OUTSIDE_DOMAIN)])
@@ -250,4 +249,5 @@ def test_a_gradient_is_arbitrary_just_where_its_input_is_nan(position, wrong, ex
     subject = case([tensor("x0", 2, values=[1, "nan"], requires_grad=True)], "v0 = F.relu6(x0)")
     tolerance = Eager(subject).tolerance(subject.inputs, backward=True)
     address = OUT.item("gradients").item(0)
-    assert tolerance.judge(address, setting(position, 9)(tolerance.expected[address])) == Mismatch(wrong, exempt)
+    mismatch = tolerance.judge(address, setting(position, 9)(tolerance.expected[address]))
+    assert (mismatch.wrong, mismatch.exempt) == (wrong, exempt)

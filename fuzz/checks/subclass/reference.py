@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
+from torch.testing._comparison import default_tolerances
 
 from shapefuzz.oracles.execute.eager import Eager, fresh_inputs
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
@@ -54,11 +55,16 @@ class PlainReference:
         if same_data(expected, actual.to(expected.dtype)):
             return True
         finite = expected.isfinite()
-        if not self.loss or not finite.any():
-            return bool(self.loss)
+        only_rounds = expected.is_floating_point() and same_data(expected[~finite], actual.to(expected.dtype)[~finite])
+        if not (self.loss or only_rounds):
+            return False
+        if not finite.any():
+            return True
+        # Even a class that loses nothing may sum in another order.
+        loss = self.loss or default_tolerances(expected.dtype)[0] / _LOSS_FACTOR
         wide = [side[finite].to(torch.complex128) for side in (expected, actual)]
         return bool(
-            (wide[0] - wide[1]).abs().max() <= _LOSS_FACTOR * self.loss * max(self.scale, float(wide[0].abs().max()))
+            (wide[0] - wide[1]).abs().max() <= _LOSS_FACTOR * loss * max(self.scale, float(wide[0].abs().max()))
         )
 
     def against_plain(self, case: Case) -> Finding | None:
