@@ -19,15 +19,15 @@ from shapefuzz.checks.model.search.dims import Dim
 from shapefuzz.checks.model.search.learning import learnt_dims
 from shapefuzz.checks.model.subject import Subject
 from shapefuzz.checks.result import Result
-from shapefuzz.checks.run import CheckRun, example_count
+from shapefuzz.checks.run import CheckRun, example_count, require_compiling
 from shapefuzz.checks.usage import require_call, require_callable
 from shapefuzz.oracles.execute.calling import reset
 from shapefuzz.oracles.judge import quietly
+from shapefuzz.oracles.paths.compile import own_disk_cache
+from shapefuzz.process.folders import own_compiler_cache
 from shapefuzz.strategies.availability import missing_for, require_backend
 from shapefuzz.strategies.errors import UsageError
 
-# Inductor's first compile takes about this long, and cannot be interrupted.
-_INDUCTOR_SECONDS = 45
 _INDUCTOR_COMPILES = 3
 
 
@@ -55,7 +55,7 @@ def _running(
     run = CheckRun(
         f"{check_name} {getattr(fn, '__module__', '')}.{getattr(fn, '__qualname__', type(fn).__name__)}", seed
     )
-    with quietly():
+    with quietly(), own_compiler_cache(), own_disk_cache():
         subject = Subject(fn, args, kwargs)
         try:
             yield Runner(run, subject, time, frozenset(ids), ON_PROGRESS.get())
@@ -82,8 +82,6 @@ def _declared_dims(runner: Runner, dynamic_shapes: Any) -> tuple[list[Dim], Any]
 def _why_no_inductor(runner: Runner) -> str | None:
     if runner.result.failures:
         return "it is left until the findings above are fixed or accepted"
-    if not runner.has_time(_INDUCTOR_SECONDS):
-        return "too little time was left"
     return "there is no C++ compiler" if missing_for("inductor.static") else None
 
 
@@ -107,12 +105,13 @@ def check(
     `time` is in seconds, and `accept` lists the ids of findings that should not fail the check.
 
     With `raise_exception`, a finding raises an AssertionError, and a pass prints what it compared. Raises NoVerdict if
-    nothing could be compared, or nothing that went through the `backend` given.
+    nothing is found and something was not done: see docs/checking.md.
     """
     __tracebackhide__ = True
     require_backend(backend or "aot_eager")
     count = example_count(max_examples, share=0.6)
     with _running("check", fn, args, kwargs, seed, time, accept) as runner:
+        require_compiling(backend)
         subject, shapes = runner.subject, None
         if dynamic_shapes is None:
             axes = [(at, dim) for at, shape in enumerate(runner.inputs.example.shapes) for dim in range(len(shape))]
@@ -126,6 +125,8 @@ def check(
         runner.check_export(
             Exported(subject, dims, shapes, runner.plan.traceable() if dynamic_shapes is None else None)
         )
+        if subject.is_compiled and not runner.result.failures:
+            runner.hold_against_eager(Compiled(subject, dims, None, compiles, "compile.given"))
         if backend is None and (reason := _why_no_inductor(runner)):
             runner.run.reasons["inductor.automatic"] = reason
         elif backend is None:
@@ -155,6 +156,8 @@ def check_export(
     __tracebackhide__ = True
     count = example_count(max_examples, share=1.5)
     with _running("check_export", module, args, kwargs, seed, time, accept) as runner:
+        if strict or callable(shipped):
+            require_compiling()
         artefact, setup = (None, "") if shipped is None else load_shipped(shipped)
         if dynamic_shapes is None and isinstance(artefact, torch.export.ExportedProgram):
             declarations, shapes = declared.declarations_of(artefact, runner.inputs), None

@@ -11,7 +11,7 @@ _MOST_SHOWN = 5
 
 
 class NoVerdict(RuntimeError):
-    """No path could judge the code, so nothing is known about it."""
+    """Nothing was found, but some of what was asked for could not be judged."""
 
 
 class Fault(StrEnum):

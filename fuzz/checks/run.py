@@ -7,6 +7,7 @@ import zlib
 import hypothesis
 
 from shapefuzz.checks.result import NoVerdict, Result
+from shapefuzz.process.canary import require_working
 from shapefuzz.strategies.errors import UsageError
 
 
@@ -15,6 +16,14 @@ def example_count(max_examples: int | None, share: float) -> int:
     if max_examples is not None and (not isinstance(max_examples, int) or max_examples < 1):
         raise UsageError(f"max_examples must be 1 or more, not {max_examples!r}")
     return max_examples or max(1, round(share * hypothesis.settings().max_examples))
+
+
+def require_compiling(backend: str | None = None) -> None:
+    """A machine that cannot compile says nothing about the code under check, or about torch."""
+    try:
+        require_working(["compile.automatic"], backend)
+    except UsageError as error:
+        raise NoVerdict(str(error)) from None
 
 
 class CheckRun:
@@ -29,6 +38,8 @@ class CheckRun:
         self.rng = random.Random(self.result.seed)
         self.reached: set[str] = set()
         self.reasons: dict[str, str] = {}
+        # What was asked for and not done. With any of it, there may be findings but no pass.
+        self.undone: list[str] = []
 
     def _choose_seed(self) -> int:
         stored = [value for value in (self.database.fetch(self.key) if self.database else ()) if value.isdigit()]
@@ -47,6 +58,9 @@ class CheckRun:
             raise NoVerdict(f"no path reached a verdict ({reasons})")
         if required and required not in self.reached and not result.failures:
             raise NoVerdict(f"{required} reached no verdict: {self.reasons.get(required)}")
+        if self.undone and not result.failures:
+            raise NoVerdict("\n".join([*self.undone, str(result)]))
+        result.notes += self.undone
         for reports in (result.findings, result.upstream):
             reports.sort(key=lambda report: report.severity.rank)
         if self.database:

@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import torch
-
+from shapefuzz.checks.model.trees import same_bits
 from shapefuzz.oracles.compare import eager_side
 from shapefuzz.oracles.execute.eager import fresh_inputs
 from shapefuzz.oracles.finding import Comparison, Finding, Severity
@@ -17,15 +16,6 @@ from shapefuzz.strategies.model import Case, tensors_of
 
 # torch.library.custom_op makes this check itself, on real tensors only.
 ALIAS_ERROR = re.compile(r"must not also be an input|may not alias")
-
-
-def same_bits(a: torch.Tensor, b: torch.Tensor) -> bool:
-    """No write is too small to count, and a NaN that stays is none."""
-
-    def bits(tensor: torch.Tensor) -> torch.Tensor:
-        return tensor.detach().clone(memory_format=torch.contiguous_format).view(-1).view(torch.uint8)
-
-    return (a.dtype, a.shape) == (b.dtype, b.shape) and (not a.numel() or bits(a).equal(bits(b)))
 
 
 def _written(case: Case, schema: Any) -> set[str]:

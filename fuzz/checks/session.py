@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from shapefuzz.checks.result import CheckReport, Fault
-from shapefuzz.checks.run import CheckRun
+from shapefuzz.checks.run import CheckRun, require_compiling
 from shapefuzz.oracles.finding import Finding, Severity, Side
 from shapefuzz.oracles.judge import Verdict, judge, precedence
 from shapefuzz.oracles.signature import Signature
 from shapefuzz.process.executor import Executor
+from shapefuzz.process.folders import own_compiler_cache
 from shapefuzz.reports.catalogue import catalogue
 from shapefuzz.reports.report import Report, describe, report_of
 from shapefuzz.strategies.availability import require_backend
@@ -39,7 +40,8 @@ class CheckExecutor(Executor):
             announce(side)
             self.on_run(case, side)
 
-        verdict = judge(case, announce=before_run, probing=probing and self.explore, admits=self.admits)
+        with own_compiler_cache():
+            verdict = judge(case, announce=before_run, probing=probing and self.explore, admits=self.admits)
         before_run(Side("eager", "real", case.inputs))  # The rules may call the kernel.
         self.refine(verdict)
         return verdict
@@ -49,6 +51,7 @@ class Session(CheckRun):
     def __init__(self, key: str, seed: int | None, backend: str, executor: CheckExecutor) -> None:
         require_backend(backend)
         super().__init__(key, seed)
+        require_compiling(backend)
         self.backend, self.executor = backend, executor
         # A bug that this release has fixed explains nothing.
         self.recogniser = Recogniser([known for known in catalogued_cases() if known.is_expected], Executor())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -35,7 +36,8 @@ def own_disk_cache(generates_code: bool = False) -> Iterator[None]:
     """An empty folder for torch's caches, so that no graph comes from another case or goes to the user's own runs."""
     if generates_code:
         pick_vec_isa()  # Probing the CPU takes a compile, which the usual folder has kept.
-    with fresh_cache(), torch._inductor.config.patch(compile_threads=1):
+    # By itself, `fresh_cache` keeps its folder after an exception.
+    with TemporaryDirectory() as folder, fresh_cache(dir=folder), torch._inductor.config.patch(compile_threads=1):
         yield
 
 

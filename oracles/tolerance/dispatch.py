@@ -120,6 +120,11 @@ class OnPlainTensors(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
 
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        """Else Dynamo skips the frame that eager `torch.cond` compiles, and goes on skipping it afterwards."""
+        return True
+
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if FakeTensor in types:  # A subclass may work out sizes on fake tensors, which have no data.
             return func(*args, **(kwargs or {}))

@@ -46,7 +46,17 @@ def test_a_correct_subclass_is_not_blamed(twin):
     kind = getattr(example_subclasses, twin)
     result = check_subclass(kind.wrap, kind.plain, example_subclasses.example(), max_examples=6, seed=0)
     assert set(result.ops.values()) == {"ok", "unsupported"}
-    assert result.upstream or twin != "Wrapper", "every op goes through this class, so it meets torch's own faults"
+
+
+def test_a_fault_that_plain_tensors_show_too_is_not_the_subclasss(few_ops):
+    @torch._dynamo.register_backend
+    def doubles_results(graph, inputs):
+        return lambda *args: [out * 2 for out in graph(*args)]
+
+    kind = example_subclasses.Wrapper
+    settings = {"backend": "doubles_results", "max_examples": 1, **QUIET}
+    result = check_subclass(kind.wrap, kind.plain, example_subclasses.example(), **settings)
+    assert (result.failures, "compile" in [report.path for report in result.upstream]) == ([], True)
 
 
 def test_the_assertion_shows_the_smallest_input_and_the_size_expression():

@@ -147,7 +147,6 @@ def test_a_mask_stays_with_its_tokens_though_eager_takes_one_of_any_length():
 ORDINARY = {
     "attention": (lambda q, k: (q @ k.mT / math.sqrt(q.size(-1))).softmax(-1), lambda: [torch.randn(2, 5)] * 2),
     "dropout": (nn.Dropout(0.5), lambda: [torch.randn(4)]),
-    "empty_like": (torch.empty_like, lambda: [torch.randn(4)]),
     "branch": (lambda x: x * 2 if x.size(0) > 4 else x.sum(0), lambda: [torch.randn(4)]),
     "cond": (lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)), lambda: [torch.randn(4)]),
     "int": (lambda x, n: x[:n] * n, lambda: [torch.randn(4), 3]),

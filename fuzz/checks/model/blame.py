@@ -69,7 +69,11 @@ def _of_backend(subject: Subject, path: Compiled, trial: Trial, has_time: Callab
     real, got = subject.eager(trial, True), subject.run(path.with_graphs_run_by(runner), trial, True)
     if isinstance(subject.compare(trial, True, real, got), Difference):
         return None
-    blame = Blame(Fault.TORCH, f"Dynamo's graph is right, and the {path.backend} backend then gets it wrong.")
+    blame = Blame(
+        Fault.TORCH, f"Dynamo's graph is right, and the {path.backend or 'given'} backend then gets it wrong."
+    )
+    if not path.backend:
+        return blame
     with suppress(Exception):  # A part of a graph need not compile.
         nodes = (_first_miscompiled(graph, args, path.backend, has_time) for graph, args in graphs)
         if node := next(filter(None, nodes), None):

@@ -1,5 +1,6 @@
 """Each op that a model calls, against its fake kernel and its schema, at the sizes at which it is called."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +12,8 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from shapefuzz.checks.model.search.inputs import Trial
 from shapefuzz.checks.model.sites import Site
 from shapefuzz.checks.model.subject import Difference, Subject, summary
+from shapefuzz.checks.model.trees import same_bits
 from shapefuzz.oracles.tolerance.dispatch import OnPlainTensors, OpCall, plain_tensors, storage_key
-from shapefuzz.oracles.tolerance.elements import same_data
 
 
 @dataclass
@@ -27,7 +28,7 @@ class KernelFault:
 
 
 def _is_custom(op: Any) -> bool:
-    return op.namespace not in ("aten", "prim", "prims", "profiler", "mkldnn", "quantized")
+    return not re.fullmatch(r"aten|prims?|profiler|mkldnn|quantized|_?c10d\w*|_dtensor", op.namespace)
 
 
 def _metadata(real: torch.Tensor, fake: torch.Tensor) -> tuple[str, Any, Any] | None:
@@ -73,7 +74,7 @@ class _CrossCheck(OnPlainTensors):
         before = [(tensor, tensor.clone()) for tensor in read_only if _is_custom(call.func)]
         fakes = self._fake_results(call)
         out = call.run()
-        if not all(same_data(tensor, copy) for tensor, copy in before):
+        if not all(same_bits(tensor, copy) for tensor, copy in before):
             self._note(
                 call, Difference("undeclared mutation", "an argument", "no write, as its schema says", "a write")
             )

@@ -12,18 +12,20 @@ from shapefuzz.checks.model.paths.artefact import Artefact
 from shapefuzz.checks.model.paths.base import Path
 from shapefuzz.checks.model.paths.compiled import Compiled
 from shapefuzz.checks.model.paths.exported import Exported
-from shapefuzz.checks.model.report import finding_id, report_of, snippet
+from shapefuzz.checks.model.report import finding_id, kernel_setup, report_of, snippet
 from shapefuzz.checks.model.search.dims import Dim
 from shapefuzz.checks.model.search.inputs import Call, Trial
 from shapefuzz.checks.model.search.plan import OUT_OF_TIME, EagerFilter, Plan
 from shapefuzz.checks.model.sites import Site
-from shapefuzz.checks.model.subject import Difference, Subject, summary
+from shapefuzz.checks.model.subject import Agreement, Difference, Subject, summary
 from shapefuzz.checks.result import CheckReport, Compared, Fault, NoVerdict, Result
-from shapefuzz.checks.run import CheckRun
+from shapefuzz.checks.run import CheckRun, require_compiling
+from shapefuzz.oracles.execute.calling import reset
+from shapefuzz.oracles.skips import Exempt
 
 _COMPILES_TO_SHRINK = 5
-_COMPILES_TO_REPLAY = 9
 _LONGEST_SEQUENCE = 8
+_AT_ANY_DATA = (Exempt.RANDOM, Exempt.UNINITIALISED, Exempt.NOT_TRACKED)
 
 
 @dataclass(frozen=True)
@@ -59,9 +61,12 @@ class Runner:
             self.result.notes.append(f"gradients are not compared: eager's backward raises {summary(real.error)}")
         elif not real.returned:
             raise NoVerdict("no tensor or plain value can be read from what the model returns")
+        reset()
+        subject.is_compiled = subject.compiles_itself()
+        self._at_bounds: dict[str, list[list[str]]] = {}
 
-    def has_time(self, seconds: float = 0) -> bool:
-        return time.monotonic() + seconds < self.deadline
+    def has_time(self) -> bool:
+        return time.monotonic() < self.deadline
 
     def _described(self, trial: Trial) -> str:
         return "; then ".join(map(self.inputs.describe, trial))
@@ -84,17 +89,17 @@ class Runner:
         if all(report.id != other.id for other in reports):
             reports.append(report)
 
-    def _verdict(self, path: Path, trial: Trial) -> tuple[bool, Difference | str | None]:
-        """Whether the trial was compared, and what differs or why there is no (full) verdict."""
+    def _verdict(self, path: Path, trial: Trial) -> Difference | Agreement | str:
+        """Text says why the trial could not be compared."""
         if not self.has_time():
-            return False, OUT_OF_TIME
+            return OUT_OF_TIME
         self._announce("eager", "function = model", trial)
         real = self.subject.eager(trial, path.in_full)
         if real.error:
-            return False, f"eager raises {type(real.error).__name__}"
+            return f"eager raises {type(real.error).__name__}"
         self._announce(path.variant, path.setup, trial)
         got = path.run(trial)
-        return (False, got) if isinstance(got, str) else (True, self.subject.compare(trial, path.in_full, real, got))
+        return got if isinstance(got, str) else self.subject.compare(trial, path.in_full, real, got)
 
     def _simpler(self, trial: Trial) -> Iterator[Trial]:
         yield from (trial[:place] + trial[place + 1 :] for place in range(len(trial)) if len(trial) > 1)
@@ -106,22 +111,34 @@ class Runner:
             trial = simpler
         for place in reversed(range(len(trial))):
             for dim in reversed(self.dims):
-                # Sizes of 0 and 1 are cases of their own, so they say nothing about the sizes above them.
-                passing, size = self.plan.lowest[dim] - dim.step, dim.size_in(trial[place])
-                while size - passing > dim.step:
-                    steps = 1 if passing < 3 else (size - passing) // dim.step // 2
-                    tried = passing + steps * dim.step
-                    other = (*trial[:place], dim.set_in(trial[place], tried), *trial[place + 1 :])
-                    trial, size, passing = (other, tried, passing) if fails(other) else (trial, size, tried)
+                # Sizes of 0 and 1 are cases of their own: what fails there need not be what fails further up.
+                lowest, size = self.plan.lowest[dim], dim.size_in(trial[place])
+                for floor in (max(lowest, dim.allowed(2, self.inputs.example)), lowest):
+                    passing = floor - dim.step
+                    while size - passing > dim.step:
+                        steps = 1 if passing < 3 else (size - passing) // dim.step // 2
+                        tried = passing + steps * dim.step
+                        other = (*trial[:place], dim.set_in(trial[place], tried), *trial[place + 1 :])
+                        trial, size, passing = (other, tried, passing) if fails(other) else (trial, size, tried)
+                    if size > floor:
+                        break
         return trial
+
+    def _extent(self, path: Path, trial: Trial, difference: Difference) -> str:
+        """What goes wrong, by how much, from which input on, and at which ends of an artefact's ranges."""
+        if isinstance(path, Artefact) and path.can_restart and path.variant not in self._at_bounds:
+            verdicts = (self._verdict(path, (call,)) for call in self.plan.bounds if self.plan.is_affordable(call))
+            self._at_bounds[path.variant] = [sorted(v.symptoms) if isinstance(v, Difference) else [] for v in verdicts]
+        at_bounds = self._at_bounds.get(path.variant)
+        return repr((sorted(difference.symptoms), difference.is_small, self._described(trial), at_bounds))
 
     def _report(self, path: Path, trial: Trial, difference: Difference) -> bool:
         """Returns whether the path should go on, which it does past a finding that the user accepts."""
         name, differences = self.subject.name, {trial: difference}
 
         def fails(other: Trial) -> bool:
-            found = self._verdict(path, other)[1]
-            if isinstance(found, Difference) and found.aspect == difference.aspect:
+            found = self._verdict(path, other)
+            if isinstance(found, Difference) and found.symptoms >= difference.symptoms:
                 differences[other] = found
             return other in differences
 
@@ -137,17 +154,26 @@ class Runner:
             trial = self._shrunk(trial, fails)
             cause = blame.blame(self.subject, path, trial, differences[trial], self.has_time)
         difference = differences[trial]
+        if not cause.site.lines:
+            difference = replace(difference, extent=self._extent(path, trial, difference))
         is_accepted = finding_id(name, difference, cause) in self.accept
         if isinstance(path, Compiled) and not is_accepted:
-            # The graph that fails may be there only because of earlier calls.
-            earlier = path.compiled_at
-            path = Compiled(self.subject, self.dims, path.backend, _COMPILES_TO_REPLAY, path.variant)
-            histories = [(*calls, *trial) for calls in ((), earlier[:1], earlier[:2])]
-            differences.clear()
-            trial = next(filter(fails, histories), (*earlier, *trial))
+            history = self._history(path, trial, difference)
+            if history is None:
+                cause = replace(cause, why=f"{cause.why} It takes other calls before these, so the snippet may pass.")
+            trial = history or trial
         script = snippet(self.subject, path.setup, trial, difference)
         self._add(report_of(name, path.variant, self._described(trial), difference, cause, script))
         return is_accepted
+
+    def _history(self, path: Compiled, trial: Trial, difference: Difference) -> Trial | None:
+        """The graph that fails may be there only because of earlier calls. Each try starts afresh, like a snippet."""
+        earlier = path.compiled_at
+        for calls in dict.fromkeys((*earlier[:count], *trial) for count in (0, 1, 2, len(earlier))):
+            found = self._verdict(Compiled(self.subject, self.dims, path.backend, 1, path.variant), calls)
+            if isinstance(found, Difference) and found.symptoms >= difference.symptoms:
+                return calls
+        return None
 
     def _conclude(self, path: Path, compared: list[Trial], skipped: Counter[str]) -> None:
         sizes = {dim.name: [dim.size_in(trial[-1]) for trial in compared] for dim in self.dims}
@@ -174,18 +200,39 @@ class Runner:
     def hold_against_eager(self, path: Path) -> None:
         compared: list[Trial] = []
         skipped: Counter[str] = Counter()
+        unjudged: list[dict[str, str]] = []
         trials = self._trials_for(path) if isinstance(path, Artefact) else self.trials
         for trial in trials:
-            was_compared, verdict = self._verdict(path, trial)
-            if was_compared:
-                compared.append(trial)
+            verdict = self._verdict(path, trial)
             if isinstance(verdict, str):
                 skipped[verdict] += 1
-            elif verdict and not self._report(path, trial, verdict):
+                continue
+            compared.append(trial)
+            if isinstance(verdict, Agreement):
+                skipped.update([verdict.exempt] if verdict.exempt else [])
+                unjudged += [] if trial[-1].layout else [verdict.unjudged]
+            elif not self._report(path, trial, verdict):
                 break
+        if skipped[OUT_OF_TIME]:
+            self._cut_off(path, f"after {len(compared)} of {len(trials)} calls")
+        self._require_judged(path, unjudged)
         self._conclude(path, compared, skipped)
         if isinstance(path, Artefact):
-            path.restore()
+            path.restore(thoroughly=True)
+
+    def _cut_off(self, path: Path, when: str) -> None:
+        advice = "give it more time, or fewer max_examples"
+        self.run.undone.append(f"{OUT_OF_TIME} on {path.variant} {when}; {advice}")
+
+    def _require_judged(self, path: Path, calls: list[dict[str, str]]) -> None:
+        """Rounding or a tie may decide a tensor at some calls. What is random or unset is so at any data."""
+        for address, why in {address: why for call in calls for address, why in call.items()}.items():
+            is_result = not (address.startswith(("model", "args", "kwargs")) or "autograd.grad" in address)
+            if why in _AT_ANY_DATA or (is_result and all(address in call for call in calls)):
+                self.run.undone.append(
+                    f"{path.variant} differs from eager in {address}, and no element can be judged: {why}"
+                )
+                return
 
     def _report_custom_op(self, fault: KernelFault, trial: Trial) -> None:
         name = self.subject.name
@@ -202,7 +249,7 @@ class Runner:
             return bool(alike)
 
         trial = self._shrunk(trial, fails)
-        script = snippet(self.subject, "function = torch.compile(model, dynamic=True)", trial)
+        script = snippet(self.subject, kernel_setup(fault), trial)
         cause = blame.of_kernel(fault)
         self._add(report_of(name, "fake.static", self._described(trial), fault.difference, cause, script))
 
@@ -257,10 +304,12 @@ class Runner:
         assert path.traced_at
         if not self.has_time():
             self.run.reasons[path.variant] = OUT_OF_TIME
+            self._cut_off(path, "before the export")
             return
         self._announce(path.variant, path.setup, (path.traced_at,))
         error = path.prepare()
         if error:
+            require_compiling()  # Export needs Dynamo for ops such as `torch.cond`.
             site = self.subject.sites.of_error(error)
             reason = summary(error) + (f", at {site}" if site.lines else "")
             self.run.reasons[path.variant] = "it does not export" if path.is_declared else reason

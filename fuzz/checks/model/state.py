@@ -3,86 +3,98 @@
 The model is never copied: that would fail on a lock or on `weight_norm`, and a copy is not what the user runs.
 """
 
-import functools
-import inspect
+import operator
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 import torch
 
-from shapefuzz.checks.model.trees import is_record, is_wrapper
+from shapefuzz.checks.model.reach import Reach, is_generator
+from shapefuzz.checks.model.trees import same_bits, tensors
+
+_LARGE = 4096
 
 
-def holders(function: Any) -> Iterator[Any]:
-    """The modules, tensors and objects in which a callable may keep state."""
-    if isinstance(function, functools.partial):
-        yield from (*holders(function.func), function.args, function.keywords)
-    elif inspect.ismethod(function):
-        yield function.__self__
-    elif inspect.isfunction(function):
-        with suppress(ValueError):  # A cell is empty.
-            names = inspect.getclosurevars(inspect.unwrap(function))
-            values = (*names.nonlocals.values(), *names.globals.values())
-            yield from (value for value in values if isinstance(value, torch.nn.Module | torch.Tensor))
+def contents(holder: Any) -> Any:
+    if isinstance(holder, tuple):  # A variable or an attribute: its owner and its name.
+        return [holder[0].get(holder[1]) if isinstance(holder[0], dict) else getattr(holder[0], holder[1], None)]
+    if isinstance(holder, torch.Tensor):
+        return holder.detach().clone()
+    if isinstance(holder, dict):
+        return [*holder.keys(), *holder.values()]
+    if isinstance(holder, list | set | deque):
+        return list(holder)
+    return holder.get_state() if isinstance(holder, torch.Generator) else holder.__getstate__()
+
+
+def put_back(holder: Any, saved: Any) -> None:
+    if isinstance(holder, tuple):
+        owner, name = holder
+        owner.update({name: saved[0]}) if isinstance(owner, dict) else setattr(owner, name, saved[0])
+    elif isinstance(holder, torch.Tensor):
+        if (holder.shape, holder.dtype) == (saved.shape, saved.dtype):
+            holder.data.copy_(saved)
+        else:
+            holder.data = saved.clone()
+    elif isinstance(holder, dict):
+        holder.clear()
+        for key, value in zip(saved, saved[len(saved) // 2 :], strict=False):
+            holder[key] = value
+    elif isinstance(holder, list | set | deque):
+        holder.clear()
+        holder.update(saved) if isinstance(holder, set) else holder.extend(saved)
     else:
-        yield function
-
-
-def _items(container: Any) -> list[Any]:
-    return [part for pair in container.items() for part in pair] if isinstance(container, dict) else list(container)
-
-
-def _is_large_weight(tensor: torch.Tensor) -> bool:
-    return isinstance(tensor, torch.nn.Parameter) and tensor.numel() > 4096 and not tensor.is_inference()
+        holder.set_state(saved) if isinstance(holder, torch.Generator) else holder.__setstate__(saved)
 
 
 class Snapshot:
-    def __init__(self, roots: Any) -> None:
-        self._containers: list[tuple[Any, Any]] = []
-        self._tensors: list[tuple[torch.Tensor, torch.Tensor]] = []
-        self._seen: set[int] = set()
-        self._visit(roots)
-        self.ever_changed = False
-        # Large weights that have not been seen to change, with their versions. Comparing them costs as much as a call.
-        self._at_rest = {id(t): t._version for t, _ in self._tensors if _is_large_weight(t)}
+    """Of all that the `roots` reach. `changed` has the address of each holder that some run has changed."""
 
-    def _visit(self, value: Any) -> None:
-        if id(value) in self._seen:
-            return
-        self._seen.add(id(value))
-        if isinstance(value, torch.Tensor):
-            has_data = not (is_wrapper(value) or value.is_nested or value.is_meta or torch.nn.parameter.is_lazy(value))
-            if has_data and value.layout == torch.strided:
-                self._tensors.append((value, value.detach().clone()))
-            elif hasattr(value, "__tensor_flatten__"):
-                self._visit(vars(value))
-        elif isinstance(value, dict | list | set | deque | tuple):
-            if not isinstance(value, tuple):
-                self._containers.append((value, dict(value) if isinstance(value, dict) else list(value)))
-            for item in _items(value):
-                self._visit(item)
-        elif isinstance(value, torch.jit.ScriptModule):
-            for tensor in value.state_dict(keep_vars=True).values():
-                self._visit(tensor)
-        elif isinstance(value, torch.nn.Module) or is_record(value):
-            self._visit(vars(value))
+    def __init__(self, roots: Mapping[str, Any]) -> None:
+        self.reach = Reach(roots)
+        holders = self.reach.holders
+        self._saved = {at: contents(holder) for at, holder in holders.items()}
+        self.generators = [at for at, holder in holders.items() if is_generator(holder)]
+        self.changed: dict[str, None] = {}
+        # Large tensors that have not been seen to change, with their versions. Comparing them costs as much as a call.
+        self._at_rest = {
+            at: holder._version
+            for at, holder in holders.items()
+            if isinstance(holder, torch.Tensor) and holder.numel() > _LARGE and not holder.is_inference()
+        }
+
+    def _differing(self, thoroughly: bool = False) -> Iterator[tuple[str, Any]]:
+        for at, holder in self.reach.holders.items():
+            saved = self._saved[at]
+            if isinstance(holder, torch.Tensor):
+                is_at_rest = not thoroughly and at in self._at_rest and self._at_rest[at] == holder._version
+                if not (is_at_rest or same_bits(holder, saved)):
+                    yield at, holder
+            elif at not in self.generators:
+                now = contents(holder)
+                if len(now) != len(saved) or not all(map(operator.is_, now, saved)):
+                    yield at, holder
+
+    def written(self) -> dict[str, torch.Tensor]:
+        """The tensors that have been written to, or put anywhere, since all was last put back."""
+        found = {}
+        for at, holder in self._differing():
+            if isinstance(holder, torch.Tensor):
+                found[at] = holder
+                continue
+            old = set(map(id, self._saved[at]))
+            for address, item in self.reach.items(at, holder):
+                with suppress(TypeError, ValueError):  # Not every array can be a tensor.
+                    found |= {} if id(item) in old else tensors(item, address)
+        return found
 
     def restore(self, thoroughly: bool = False) -> None:
         """Neither `.data` nor batch norm counts its writes, so the first and the last run are followed `thoroughly`."""
-        for container, saved in self._containers:
-            now, before = _items(container), _items(saved)
-            if len(now) != len(before) or any(a is not b for a, b in zip(now, before, strict=True)):
-                self.ever_changed = True
-                container.clear()
-                (container.extend if isinstance(container, list | deque) else container.update)(saved)
-        for tensor, saved in self._tensors:
-            is_at_rest = id(tensor) in self._at_rest and self._at_rest[id(tensor)] == tensor._version
-            if (thoroughly or not is_at_rest) and not torch.equal(tensor.data, saved):
-                self._at_rest.pop(id(tensor), None)
-                self.ever_changed = True
-                if tensor.shape == saved.shape:
-                    tensor.data.copy_(saved)
-                else:
-                    tensor.data = saved.clone()
+        for at, holder in self._differing(thoroughly):
+            self.changed[at] = None
+            self._at_rest.pop(at, None)
+            put_back(holder, self._saved[at])
+        for at in self.generators:
+            put_back(self.reach.holders[at], self._saved[at])

@@ -1,15 +1,18 @@
 """The model under check: running a trial of it, and comparing another run with eager's."""
 
+import random
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy
 import torch
 
 from shapefuzz.checks.model.search.inputs import Inputs, Trial
 from shapefuzz.checks.model.sites import Sites
-from shapefuzz.checks.model.state import Snapshot, holders
+from shapefuzz.checks.model.stance import stance
+from shapefuzz.checks.model.state import Snapshot
 from shapefuzz.checks.model.trees import dense_parts, is_wrapper, leaves, tensors
 from shapefuzz.oracles.tolerance.elements import Tolerance, distance, same_data
 from shapefuzz.strategies.errors import UsageError
@@ -17,22 +20,27 @@ from shapefuzz.strategies.errors import UsageError
 Function = Callable[..., Any]
 Mode = AbstractContextManager[Any]
 # Any fixed weights would do. Equal ones would not: the sum of a normalised output has no gradient.
-LOSS = "sum((t.flatten() * torch.arange(t.numel()).cos()).sum() for t in outputs)"
+LOSS = "sum((t.flatten() * torch.arange(n, n + t.numel()).cos()).sum().real for n, t in enumerate(outputs))"
+SHARED_GENERATORS = {"random._inst": vars(random)["_inst"], "numpy.random.mtrand._rand": numpy.random.mtrand._rand}
 
 
 @dataclass
 class Outcome:
-    """What the last call returned, and what it left in its arguments, by the expression that reaches each."""
+    """What the last call returned, its gradients and arguments, and what it wrote to the model, by their addresses."""
 
     returned: dict[str, Any] = field(default_factory=dict)
     effects: dict[str, Any] = field(default_factory=dict)
     differentiated: tuple[str, ...] = ()
     error: Exception | None = None
+    written: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass
 class Difference:
-    """`aspect` is raises, structure, size, dtype, values, refuses, narrows, or a way in which a process dies."""
+    """`aspect` is raises, structure, size, dtype, values, refuses, narrows, or a way in which a process dies.
+
+    `symptoms` and `extent` tell it from other differences where there is no line to go by.
+    """
 
     aspect: str
     address: str
@@ -42,6 +50,18 @@ class Difference:
     error: Exception | None = None
     differentiated: tuple[str, ...] = ()
     actual_address: str = ""
+    tolerances: tuple[float, float] | None = None
+    is_small: bool = False
+    symptoms: frozenset[str] = frozenset()
+    extent: str = ""
+
+
+@dataclass
+class Agreement:
+    """`exempt` says why some elements have no one right value, and `unjudged` why all of a tensor's have none."""
+
+    exempt: str | None = None
+    unjudged: dict[str, str] = field(default_factory=dict)
 
 
 def summary(error: BaseException) -> str:
@@ -66,28 +86,35 @@ def _shown(value: Any) -> str:
 
 
 class Subject:
-    def __init__(self, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> None:
-        if isinstance(function, torch._dynamo.OptimizedModule):  # It would be its own reference.
-            function = function._orig_mod
+    """`given` is what the user passed, and `function` the same without a compiled module's wrapper."""
+
+    def __init__(self, given: Function, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> None:
+        function = given._orig_mod if isinstance(given, torch._dynamo.OptimizedModule) else given
         if isinstance(function, torch.nn.Module) and any(map(torch.nn.parameter.is_lazy, function.parameters())):
             raise UsageError("the model has lazy parameters; call it once before the check, so that it makes them")
-        self.function, self.inputs = function, Inputs(function, args, kwargs)
+        self.given, self.function, self.inputs = given, function, Inputs(function, args, kwargs)
         self.name = getattr(function, "__name__", type(function).__name__)
-        held = [*holders(function), *self.inputs.modules.values()]
-        self.state = Snapshot(held)
-        self.sites = Sites(holder for holder in held if isinstance(holder, torch.nn.Module))
-        self.trains = isinstance(function, torch.nn.Module) and function.training
-        self.has_backward = True
+        self.state = Snapshot({"model": function, **self.inputs.modules, **SHARED_GENERATORS})
+        reached = self.state.reach.values
+        self.sites = Sites(value for value in reversed(reached.values()) if isinstance(value, torch.nn.Module))
+        held = {at: value for at, value in reached.items() if isinstance(value, torch.Tensor) and value.requires_grad}
+        self._parameters = {at: tensor for at, tensor in held.items() if tensor.is_leaf}
+        # A backward pass must not free a graph that was there before the check.
+        self.holds_a_graph = len(held) > len(self._parameters)
+        self.has_backward, self.is_compiled = True, False
 
     def _gradients(self, outputs: list[torch.Tensor], passed: Mapping[str, torch.Tensor]) -> dict[str, Any]:
-        wanted = dict(passed)
-        if isinstance(self.function, torch.nn.Module) and self.trains:
-            wanted |= {f"function.get_parameter({name!r})": t for name, t in self.function.named_parameters()}
+        wanted = dict(self._parameters)
+        for address, tensor in passed.items():
+            # A compiled graph may go back to the base of a view, and pass the view by.
+            if tensor._base is not None and tensor._base.requires_grad:
+                address, tensor = f"{address}._base", tensor._base
+            wanted[address] = tensor
         wanted = {address: tensor for address, tensor in wanted.items() if tensor.requires_grad}
         if not (wanted and outputs):
             return {}
         loss = eval(LOSS, {"torch": torch, "outputs": outputs})
-        gradients = torch.autograd.grad(loss, list(wanted.values()), materialize_grads=True)
+        gradients = torch.autograd.grad(loss, list(wanted.values()), None, self.holds_a_graph, materialize_grads=True)
         names = (f"torch.autograd.grad(loss, {address}, materialize_grads=True)[0]" for address in wanted)
         return dict(zip(names, gradients, strict=True))
 
@@ -97,19 +124,18 @@ class Subject:
         if not in_full:
             return Outcome(_recorded(returned), _recorded(passed))
         effects: dict[str, Any] = tensors(args, "args") | tensors(kwargs, "kwargs")
-        if isinstance(self.function, torch.nn.Module) and self.trains:
-            effects |= {f"function.get_buffer({name!r})": t for name, t in self.function.named_buffers()}
         outputs = {
             address: leaf
             for address, leaf in returned.items()
-            if torch.is_tensor(leaf) and leaf.requires_grad and leaf.is_floating_point() and not is_wrapper(leaf)
+            if torch.is_tensor(leaf) and leaf.requires_grad and not is_wrapper(leaf)
         }
         outputs = outputs if self.has_backward else {}
+        written = _recorded(self.state.written())
         effects |= self._gradients(list(outputs.values()), passed)
-        return Outcome(_recorded(returned), _recorded(effects), tuple(outputs))
+        return Outcome(_recorded(returned), _recorded(effects), tuple(outputs), written=written)
 
     def run(self, function: Function, trial: Trial, in_full: bool = False, mode: Mode | None = None) -> Outcome:
-        """`in_full` adds what an exported program does not promise: gradients, buffers and changes to objects."""
+        """`in_full` adds what an exported program does not promise: gradients, and changes to model and objects."""
         self.state.restore()
         try:
             built = [self.inputs.build(call) for call in trial]
@@ -122,28 +148,55 @@ class Subject:
             return Outcome(error=error)
 
     def eager(self, trial: Trial, in_full: bool = False, mode: Mode | None = None) -> Outcome:
-        return self.run(self.function, trial, in_full, mode)
+        with stance("force_eager"):
+            return self.run(self.function, trial, in_full, mode)
 
-    def compare(self, trial: Trial, in_full: bool, real: Outcome, got: Outcome) -> Difference | str | None:
-        """The first difference. Or else, if some elements have no one right value, why not."""
+    def compiles_itself(self) -> bool:
+        """Whether a call of the model as it was given leads to a compiled function. Dynamo's caches must be empty."""
+        with stance("fail_on_recompile"):
+            return "fail_on_recompile" in str(self.run(self.given, (self.inputs.example,)).error)
+
+    def _before_writing(self, written: Mapping[str, Any]) -> dict[str, Any]:
+        """What was at these addresses at the start. No gradient counts as zeros."""
+        self.state.restore()
+        scope = {"torch": torch, "model": self.function, "args": self.inputs.args, "kwargs": self.inputs.kwargs}
+        before = {}
+        for address, value in written.items():
+            with suppress(LookupError, AttributeError, TypeError):
+                old = eval(address, scope)
+                if torch.is_tensor(old) or address.endswith(".grad"):
+                    before[address] = torch.zeros_like(value) if old is None else old.detach().clone()
+        return before
+
+    def compare(self, trial: Trial, in_full: bool, real: Outcome, got: Outcome) -> Difference | Agreement:
+        """The first difference, if there is one."""
         if got.error:
-            return Difference("raises", "out", "a result", summary(got.error), "", got.error, real.differentiated)
+            raised = Difference("raises", "out", "a result", summary(got.error), "", got.error, real.differentiated)
+            return replace(raised, symptoms=frozenset([type(got.error).__name__]))
         partners = _paired(real, got, by_position=not in_full)
         if isinstance(partners, Difference):
-            return partners
+            return replace(partners, symptoms=frozenset([partners.address]))
+        before = self._before_writing(real.written | got.written) if real.written or got.written else {}
+
+        def values_in(outcome: Outcome) -> dict[str, Any]:
+            return outcome.returned | before | outcome.written | outcome.effects
 
         def tensors_in(outcome: Outcome) -> dict[str, torch.Tensor]:
-            return {at: value for at, value in (outcome.returned | outcome.effects).items() if torch.is_tensor(value)}
+            return {} if outcome.error else {at: x for at, x in values_in(outcome).items() if torch.is_tensor(x)}
 
         tolerance = Tolerance(tensors_in(real), lambda mode: tensors_in(self.eager(trial, in_full, mode)), dict)
-        actuals, exempt = got.returned | got.effects, None
-        for address, expected in (real.returned | real.effects).items():
-            verdict = _compared(address, expected, actuals[partners[address]], tolerance)
-            if isinstance(verdict, Difference):
-                verdict.differentiated, verdict.actual_address = real.differentiated, partners[address]
-                return verdict
-            exempt = exempt or verdict
-        return exempt
+        actuals, agreement, differences = values_in(got), Agreement(), list[Difference]()
+        for address, expected in values_in(real).items():
+            partner = partners.get(address, address)
+            # A tensor that only one side keeps is a cache. What follows from a wrong result says no more.
+            if partner not in actuals or (differences and address not in real.returned):
+                continue
+            if difference := _compared(address, expected, actuals[partner], tolerance, agreement):
+                differences.append(replace(difference, differentiated=real.differentiated, actual_address=partner))
+        if not differences:
+            return agreement
+        symptoms = {f"{d.address} {symptom}" for d in differences for symptom in (d.aspect, *d.symptoms)}
+        return replace(differences[0], symptoms=frozenset(symptoms))
 
 
 def _paired(real: Outcome, got: Outcome, by_position: bool) -> dict[str, str] | Difference:
@@ -163,13 +216,17 @@ def _paired(real: Outcome, got: Outcome, by_position: bool) -> dict[str, str] | 
     return partners
 
 
-def _compared(address: str, expected: Any, actual: Any, tolerance: Tolerance[str]) -> Difference | str | None:
+def _compared(
+    address: str, expected: Any, actual: Any, tolerance: Tolerance[str], agreement: Agreement
+) -> Difference | None:
+    """What cannot be judged is noted in `agreement`."""
     if not (torch.is_tensor(expected) and torch.is_tensor(actual)):
         same = not (torch.is_tensor(expected) or torch.is_tensor(actual)) and expected == actual
         return None if same else Difference("values", address, _shown(expected), _shown(actual))
     if expected.shape != actual.shape:
         if not tolerance.has_stable_size(address):
-            return "a size depends on chance or on rounding"
+            agreement.exempt = agreement.unjudged[address] = "a size depends on chance or on rounding"
+            return None
         return Difference("size", address, str(list(expected.shape)), str(list(actual.shape)))
     if expected.dtype != actual.dtype:
         return Difference("dtype", address, str(expected.dtype), str(actual.dtype))
@@ -177,11 +234,20 @@ def _compared(address: str, expected: Any, actual: Any, tolerance: Tolerance[str
         return None
     mismatch = tolerance.judge(address, actual)
     if not mismatch.wrong:
-        return mismatch.exempt and f"some elements have no one right value: {mismatch.exempt}"
+        if mismatch.exempt:
+            agreement.exempt = agreement.exempt or f"some elements have no one right value: {mismatch.exempt}"
+            agreement.unjudged |= {} if mismatch.compared else {address: mismatch.exempt}
+        return None
     wrong = torch.tensor(mismatch.wrong)
-    worst = wrong[distance(expected.flatten()[wrong], actual.flatten()[wrong]).argmax()]
+    errors = distance(expected.flatten()[wrong], actual.flatten()[wrong])
+    worst, largest = wrong[errors.argmax()], distance(expected, torch.zeros_like(expected)).nan_to_num(0, 0, 0).max()
     index = [int(position) for position in torch.unravel_index(worst, expected.shape)]
     numbers = (side.flatten()[worst].item() for side in (expected, actual))
     shown = [f"{number:.7g}" if isinstance(number, float) else str(number) for number in numbers]
     detail = f"{len(wrong)} of {expected.numel()} elements differ, most of all the one at {index}."
-    return Difference("values", address, shown[0], shown[1], detail)
+    return Difference(
+        "values", address, shown[0], shown[1], detail,
+        tolerances=tolerance.for_script(address, actual, mismatch.wrong),
+        is_small=bool(errors.max() < largest / 10),
+        symptoms=frozenset(["not finite"] if errors.isinf().any() else []),
+    )  # fmt: skip

@@ -8,7 +8,8 @@ from typing import Any
 
 import torch
 
-_PLAIN_VALUES = (bool, int, float, complex, str, type(None))
+PLAIN_VALUES = (bool, int, float, complex, str, type(None))
+_INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 def is_record(value: object) -> bool:
@@ -32,7 +33,7 @@ def _children(value: Any) -> list[tuple[str, Any]] | None:
 
 def leaves(value: Any, address: str, above: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
     """Tensors, modules and plain values, each with an expression for it. A record's plain values are left out."""
-    if isinstance(value, (torch.Tensor, torch.nn.Module, *_PLAIN_VALUES)):
+    if isinstance(value, (torch.Tensor, torch.nn.Module, *PLAIN_VALUES)):
         yield address, value
     elif id(value) in above:
         return
@@ -44,7 +45,7 @@ def leaves(value: Any, address: str, above: tuple[int, ...] = ()) -> Iterator[tu
     elif is_record(value):
         for name, child in vars(value).items():
             found = leaves(child, f"{address}.{name}", (*above, id(value)))
-            yield from ((at, leaf) for at, leaf in found if not isinstance(leaf, _PLAIN_VALUES))
+            yield from ((at, leaf) for at, leaf in found if not isinstance(leaf, PLAIN_VALUES))
 
 
 def tensors(value: Any, address: str) -> dict[str, torch.Tensor]:
@@ -55,9 +56,22 @@ def is_wrapper(tensor: torch.Tensor) -> bool:
     return type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
 
 
+def same_bits(a: torch.Tensor, b: torch.Tensor) -> bool:
+    """No write is too small to count, and a NaN that stays is none."""
+
+    def bits(tensor: torch.Tensor) -> torch.Tensor:
+        tensor = tensor.detach().resolve_conj().resolve_neg()
+        tensor = torch.view_as_real(tensor) if tensor.is_complex() else tensor
+        return tensor if tensor.is_quantized else tensor.view(_INTEGERS[tensor.element_size()])
+
+    return a.dtype == b.dtype and bits(a).equal(bits(b))
+
+
 def dense_parts(tensor: Any, address: str) -> Iterator[tuple[str, torch.Tensor]]:
     """Copies of the plain tensors that hold its data."""
-    if hasattr(tensor, "__tensor_flatten__"):
+    if type(tensor).__name__ == "AsyncCollectiveTensor":  # A compiled graph has waited already.
+        yield from dense_parts(tensor.wait(), address)
+    elif hasattr(tensor, "__tensor_flatten__"):
         for name in tensor.__tensor_flatten__()[0]:
             if isinstance(inner := getattr(tensor, name), torch.Tensor):
                 yield from dense_parts(inner, f"{address}.{name}")

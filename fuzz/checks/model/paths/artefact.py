@@ -33,10 +33,11 @@ class Artefact(Path):
     def use(self, artefact: Any) -> None:
         if isinstance(artefact, torch.export.ExportedProgram):
             self.program, artefact = artefact, artefact.module()
-        self._function, self._state = artefact, Snapshot(artefact if isinstance(artefact, torch.nn.Module) else None)
+        is_module = isinstance(artefact, torch.nn.Module)
+        self._function, self._state = artefact, Snapshot({"function": artefact} if is_module else {})
 
-    def restore(self) -> None:
-        self._state.restore()
+    def restore(self, thoroughly: bool = False) -> None:
+        self._state.restore(thoroughly)
 
     def broken_guard(self, trial: Trial) -> Guard | None:
         return next((guard for guard in self.guards if not all(map(guard.holds_at, trial))), None)

@@ -11,31 +11,44 @@ from shapefuzz.checks.model.search.dims import Dim
 from shapefuzz.checks.model.search.inputs import Call, Trial
 from shapefuzz.checks.model.sites import Site
 from shapefuzz.checks.model.subject import Function, Outcome, Subject
+from shapefuzz.checks.run import require_compiling
 from shapefuzz.oracles.execute.calling import reset
+from shapefuzz.oracles.readers import compilations
 
 # More nodes than this in all, and a model gets no more than its guaranteed compiles.
 _CHEAP_NODES, _MOST_CHEAP_COMPILES = 120, 8
+_RECOMPILE_LIMIT = 256
 
 
 class Compiled(Path):
-    """Plain `torch.compile`: the first graph is static, and sizes become dynamic as they change."""
+    """Plain `torch.compile`: the first graph is static, and sizes become dynamic as they change.
+
+    With no `backend` it is the model as it was given, which the user has compiled in whole or in part.
+    """
 
     in_full = True
 
-    def __init__(self, subject: Subject, dims: list[Dim], backend: str, compiles: int, variant: str) -> None:
+    def __init__(self, subject: Subject, dims: list[Dim], backend: str | None, compiles: int, variant: str) -> None:
         super().__init__(subject, dims)
+        require_compiling(backend)
         self.backend, self.compiles_left, self.variant = backend, compiles, variant
-        self.setup = f"function = torch.compile(model, backend={backend!r})"
+        self._may_use_inductor = backend in ("inductor", None)
+        # After `module.compile()`, a call of the module goes to the backend that was given there.
+        target = "model._call_impl" if getattr(subject.function, "_compiled_call_impl", None) else "model"
+        function = f"torch.compile({target}, backend={backend!r})" if backend else "given"
+        lines = ["torch.compiler.reset()", f"torch._dynamo.config.recompile_limit = {_RECOMPILE_LIMIT}"]
+        lines += ["from torch._inductor import config", "config.fallback_random = True"] * self._may_use_inductor
+        self.setup = "\n".join([*lines, f"function = {function}"])
         self.compiled_at: list[Call] = []
         self._nodes = self._graph_runs = 0
         self._runner: GraphRunner | None = None
         self._breaks: dict[str, None] = {}
         reset()
-        self._function = torch.compile(subject.function, backend=self._backend)
+        self._function = torch.compile(eval(target, {"model": subject.function}), backend=self._backend)
 
     def _backend(self, graph: Any, inputs: Any) -> Function:
         self._nodes += len(graph.graph.nodes)
-        compiled = torch._dynamo.lookup_backend(self.backend)(graph, inputs)
+        compiled = torch._dynamo.lookup_backend(self.backend or "eager")(graph, inputs)
 
         def counted(*args: Any) -> Any:
             self._graph_runs += 1
@@ -43,18 +56,22 @@ class Compiled(Path):
 
         return counted
 
-    def _settings(self) -> ExitStack:
+    def _settings(self, may_compile: bool = False) -> ExitStack:
         stack = ExitStack()
         # At its limit Dynamo would run eager, which agrees with itself.
-        stack.enter_context(torch._dynamo.config.patch(recompile_limit=256, suppress_errors=False))
+        stack.enter_context(
+            torch._dynamo.config.patch(recompile_limit=_RECOMPILE_LIMIT, accumulated_recompile_limit=4096)
+        )
         # A cached graph knows nothing of a fake kernel that has changed since.
         stack.enter_context(torch._functorch.config.patch(enable_autograd_cache=False))
-        if self.backend == "inductor":
+        if self.subject.holds_a_graph:
+            stack.enter_context(torch._functorch.config.patch(donated_buffer=False))
+        if self._may_use_inductor:
             from torch._inductor import config
 
             stack.enter_context(config.patch(fx_graph_cache=False, fallback_random=True, compile_threads=1))
-        is_cheap = self.backend != "inductor" and self._nodes < _CHEAP_NODES
-        if self.compiles_left <= 0 and not (is_cheap and len(self.compiled_at) < _MOST_CHEAP_COMPILES):
+        is_cheap = not self._may_use_inductor and self._nodes < _CHEAP_NODES
+        if self.compiles_left <= 0 and not (may_compile or (is_cheap and len(self.compiled_at) < _MOST_CHEAP_COMPILES)):
             stack.enter_context(torch.compiler.set_stance("fail_on_recompile"))
         return stack
 
@@ -62,7 +79,9 @@ class Compiled(Path):
         nodes, self._graph_runs = self._nodes, 0
         frames = torch._dynamo.utils.counters["frames"]["total"]
         with self._settings(), watching(self.subject, self.dims, trial[-1], self.guards):
-            outcome = self.subject.run(self._function, trial, in_full=True)
+            outcome = self.subject.run(self._function if self.backend else self.subject.given, trial, in_full=True)
+        if type(outcome.error).__name__ == "InductorError":
+            require_compiling("inductor")
         if "fail_on_recompile" in str(outcome.error):
             return "it needs one more compile than max_examples allows"
         if self._nodes > nodes or torch._dynamo.utils.counters["frames"]["total"] > frames:
@@ -73,13 +92,15 @@ class Compiled(Path):
             site = Site.of((frame.filename, frame.lineno) for frame in reason.user_stack)
             first_line = reason.reason.strip().partition("\n")[0]
             self._breaks[f"graph break at {site}: {first_line}"] = None
-        return outcome if outcome.error or self._graph_runs else "Dynamo compiled nothing, and ran it all in eager"
+        # The user's own backend cannot be counted, but the settings leave Dynamo no way back to eager.
+        has_run = self._graph_runs if self.backend else compilations()
+        return outcome if outcome.error or has_run else "Dynamo compiled nothing, and ran it all in eager"
 
     def with_graphs_run_by(self, runner: GraphRunner) -> Function:
         def function(*args: Any, **kwargs: Any) -> Any:
             self._runner = runner
             try:
-                with self._settings():
+                with self._settings(may_compile=not self.backend):
                     return self._function(*args, **kwargs)
             finally:
                 self._runner = None

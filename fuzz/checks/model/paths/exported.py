@@ -13,7 +13,7 @@ from shapefuzz.checks.model.search.dims import Dim
 from shapefuzz.checks.model.search.inputs import Call, Trial
 from shapefuzz.checks.model.subject import Function, Outcome, Subject
 
-_AS_MODULE = "model = type('Model', (torch.nn.Module,), {'forward': staticmethod(model)})()\n"
+_AS_MODULE = "type('Model', (torch.nn.Module,), {'forward': staticmethod(model)})()"
 
 
 def as_module(function: Function) -> torch.nn.Module:
@@ -97,9 +97,9 @@ class Exported(Artefact):
             f"return torch.export.export(model, tuple(args), kwargs, dynamic_shapes={shapes}, strict={self.strict})",
         ]
         lines = [self.subject.inputs.source(self.traced_at, "example"), "\n    ".join(["def export(model):", *body])]
-        wrapping = "" if isinstance(self.subject.function, torch.nn.Module) else _AS_MODULE
-        saving = "torch.export.save(export(model), file := io.BytesIO())\nfunction = torch.export.load(file).module()"
-        return "\n\n".join([*lines, wrapping + (saving if self.is_reloaded else "function = export(model).module()")])
+        export = f"export({'model' if isinstance(self.subject.function, torch.nn.Module) else _AS_MODULE})"
+        saving = f"torch.export.save({export}, file := io.BytesIO())\nfunction = torch.export.load(file).module()"
+        return "\n\n".join([*lines, saving if self.is_reloaded else f"function = {export}.module()"])
 
     def run(self, trial: Trial) -> Outcome | str:
         assert self.traced_at

@@ -43,4 +43,4 @@ class Shipped(Artefact):
         self.setup = setup
         self.use(artefact)
         self.takes_any_layout = isinstance(self._function, torch.nn.Module)
-        self.can_restart = isinstance(self._function, torch.nn.Module) or not subject.state.ever_changed
+        self.can_restart = isinstance(self._function, torch.nn.Module) or not subject.state.changed

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch.export import dynamic_shapes as torch_shapes
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map
 
 from shapefuzz.checks.model.search.dims import Axis, Dim, size_at
 from shapefuzz.checks.model.search.inputs import Call, Inputs
@@ -44,7 +44,9 @@ def declarations(module: torch.nn.Module, inputs: Inputs, dynamic_shapes: Any) -
 
     try:
         arguments: Any = torch_shapes._combine_args(module, inputs.args, inputs.kwargs)
-        torch_shapes._check_dynamic_shapes(arguments, dynamic_shapes)
+        # Export wraps each int before it asks whether that may be dynamic.
+        wrapped = tree_map(lambda leaf: torch_shapes._IntWrapper(leaf) if type(leaf) is int else leaf, arguments)
+        torch_shapes._check_dynamic_shapes(wrapped, dynamic_shapes)
         names, by_position = list(arguments), isinstance(dynamic_shapes, tuple | list)
         if dynamic_shapes:
             arguments = type(dynamic_shapes)(arguments.values()) if by_position else arguments

@@ -11,7 +11,8 @@ from typing import Any
 
 import torch
 
-from shapefuzz.checks.model.trees import is_wrapper, leaves
+from shapefuzz.checks.model.copying import copy_of, needs_care
+from shapefuzz.checks.model.trees import leaves
 from shapefuzz.checks.usage import copied
 from shapefuzz.strategies.errors import UsageError
 
@@ -144,7 +145,7 @@ class Leaf:
         return f"torch.testing.make_tensor({shape}, dtype={dtype}, device='cpu', low={low}, high={high})"
 
     def source(self, shape: Shape, call: Call) -> str | None:
-        """None where a deep copy of the example will do."""
+        """None where a copy of the example will do."""
         source = f"{self.address}.detach().clone()"
         if self.is_plain and (shape != self.shape or call.data):
             source = self._plain(shape, call.data)
@@ -154,7 +155,7 @@ class Leaf:
             for dim, (new, old) in enumerate(zip(shape, self.shape, strict=True)):
                 if new != old:
                     source = f"torch.cat([{source}] * {math.ceil(new / old)}, {dim}).narrow({dim}, 0, {new}).clone()"
-        elif self.value.is_leaf and not call.layout and not is_wrapper(self.value):
+        elif not (call.layout and self.is_plain):
             return None
         if call.layout and self.is_plain and len(shape) >= LAYOUTS[call.layout][0]:
             source += LAYOUTS[call.layout][1]
@@ -197,6 +198,7 @@ class Inputs:
     def source(self, call: Call, name: str = "inputs") -> str:
         """A function that makes the call's `args` and `kwargs` from those of the example."""
         lines = [f"new[id({address})] = {address}" for address in self.modules]
+        copies: list[str] = []
         ints: list[str] = []
         first_alike: dict[object, str] = {}
         for leaf, shape in zip(self.leaves, call.shapes, strict=True):
@@ -207,10 +209,13 @@ class Inputs:
             source = leaf.source(shape, call)
             if call.shared and leaf.is_plain:
                 first = first_alike.setdefault((shape, leaf.value.dtype, leaf.value.requires_grad), leaf.address)
-                own = source or f"copy.deepcopy({leaf.address})"
+                own = source or f"copy_of({leaf.address}, new)"
                 source = own if first == leaf.address else f"new[id({first})]"
             if source:
                 lines.append(f"new[id({leaf.address})] = {source}")
+            elif needs_care(leaf.value):
+                copies.append(f"copy_of({leaf.address}, new)")
+        lines[:0] = copies  # First, since the base of a view may be an argument that is made anew.
         memo = ", new" if lines else ""
         if lines:
             lines[:0] = [f"torch.default_generator.manual_seed({int(call.data == 'redrawn')})", "new = {}"]
@@ -223,7 +228,8 @@ class Inputs:
         return "\n    ".join([f"def {name}():", *lines])
 
     def build(self, call: Call) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        scope: dict[str, Any] = {"torch": torch, "copy": copy, "args": self.args, "kwargs": self.kwargs}
+        scope: dict[str, Any] = {"torch": torch, "copy": copy, "copy_of": copy_of}
+        scope |= {"args": self.args, "kwargs": self.kwargs}
         exec(self.source(call), scope)
         args, kwargs = scope.pop("inputs")()
         return tuple(args), kwargs

@@ -214,7 +214,7 @@ class Plan:
         changed = self._all_changed()
         longer = self._at(dict.fromkeys(self.dims[-1:], 40), changed)
         sequences = [(self.example,) * 3, (longer, changed), (changed, longer)]
-        bounds = list(self._bounds(changed))
+        bounds = self.bounds = list(self._bounds(changed))
         kinds = (
             self._contents(changed),
             self._around(self._own),
