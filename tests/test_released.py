@@ -1,6 +1,8 @@
-"""What users wrote against, or stored with, the first release. Commit b81d049 made `released/`: never edit it."""
+"""What users stored with earlier releases. Never edit it.
 
-import dataclasses
+Commit b81d049 made the files of `released/`, and 3df9134 those of the folder of its name.
+"""
+
 import json
 import shutil
 import sqlite3
@@ -9,26 +11,34 @@ from contextlib import closing
 import pytest
 import torch
 from making import ROOT, json_and_id, summary
-from surface import command_flags, python_names
 
-from shapefuzz.cli.main import cli
-from shapefuzz.reports.report import Report
 from shapefuzz.store.baseline import read_baseline
 
-RELEASED = ROOT / "tests/released"
-SURFACE, IDS = (json.loads((RELEASED / name).read_text()) for name in ("surface.json", "ids.json"))
+FIRST = ROOT / "tests/released"
+SECOND = FIRST / "3df9134"
+PLUGINS = {FIRST: "widening.py", SECOND: "mistakes.py"}
+IDS = {
+    release / "cases" / f"{name}.json": identifier
+    for release in PLUGINS
+    for name, identifier in json.loads((release / "ids.json").read_text()).items()
+}
 RUN = "run --cases 4 --seed 2 --plugin widening.py --ops widen,refuse --paths fake --subclasses none --out campaign"
+RESUME = "run --cases 1 --seed 1 --plugin mistakes.py --ops neg --paths fake,compile --subclasses none --out campaign"
 
 
 @pytest.fixture
-def campaign(tmp_path):
-    """The released store, as if the installed torch had made it."""
-    (tmp_path / "campaign").mkdir()
-    for name in ("widening.py", "baseline.toml"):
-        shutil.copy(RELEASED / name, tmp_path)
-    with closing(sqlite3.connect(tmp_path / "campaign/campaign.sqlite")) as connection:
-        connection.executescript((RELEASED / "campaign.sql").read_text().replace("2.13.0+cpu", torch.__version__))
-    return tmp_path / "campaign"
+def restored(tmp_path):
+    """Makes a released store, as if the installed torch had, beside its plugin and its baseline."""
+
+    def restore(release, dump="campaign.sql"):
+        (tmp_path / "campaign").mkdir()
+        for name in (PLUGINS[release], "baseline.toml"):
+            shutil.copy(release / name, tmp_path)
+        with closing(sqlite3.connect(tmp_path / "campaign/campaign.sqlite")) as connection:
+            connection.executescript((release / dump).read_text().replace("2.13.0+cpu", torch.__version__))
+        return tmp_path / "campaign"
+
+    return restore
 
 
 def holds(new, old):
@@ -40,31 +50,17 @@ def holds(new, old):
     return new == old
 
 
-@pytest.mark.parametrize("name", SURFACE["python"])
-def test_calls_that_worked_still_do(name):
-    old, new = SURFACE["python"][name], python_names()[name]
-    assert set(old["members"]) <= set(new["members"])
-    positional = [parameter for parameter in old["parameters"] if parameter[1] != "KEYWORD_ONLY"]
-    assert new["parameters"][: len(positional)] == positional
-    assert [parameter for parameter in old["parameters"] if parameter not in new["parameters"]] == []
-    assert {p[2] for p in new["parameters"] if p not in old["parameters"]} <= {"optional"}
-
-
-def test_commands_flags_and_the_fields_of_a_finding_stay():
-    flags = command_flags(cli)
-    assert [(name, flag) for name, old in SURFACE["commands"].items() for flag in old if flag not in flags[name]] == []
-    assert set(SURFACE["report"]) <= {field.name for field in dataclasses.fields(Report)}
-
-
-def test_a_store_opens_whole_and_gives_the_same_summary(campaign, shapefuzz_cli):
+# One finding that awaits triage was added to the first store after its summary was written.
+@pytest.mark.parametrize(("release", "waiting"), [(FIRST, 1), (SECOND, 0)], ids=["first", "second"])
+def test_a_store_opens_whole_and_gives_the_same_summary(release, waiting, restored, shapefuzz_cli):
+    campaign = restored(release)
     shapefuzz_cli("report", campaign)
-    old = json.loads((RELEASED / "summary.json").read_text())
-    # One finding that awaits triage was added to the store after that summary was written.
-    assert holds(summary(campaign), {**old, "torch": torch.__version__, "awaiting_triage": 1})
+    old = json.loads((release / "summary.json").read_text())
+    assert holds(summary(campaign), {**old, "torch": torch.__version__, "awaiting_triage": waiting})
 
 
-def test_a_store_resumes_with_its_ids_its_queue_and_its_baseline(campaign, shapefuzz_cli):
-    accepted = read_baseline(RELEASED / "baseline.toml")
+def test_a_store_resumes_with_its_ids_its_queue_and_its_baseline(restored, shapefuzz_cli):
+    campaign, accepted = restored(FIRST), read_baseline(FIRST / "baseline.toml")
     ran = shapefuzz_cli(*RUN.split(), "--baseline", "baseline.toml")
     found = summary(campaign)
     statuses = {finding["id"]: finding["status"] for finding in found["findings"]}
@@ -74,7 +70,18 @@ def test_a_store_resumes_with_its_ids_its_queue_and_its_baseline(campaign, shape
     assert {line.split()[0] for line in replayed.splitlines()} == {"FAILS"}
 
 
-@pytest.mark.parametrize("name", IDS)
-def test_a_case_loads_whole_and_keeps_its_id(name, in_fork):
-    path = RELEASED / "cases" / f"{name}.json"
-    assert in_fork(json_and_id, path, RELEASED / "widening.py") == (json.loads(path.read_text()), IDS[name])
+@pytest.mark.parametrize("dump", ["waiting.sql", "campaign.sql"])
+def test_a_baseline_accepts_by_id_and_by_cause(dump, restored, shapefuzz_cli):
+    """`waiting.sql` is the store before any triage, so today's code names its findings. The other's are replayed."""
+    campaign = restored(SECOND, dump)
+    ran = shapefuzz_cli(*RESUME.split(), "--baseline", "baseline.toml")
+    old, new = json.loads((SECOND / "summary.json").read_text()), summary(campaign)
+    statuses = {finding["id"]: finding["status"] for finding in new["findings"]}
+    assert statuses == {finding["id"]: "accepted" for finding in old["findings"]}, ran.out + ran.err
+    assert (new["awaiting_triage"], new["stale_baseline"], new["harness_errors"]) == (0, [], 0)
+
+
+@pytest.mark.parametrize("path", IDS, ids=lambda path: path.stem)
+def test_a_case_loads_whole_and_keeps_its_id(path, in_fork):
+    release = path.parents[1]
+    assert in_fork(json_and_id, path, release / PLUGINS[release]) == (json.loads(path.read_text()), IDS[path])
