@@ -14,6 +14,8 @@ STORE_FILE = "campaign.sqlite"
 _MOST_LINES_SHOWN = 40
 Counts = Counter[tuple[str, ...]]
 FAILING_STATUSES = ("new", "came back")
+# A finding of these may be new, and the run could not tell.
+_UNDECIDED = {"not comparable": "could not be compared under --against", "flaky": "did not fail again when repeated"}
 STATUSES = (*FAILING_STATUSES, "preexisting", "not comparable", "known", "accepted", "flaky", "fixed")
 
 
@@ -24,10 +26,12 @@ class Entry:
     first_seen: str = ""
     last_seen: str = ""
 
-    def fails(self, threshold: Severity) -> bool:
+    def reaches(self, threshold: Severity) -> bool:
         """Either severity counts, so that showing a finding to users never makes it weigh less."""
-        worst = min(self.report.severity.rank, self.report.shown_severity.rank)
-        return self.status in FAILING_STATUSES and worst <= threshold.rank
+        return min(self.report.severity.rank, self.report.shown_severity.rank) <= threshold.rank
+
+    def fails(self, threshold: Severity) -> bool:
+        return self.status in FAILING_STATUSES and self.reaches(threshold)
 
     def rank(self) -> tuple[object, ...]:
         """Within a status, the severe findings that a user can see come first."""
@@ -132,6 +136,12 @@ class Results:
     def failing(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.fails(self.fail_on)]
 
+    @property
+    def incomplete(self) -> list[str]:
+        """Why the run is no pass, even if nothing fails it."""
+        undecided = [entry for entry in self.entries if entry.status in _UNDECIDED and entry.reaches(self.fail_on)]
+        return [*self.unproved, *(f"{entry.report.id} {_UNDECIDED[entry.status]}" for entry in undecided)]
+
     def by_cause(self) -> list[list[Entry]]:
         """The findings of each cause. The first of them stands for the rest."""
         causes: dict[str, list[Entry]] = {}
@@ -144,14 +154,19 @@ class Results:
     def exit_status(self) -> int:
         if self.harness_errors or self.failing:
             return 2 if self.harness_errors else 1
-        return 128 + self.signal if self.signal else 2 if self.unproved else 0
+        return 128 + self.signal if self.signal else 2 if self.incomplete else 0
 
     @property
     def verdict(self) -> str:
         """The exit status in words."""
         if self.harness_errors or self.failing:
             return "harness errors" if self.harness_errors else f"{len(self.failing)} new"
-        return "cut short" if self.signal else "incomplete" if self.unproved else "nothing new"
+        return "cut short" if self.signal else "incomplete" if self.incomplete else "nothing new"
+
+    @property
+    def conclusion(self) -> str:
+        """The verdict for people, who also see the milder findings."""
+        return f"{self.verdict} at or above '{self.fail_on}'" if self.exit_status in (0, 1) else self.verdict
 
     def without_verdict(self) -> dict[str, dict[str, Any]]:
         """For runs and for outputs: how many there were, and the share that got no verdict, in all and by reason."""
@@ -176,8 +191,15 @@ class Results:
         return shlex.join(["shapefuzz", "replay", str(self.folder / "findings" / report.id / "case.json"), *plugins])
 
     def headline(self) -> str:
+        """It counts as new what fails the run, as the verdict does."""
         statuses = Counter(entry.status for entry in self.entries)
-        findings = ", ".join(f"{statuses[status]} {status}" for status in STATUSES if statuses[status]) or "none"
+        failing, returned = len(self.failing), sum(entry.status == "came back" for entry in self.failing)
+        counts = {
+            f"new ({returned} came back)" if returned else "new": failing,
+            f"milder than '{self.fail_on}'": sum(statuses[status] for status in FAILING_STATUSES) - failing,
+            **{status: statuses[status] for status in STATUSES if status not in FAILING_STATUSES},
+        }
+        findings = ", ".join(f"{count} {what}" for what, count in counts.items() if count) or "none"
         return (
             f"torch {self.torch}: {self.total('cases'):,} cases, {self.total('probes'):,} probes, "
             f"{len(self.harness_errors)} harness errors. Findings: {findings}."

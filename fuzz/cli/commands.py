@@ -143,7 +143,7 @@ def publish(results: Results) -> int:
     write_reports(results)
     for entry in results.failing:
         console().print(heading(entry))
-    for reason in results.unproved:
+    for reason in results.incomplete:
         console().print(f"Incomplete: {printable(reason)}.")
     console().print(f"{results.headline()} Reports: {results.folder}")
     return results.exit_status
@@ -156,11 +156,7 @@ def report(folder: Path, baseline: Path | None, fail_on: str | None) -> int:
 
 
 def accept(folder: Path, baseline: Path) -> int:
-    reports = [
-        e.report
-        for e in _results(folder).entries
-        if e.status in ("new", "came back", "preexisting", "not comparable", "accepted")
-    ]
+    reports = [entry.report for entry in _results(folder).entries if entry.status not in ("known", "fixed")]
     console().print(f"Added {extend_baseline(baseline, reports)} findings to {baseline}")
     return 0
 

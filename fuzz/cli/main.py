@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from shapefuzz.cli import options
-from shapefuzz.cli.options import PATH, Duration, Names
+from shapefuzz.cli.options import PATH, TEXT, Duration, Names
 from shapefuzz.process.helper import hide_gpus, pinned_hash_seed
 
 STARTED = time.monotonic()
@@ -67,7 +67,7 @@ def _loaded(plugins: tuple[str, ...], seconds: float = _SECONDS_FOR_PLUGINS) -> 
 @click.option("--oracles", type=Names(), help="[default: all]")
 @click.option("--ops", type=Names(), help="Globs of op names. [default: all]")
 @click.option("--subclasses", type=Names(), help="Subclass families, or 'none'. [default: all]")
-@click.option("--backend", help="The Dynamo backend of the compile path. [default: aot_eager and eager]")
+@click.option("--backend", type=TEXT, help="The Dynamo backend of the compile path. [default: aot_eager and eager]")
 @options.plugin
 @click.option("--coverage", is_flag=True, help="Measure branch coverage of torch's symbolic-shape stack. Slower.")
 @click.option(
@@ -76,13 +76,14 @@ def _loaded(plugins: tuple[str, ...], seconds: float = _SECONDS_FOR_PLUGINS) -> 
 @click.option(
     "--diff", type=PATH, metavar="PATCH", help="Aim at the functions of torch that this unified diff changes."
 )
-@click.option("--unguided", is_flag=True, hidden=True)  # Every run that is not aimed is unguided.
 @click.option("--no-known", is_flag=True, help="Ignore the catalogue of known bugs.")
 @options.baseline
-@click.option("--against", metavar="PYTHON", help="Fail only on findings that this interpreter's torch does not have.")
+@click.option(
+    "--against", type=TEXT, metavar="PYTHON", help="Fail only on findings that this interpreter's torch does not have."
+)
 @click.option("--fail-on", type=click.Choice(options.SEVERITIES), default="crash", show_default=True)
 @click.option("--shard", type=options.Shard(), default="1/1", help="Draw cases that the other shards do not.")
-@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+@click.option("--scheduler", type=TEXT, metavar="ADDRESS", help="Run on this Dask cluster.")
 @options.case_time
 @options.case_memory
 @click.pass_context
@@ -184,7 +185,7 @@ def reduce(case: Path, out: Path | None, plugin: tuple[str, ...], case_time: flo
 @click.argument("arguments", metavar="[ARGUMENT]...", nargs=-1)
 @click.option("--seed", type=int, help="[default: random]")
 @click.option("--max-examples", type=click.IntRange(1), help="Calls to try beyond the bounds of each dim.")
-@click.option("--backend", help="The Dynamo backend. [default: aot_eager, then inductor]")
+@click.option("--backend", type=TEXT, help="The Dynamo backend. [default: aot_eager, then inductor]")
 @click.option("--export", is_flag=True, help="Check only the export, over the file's dynamic_shapes.")
 @click.option("--shipped", type=PATH, help="Check this .pt2 file in place of a fresh export.")
 @click.option("--accept", metavar="ID", multiple=True, help="A finding that should not fail the check.")
@@ -241,7 +242,7 @@ def report(folder: Path, baseline: Path | None, fail_on: str | None) -> int:
 
 @cli.command()
 @options.campaign
-@click.option("--baseline", "--file", "-o", type=PATH, default="shapefuzz-baseline.toml", show_default=True)
+@click.option("--baseline", type=PATH, default="shapefuzz-baseline.toml", show_default=True)
 def baseline(folder: Path, baseline: Path) -> int:
     """Accept a campaign's new findings, by adding them to a baseline file."""
     from shapefuzz.cli import commands
@@ -262,7 +263,9 @@ def merge(sources: tuple[Path, ...], out: Path) -> int:
 
 @cli.command()
 @click.argument("folders", metavar="[DIR...]", type=PATH, nargs=-1)
-@click.option("--python", "pythons", multiple=True, required=True, help="An interpreter with torch; oldest first.")
+@click.option(
+    "--python", "pythons", type=TEXT, multiple=True, required=True, help="An interpreter with torch; oldest first."
+)
 def compare(folders: tuple[Path, ...], pythons: tuple[str, ...]) -> int:
     """Run campaigns' reproducers under several interpreters: new, fixed, still there."""
     from shapefuzz.cli import commands
@@ -298,4 +301,5 @@ def pin_hash_seed() -> None:
 
 def main() -> None:
     pin_hash_seed()
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # So that temp folders are removed.
     sys.exit(invoke())

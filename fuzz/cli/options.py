@@ -23,6 +23,18 @@ class Duration(click.ParamType):  # type: ignore[type-arg,unused-ignore]
         return float(found[1]) * {"m": 60, "h": 3600}.get(found[2], 1)
 
 
+class Text(click.types.StringParamType):
+    """An empty value, as from a variable that is not set, would pass for an option that was not given."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not str(value).strip():
+            self.fail("it is empty", param, ctx)
+        return value
+
+
+TEXT = Text()
+
+
 class Names(click.ParamType):  # type: ignore[type-arg,unused-ignore]
     name = "a,b"
 
@@ -52,11 +64,13 @@ class HomePath(click.Path):
     """No shell expands the `~` of a setting in a file."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        return super().convert(os.path.expanduser(value), param, ctx)
+        return super().convert(os.path.expanduser(TEXT.convert(value, param, ctx)), param, ctx)
 
 
 PATH = HomePath(path_type=Path)
-plugin = click.option("--plugin", multiple=True, help="A file or module to import in every process that runs a case.")
+plugin = click.option(
+    "--plugin", type=TEXT, multiple=True, help="A file or module to import in every process that runs a case."
+)
 workers = click.option("--workers", type=click.IntRange(1), default=cores, help="Processes to run. [default: cores]")
 baseline = click.option("--baseline", type=PATH, help="A file of findings that this project accepts.")
 case_time = click.option(

@@ -12,8 +12,8 @@ def junit_xml(results: Results) -> str:
     if results.harness_errors:
         error = ElementTree.SubElement(harness, "error", message=f"{len(results.harness_errors)} harness errors")
         error.text = printable(results.harness_errors[0])
-    elif results.unproved:
-        ElementTree.SubElement(harness, "error", message=printable("; ".join(results.unproved)))
+    elif results.incomplete:
+        ElementTree.SubElement(harness, "error", message=printable("; ".join(results.incomplete)))
     for entry in results.entries:
         report = entry.report
         test = ElementTree.SubElement(suite, "testcase", classname=f"shapefuzz.{report.oracle}", name=report.id)

@@ -30,8 +30,9 @@ def fenced(text: str, language: str = "") -> str:
 
 def summary_markdown(results: Results) -> str:
     failing = [group[0] for group in results.by_cause() if group[0].fails(results.fail_on)]
-    blocks = [f"## shapefuzz: {results.verdict}", plain(results.headline())]
-    blocks += [f"Incomplete: {plain(reason)}." for reason in results.unproved]
+    blocks = [f"## shapefuzz: {results.conclusion}", plain(results.headline())]
+    blocks += [f"Incomplete: {plain(reason)}." for reason in results.incomplete]
+    blocks += [f"Left out: {plain(reason)}." for reason in results.left_out]
     if results.aimed_at:
         blocks.append(fenced("\n".join(results.aimed_at.in_words())))
     blocks += [fenced(error) for error in results.harness_errors[:1]]

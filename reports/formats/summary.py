@@ -62,7 +62,7 @@ def summary_json(results: Results) -> str:
         "against": results.against or None,
         "aimed_at": results.aimed_at and asdict(results.aimed_at),
         "verdict": results.verdict,
-        "unproved": results.unproved,
+        "unproved": results.incomplete,
         "left_out": results.left_out,
         "no_verdict": results.without_verdict(),
         "ops": results.under("op"),

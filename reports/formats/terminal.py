@@ -68,7 +68,7 @@ def print_results(out: Console, results: Results, everything: bool = False) -> N
         if everything or _has_a_line(entry):
             out.print(heading(entry))
         else:
-            counted[entry.status if entry.status != "new" else "new cosmetic"] += 1
+            counted[entry.status if entry.status != "new" else "cosmetic"] += 1
     # What fails the run comes last, where a reader of the log looks first.
     for first, *rest in reversed(failing):
         out.print()
@@ -100,13 +100,11 @@ def print_results(out: Console, results: Results, everything: bool = False) -> N
         out.print(f"{results.waiting} findings await triage; run again on this folder to go on.")
     for reason in results.left_out:
         out.print(f"Left out: {reason}.", style="yellow")
-    for reason in results.unproved:
+    for reason in results.incomplete:
         out.print(f"Incomplete: {printable(reason)}.", style="red")
     out.print(results.headline(), style="bold")
     seed = "" if results.seed is None else f"Seed {results.seed}. "
-    out.print(
-        f"{seed}Result: {results.verdict} (failing on '{results.fail_on}'). Report: {results.folder / 'report.html'}"
-    )
+    out.print(f"{seed}Result: {results.conclusion}. Report: {results.folder / 'report.html'}")
 
 
 class Terminal:

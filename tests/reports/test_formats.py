@@ -55,7 +55,7 @@ def test_summary_keeps_the_contract(folder):
 
 def test_junit_fails_only_what_is_new_and_serious(folder):
     suite = ElementTree.parse(folder / "junit.xml").find("testsuite")
-    assert [suite.get(key) for key in ("tests", "failures", "skipped", "errors")] == ["5", "1", "3", "0"]
+    assert [suite.get(key) for key in ("tests", "failures", "skipped", "errors")] == ["5", "1", "3", "1"]
     assert "<script>" in suite.find("testcase/failure").text
 
 
