@@ -3,14 +3,17 @@
 import ctypes
 import multiprocessing
 import os
-import resource
+import re
+import shutil
 import signal
 import sys
+import tempfile
 import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -20,7 +23,12 @@ import torch
 
 Send = Callable[[object], None]
 _PR_SET_PDEATHSIG = 1
-_DEATHS = {signal.SIGSEGV: "segfault", signal.SIGBUS: "segfault", signal.SIGKILL: "out of memory"}
+_DEATHS = {"SIGSEGV": "segfault", "SIGBUS": "segfault", "SIGKILL": "out of memory"}
+# A compiler may go by any name. Inductor also starts a process to see whether a library that it has built loads.
+_COMPILERS_FILE = re.compile(r"\.(cpp|hpp|h|so)\b")
+# In all, between two signs of life.
+_SECONDS_FOR_COMPILERS = 300
+_SECONDS_BETWEEN_LOOKS = 0.5
 
 
 @dataclass(frozen=True)
@@ -59,10 +67,13 @@ def die_with_parent() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
-def _confine(limits: Limits, parent: int) -> None:
+def _confine(limits: Limits, parent: int, folder: str) -> None:
+    import resource  # Windows lacks it, and the checks import this file.
+
     die_with_parent()
     if os.getppid() != parent:
         os._exit(1)
+    tempfile.tempdir = os.environ["TMPDIR"] = folder
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     # torch remakes its thread pool after a fork, and aborts if autograd's threads race to do that.
@@ -85,24 +96,59 @@ def _seconds_without_a_core(pid: int) -> float:
     return 0
 
 
+def _waits_for_a_compiler(pid: int) -> bool:
+    with suppress(psutil.Error):
+        started = psutil.Process(pid).children(recursive=True)
+        return any(_COMPILERS_FILE.search(" ".join(process.cmdline())) for process in started)
+    return False
+
+
+def kill_all(processes: list[psutil.Process]) -> None:
+    """A precompiled header that was being written goes too, since inductor would take it for a whole one."""
+    for process in processes:
+        with suppress(psutil.Error):
+            command = process.cmdline()
+            process.kill()
+            for flag, file in pairwise(command):
+                if flag == "-o" and file.endswith((".gch", ".pch")):
+                    Path(file).unlink(missing_ok=True)
+
+
 class Child:
-    """`work(send)` in a fork. Whatever it sends comes out of `messages`, and counts as a sign of life."""
+    """`work(send)` in a fork. Whatever it sends comes out of `messages`, and counts as a sign of life.
+
+    Its temp files go to a folder that is removed however it ends.
+    """
 
     def __init__(self, work: Callable[[Send], None], limits: Limits) -> None:
         self.limits, self.ended = limits, False
         self.connection, writer = multiprocessing.Pipe(duplex=False)
-        parent = os.getpid()
+        parent, self.folder = os.getpid(), tempfile.mkdtemp(prefix="shapefuzz-")
         sys.stdout.flush()
         self.pid = os.fork()
         if self.pid == 0:
             self._live(work, writer, parent)
         writer.close()
-        self.heard = time.monotonic()
+        self._hear()
+
+    def _hear(self) -> None:
+        self.heard = self.looked = time.monotonic()
+        self.waited = 0.0
+
+    def _hangs(self) -> bool:
+        """The time that it waits for a compiler, or for a core, is not its own."""
+        now = time.monotonic()
+        if now - self.looked > _SECONDS_BETWEEN_LOOKS:
+            if _waits_for_a_compiler(self.pid):
+                self.waited = min(self.waited + now - self.looked, _SECONDS_FOR_COMPILERS)
+            self.looked = now
+        overdue = self.looked - self.heard - self.waited - self.limits.seconds
+        return overdue > 0 and overdue > _seconds_without_a_core(self.pid)
 
     def _live(self, work: Callable[[Send], None], writer: Connection, parent: int) -> None:
         try:
             self.connection.close()
-            _confine(self.limits, parent)
+            _confine(self.limits, parent, self.folder)
             work(writer.send)
             writer.send(None)
         except MemoryError:
@@ -122,28 +168,26 @@ class Child:
             except (EOFError, OSError):
                 status, ended = self._reap()
                 signalled = signal.Signals(os.WTERMSIG(status)) if os.WIFSIGNALED(status) else None
-                yield Died(_DEATHS.get(signalled, "abort") if signalled else "exit")
+                yield Died(_DEATHS.get(signalled.name, "abort") if signalled else "exit")
                 yield ended
                 return
-            self.heard = time.monotonic()
+            self._hear()
             yield self._reap()[1] if message is None else message
-        overdue = time.monotonic() - self.heard - self.limits.seconds
-        if not self.ended and overdue > 0 and overdue > _seconds_without_a_core(self.pid):
+        if not self.ended and self._hangs():
             ended = self.kill()
             yield Died("hang")
             yield ended
 
     def kill(self) -> Ended:
         child = psutil.Process(self.pid)
-        for process in (child, *child.children(recursive=True)):
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
+        kill_all([child, *child.children(recursive=True)])
         return self._reap()[1]
 
     def _reap(self) -> tuple[int, Ended]:
         self.ended = True
         self.connection.close()
         _, status, usage = os.wait4(self.pid, 0)
+        shutil.rmtree(self.folder, ignore_errors=True)
         return status, Ended(usage.ru_utime + usage.ru_stime)
 
 

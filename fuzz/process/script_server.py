@@ -1,7 +1,8 @@
 """Runs each script that it is told of in a new process that has imported torch and done nothing else.
 
-Run as a file, by any Python that has torch; it never imports shapefuzz. Each line of input is a limit in seconds, one
-in megabytes, and a folder with `repro.py`, to which go `errors` and then `status`.
+Run as a file, by any Python that has torch; it never imports shapefuzz. Its argument is a folder for inductor's cache.
+Each line of input is a limit in seconds, one in megabytes, and a folder with `repro.py`, to which go `errors` and then
+`status`. A script whose folder is removed is stopped.
 """
 
 import ctypes
@@ -10,6 +11,7 @@ import resource
 import runpy
 import signal
 import sys
+import tempfile
 import traceback
 from contextlib import suppress
 
@@ -25,6 +27,8 @@ def _run(folder: str) -> int:
     """The exit status that `python repro.py` would have."""
     os.dup2(os.open(f"{folder}/errors", os.O_WRONLY | os.O_CREAT), 2)
     torch.set_num_threads(1)
+    tempfile.tempdir = os.environ["TMPDIR"] = folder
+    torch.compiler.config.cache_key_tag = folder  # The key of a graph knows nothing of a plugin that patches torch.
     try:
         runpy.run_path(f"{folder}/repro.py", run_name="__main__")
     except SystemExit as stop:
@@ -53,7 +57,10 @@ def _watch(seconds: int, megabytes: int, folder: str) -> None:
         status = _run(folder)
         sys.stderr.flush()
         os._exit(status)
+    signal.signal(signal.SIGALRM, lambda *_: os.path.isdir(folder) or os.killpg(pid, signal.SIGKILL))
+    signal.setitimer(signal.ITIMER_REAL, 0.2, 0.2)
     _, status, usage = os.wait4(pid, 0)
+    signal.setitimer(signal.ITIMER_REAL, 0)
     with suppress(ProcessLookupError):
         os.killpg(pid, signal.SIGKILL)  # Whatever the script has started.
     with open(f"{folder}/partial", "w") as file:
@@ -64,8 +71,13 @@ def _watch(seconds: int, megabytes: int, folder: str) -> None:
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
+    # Inductor settles where its headers go as it is imported: under the temp folder, whatever its cache is.
+    tempfile.tempdir = os.environ["TORCHINDUCTOR_CACHE_DIR"] = sys.argv[1]
+    os.makedirs(sys.argv[1], exist_ok=True)
+
     import torch
     import torch._dynamo
+    import torch._inductor.codecache
 
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     for line in sys.stdin:

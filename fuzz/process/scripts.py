@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shapefuzz.process.canary import require_disk_space
+from shapefuzz.process.folders import compiler_cache
 from shapefuzz.process.helper import hide_gpus
 from shapefuzz.process.isolation import Limits, die_with_parent
 from shapefuzz.strategies.errors import UsageError
@@ -36,7 +37,7 @@ class ScriptRunner:
         self.python = python
         hide_gpus()
         # -P keeps the server's own folder, which is shapefuzz's, off the import path.
-        command = [python, "-P", str(_SERVER)]
+        command = [python, "-P", str(_SERVER), str(compiler_cache())]
         try:
             self.server = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
@@ -56,7 +57,7 @@ class ScriptRunner:
     def run(self, script: str, limits: Limits, beat: Callable[[], None] = lambda: None) -> ScriptRun:
         assert self.server.stdin
         require_disk_space()
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             Path(folder, "repro.py").write_text(script, encoding="utf-8")
             with suppress(BrokenPipeError):
                 os.write(

@@ -9,12 +9,14 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 
+import psutil
 import torch
 
 from shapefuzz.oracles.judge import judge
 from shapefuzz.process.canary import require_working
 from shapefuzz.process.folders import own_compiler_cache
 from shapefuzz.process.helper import hide_gpus
+from shapefuzz.process.isolation import kill_all
 from shapefuzz.strategies.case.codec import from_json
 from shapefuzz.strategies.errors import UsageError
 
@@ -37,7 +39,12 @@ class _OutOfTime(BaseException):
 def time_limit(seconds: float) -> Iterator[None]:
     """For a warm-up, which no other process watches. One that is cut short leaves torch unfit to use."""
 
+    process = psutil.Process()
+    older = set(process.children())
+
     def give_up(*_: object) -> None:
+        started = set(process.children()) - older
+        kill_all([member for child in started for member in (child, *child.children(recursive=True))])
         raise _OutOfTime
 
     before = signal.signal(signal.SIGALRM, give_up)
