@@ -1,5 +1,6 @@
 """What `--around` and `--diff` ask for: statements of the installed torch."""
 
+import codecs
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -70,13 +71,19 @@ def _around(text: str) -> list[Function]:
     return chosen
 
 
+def _lines(raw: bytes) -> list[str]:
+    """As git has them: a file may be in any encoding, and a lone CR ends no line."""
+    return raw.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").removesuffix("\n").split("\n")
+
+
 def _read_patch(path: Path) -> PatchSet:
     if path.stat().st_size > MAX_PATCH_BYTES:
         raise UsageError(f"{path} is larger than the limit of {MAX_PATCH_BYTES} bytes")
+    raw = path.read_bytes()
+    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise UsageError(f"{path} is not UTF-8 text; write it with `git diff --output={path.name}`")
     try:
-        patch = PatchSet(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError:
-        raise UsageError(f"{path} is not UTF-8 text; write it with `git diff --output={path.name}`") from None
+        patch = PatchSet(f"{line}\n" for line in _lines(raw))
     except UnidiffParseError as error:
         raise UsageError(f"{path} is not a whole unified diff: {str(error).strip()}") from None
     if not patch:
@@ -86,7 +93,7 @@ def _read_patch(path: Path) -> PatchSet:
 
 def _start_of(hunk: Hunk, file: str) -> int:
     """The line at which the hunk's new text starts in the installed file, which may have moved since."""
-    text = [line.rstrip() for line in installed(file).read_text(encoding="utf-8").split("\n")]
+    text = [line.rstrip() for line in _lines(installed(file).read_bytes())]
     wanted = [line.value.rstrip() for line in hunk.target_lines()]
     starts = [at + 1 for at in range(len(text)) if text[at : at + len(wanted)] == wanted]
     if not any(line.is_context for line in hunk):  # So little text may fit anywhere by chance.

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 
 from shapefuzz.strategies.errors import UsageError, only_keys, require_known, typed
 from shapefuzz.strategies.input_kinds.base import InputKind
@@ -23,6 +24,15 @@ _CLASSES = [
     for name, value in vars(torch.nn).items()
     if isinstance(value, type) and issubclass(value, torch.nn.Module) and not name.startswith(("Lazy", "DataParallel"))
 ]
+
+
+class _NoNamedDevice(TorchFunctionMode):
+    """A device among a constructor's arguments, in whatever place, would get past the meta device."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if kwargs and isinstance(kwargs.get("device"), str | int):
+            raise ValueError("it names a device")
+        return func(*args, **(kwargs or {}))
 
 
 @lru_cache(1024)
@@ -46,7 +56,7 @@ def checked_constructor(text: str) -> str:
     if max(numbers, default=0) > _LARGEST_NUMBER or "device" in kwargs:
         raise UsageError(f"{text} names a device, or an int above the limit of {_LARGEST_NUMBER}")
     try:
-        with torch.device("meta"):
+        with torch.device("meta"), _NoNamedDevice():
             module = getattr(torch.nn, name)(*args, **kwargs)
     except Exception as error:
         raise UsageError(f"{text} cannot be built: {error}") from None

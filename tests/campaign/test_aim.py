@@ -100,6 +100,14 @@ def test_changes_outside_functions_are_named(tmp_path):
 CHANGED = patch_of(with_line(ROLL.statements[0].start, "    pass\n"))
 
 
+@pytest.mark.parametrize("old", [b"pass  # caf\xe9", b"pass  # one\rtwo"], ids=["latin-1", "lone CR"])
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n"], ids=["LF", "CRLF"])
+def test_a_diff_may_hold_any_bytes(old, ending, tmp_path):
+    patch = CHANGED.encode().replace(b"-    pass", b"-    " + old).replace(b"\n", ending)
+    assert old in patch
+    assert asked(tmp_path, patch) == {(REFS, ROLL.statements[0].start)}
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -185,9 +193,7 @@ def test_an_aimed_run_gets_there_and_says_which_lines_ran(shapefuzz_cli, tmp_pat
 
 def test_a_run_that_never_gets_to_the_change_is_no_pass(shapefuzz_cli, tmp_path):
     (tmp_path / "change.patch").write_text(CHANGED)
-    arguments = (
-        "run --diff change.patch --unguided --cases 2 --ops neg --paths fake --oracles sources --subclasses none"
-    )
+    arguments = "run --diff change.patch --cases 2 --ops neg --paths fake --oracles sources --subclasses none"
     ran = shapefuzz_cli(*arguments.split())
     assert (ran.status, "none of the statements aimed at ran" in ran.out) == (2, True), ran.out
     assert shapefuzz_cli("report").status == 2

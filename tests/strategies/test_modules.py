@@ -15,6 +15,7 @@ from shapefuzz.strategies.draw import example
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
 from shapefuzz.strategies.generate.programs import cases_of
+from shapefuzz.strategies.input_kinds.module import checked_constructor
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -91,3 +92,9 @@ def test_a_trace_says_that_it_takes_no_module():
 def test_a_bad_module_names_the_cause(constructor, message):
     with pytest.raises(UsageError, match=message):
         with_module(constructor)
+
+
+@pytest.mark.parametrize("module", ["Linear(2, 3, True, 'cpu')", "LSTM(2, 3, 1, True, False, 0.0, False, 0, 'cpu')"])
+def test_a_module_cannot_name_a_device_by_position(module):
+    with pytest.raises(UsageError, match="names a device"):
+        checked_constructor(module)
