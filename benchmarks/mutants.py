@@ -1,13 +1,11 @@
-"""Seeded mutants of torch, against an aimed campaign and against OpInfo's samples through `torch.compile`.
+"""Seeded mutants of torch, against an aimed campaign.
 
 `wide_reach` has to run first: it notes the lines that a campaign executes. SHAPEFUZZ_BENCHMARK_SEED picks the mutants.
 """
 
-import importlib
 import json
 import os
 import time
-from functools import partial
 from random import Random
 
 import torch
@@ -21,13 +19,8 @@ from shapefuzz.campaign.pools import LocalPool
 from shapefuzz.campaign.settings import Settings
 from shapefuzz.cli.options import cores
 from shapefuzz.oracles.finding import Severity
-from shapefuzz.oracles.judge import quietly
-from shapefuzz.oracles.paths.compile import own_disk_cache
-from shapefuzz.oracles.tolerance.undefined import Undefined
-from shapefuzz.process.isolation import Died, Limits, run_child
 from shapefuzz.store.database import open_store
-from shapefuzz.strategies.case import runtime
-from shapefuzz.strategies.generate.ops.opinfo import cache_file, load_opinfo, read_cache
+from shapefuzz.strategies.generate.ops.opinfo import cache_file, load_opinfo
 
 COUNT = int(os.environ.get("SHAPEFUZZ_BENCHMARK_MUTANTS", "40"))
 SECONDS = 40
@@ -80,95 +73,24 @@ def _drawn():
     return [rng.choice(layer.pop(rng.randrange(len(layer)))) for layer in turns]
 
 
-def _backend_for(mutant):
-    """Only a lowering needs code to be generated. Without that, the baseline gets through many more samples."""
-    return "inductor" if mutant.file.endswith("lowering.py") else "aot_eager_decomp_partition"
-
-
-def _function(sample):
-    names = ", ".join(f"t{position}" for position in range(len(sample.tensors)))
-    return eval(f"lambda {names}: {sample.code}", dict(vars(runtime)))
-
-
-def _inputs(sample):
-    dense = (
-        (t, runtime.filled(torch.Size(t.sizes).numel(), getattr(torch, t.dtype), t.values)) for t in sample.tensors
-    )
-    return [values.view(t.sizes).clone() for t, values in dense]
-
-
-def _is_defined(sample):
-    """A random or uninitialised result can agree once by chance, and would then seem to catch every mutant."""
-    undefined = Undefined()
-    try:
-        with quietly(), undefined:
-            results = _function(sample)(*_inputs(sample))
-    except Exception:
-        return False
-    return not undefined.any_among(results)
-
-
-def _agrees(sample, backend):
-    function = _function(sample)
-    torch._dynamo.reset()
-    try:
-        with quietly(), own_disk_cache(backend == "inductor"):
-            compiled = torch.compile(function, backend=backend, dynamic=True)
-            torch.testing.assert_close(compiled(*_inputs(sample)), function(*_inputs(sample)), equal_nan=True)
-    except Exception:
-        return False
-    return True
-
-
-def _passing_samples(backend):
-    """Those that pass without a mutant, of more than a baseline can get through."""
-    samples = [sample for rows in read_cache().values() for sample in rows if not sample.module]
-    deadline = time.monotonic() + 1.5 * SECONDS
-    shuffled = Random(SEED).sample(samples, len(samples))
-    return [s for s in shuffled if time.monotonic() < deadline and _is_defined(s) and _agrees(s, backend)]
-
-
-def _baseline_catches(samples, backend):
-    def work(send):
-        importlib.import_module("mutant_plugin")
-        deadline = time.monotonic() + SECONDS
-        send(any(time.monotonic() < deadline and not _agrees(sample, backend) for sample in samples))
-
-    return any(message is True or isinstance(message, Died) for message in list(run_child(work, Limits(3 * SECONDS))))
-
-
-def _outcome(passing, mutant):
+def _outcome(mutant):
     if not mutant.prepare():
         return None
 
     def matters(signature):
         return signature.severity != Severity.COSMETIC
 
-    seconds, signature = first_finding("mutant_plugin", f"{mutant.file}:{mutant.function}", SECONDS, matters)
-    backend = _backend_for(mutant)
-    return seconds, signature, bool(passing) and _baseline_catches(passing[backend], backend)
-
-
-def mutants(baseline=True):
-    drawn = _drawn()
-    passing = dict(in_forks(_passing_samples, {_backend_for(mutant) for mutant in drawn})) if baseline else {}
-    for backend, fails_unmutated in in_forks(lambda backend: _baseline_catches(passing[backend], backend), passing):
-        assert not fails_unmutated, f"with {backend}, the baseline fails on torch as it is"
-    applied = caught = by_baseline = 0
-    for mutant, outcome in in_forks(partial(_outcome, passing), drawn):
-        if outcome is None:
-            print(f"could not be applied: {mutant}")
-            continue
-        seconds, signature, baseline_caught = outcome
-        applied, caught, by_baseline = applied + 1, caught + bool(seconds), by_baseline + baseline_caught
-        ours = f"{signature.severity} by {signature.oracle} in {seconds:.0f} s" if seconds else "SURVIVED"
-        print(f"{ours}{', and the baseline caught it' * baseline_caught}: {mutant}", flush=True)
-    print(
-        f"of {applied} mutants, {caught} were caught in {SECONDS} s each"
-        + f", {by_baseline} by the baseline" * baseline
-    )
+    return first_finding("mutant_plugin", f"{mutant.file}:{mutant.function}", SECONDS, matters)
 
 
 def survivors():
-    """Without the baseline, for finding gaps."""
-    mutants(baseline=False)
+    applied = caught = 0
+    for mutant, outcome in in_forks(_outcome, _drawn()):
+        if outcome is None:
+            print(f"could not be applied: {mutant}")
+            continue
+        seconds, signature = outcome
+        applied, caught = applied + 1, caught + bool(seconds)
+        ours = f"{signature.severity} by {signature.oracle} in {seconds:.0f} s" if seconds else "SURVIVED"
+        print(f"{ours}: {mutant}", flush=True)
+    print(f"of {applied} mutants, {caught} were caught in {SECONDS} s each")

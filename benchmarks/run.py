@@ -1,6 +1,6 @@
 """Prints the figures of docs/benchmarks.md and the tables of docs/checking.md.
 
-Usage: python benchmarks/run.py [SECTION]...    All sections together take about three hours on 2 cores.
+Usage: python benchmarks/run.py [SECTION]...
 """
 
 import logging
@@ -10,45 +10,19 @@ from pathlib import Path
 import torch
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
-from aiming import aiming
-from campaigns import reach, report, scaling
 from checks import ops, subclasses
 from judging import exempt, inductor
-from layers import layers
 from locating import locating
-from mutants import mutants, survivors, wide_reach
-from peers import opinfo
-from rediscovery import rediscovery
+from mutants import survivors, wide_reach
 from shrinking import shrinking
 from speed import speed
-from triage import causes, planted_values, public_scripts, regressions, untracked_sizes
+from triage import causes, planted_values, public_scripts, triage
 
 from shapefuzz.cli.main import pin_hash_seed
 
 # Campaigns in this process come first: they fork, which a process that has run autograd cannot safely do.
-_TRIAGE = (locating, planted_values, causes, untracked_sizes, regressions, public_scripts)
-SECTIONS = {
-    section.__name__: section
-    for section in (
-        rediscovery,
-        wide_reach,
-        survivors,
-        mutants,
-        aiming,
-        layers,
-        *_TRIAGE,
-        opinfo,
-        scaling,
-        reach,
-        report,
-        shrinking,
-        speed,
-        exempt,
-        inductor,
-        ops,
-        subclasses,
-    )
-}
+_FORKING = (wide_reach, survivors, locating, planted_values, causes, triage, public_scripts)
+SECTIONS = {section.__name__: section for section in (*_FORKING, shrinking, speed, exempt, inductor, ops, subclasses)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - SECTIONS.keys():

@@ -117,25 +117,6 @@ def causes(names=tuple(PATCHED), seconds=30):
     print(f"causes of a fault that was found: median {median(counts)} over {len(counts)}; pairs merged: {merged}")
 
 
-def _old_python():
-    return os.environ.get("SHAPEFUZZ_OLD_PYTHON") or print("skipped: SHAPEFUZZ_OLD_PYTHON is not set")
-
-
-def untracked_sizes():
-    if old := _old_python():
-        summary = run("--cases 300 --seed 1 --no-known --paths proxy --subclasses none --oracles identity", old)
-        found = [finding for finding in summary["findings"] if "get_proxy_slot" in finding["title"]]
-        print(f"{len(found)} findings of an untracked size have {len({finding['cause'] for finding in found})} causes")
-
-
-def regressions():
-    arguments = f"--cases 200 --seed 1 --no-known --paths fake,proxy --subclasses none --against {sys.executable}"
-    for python in filter(None, (sys.executable, _old_python())):
-        summary = run(arguments, python)
-        statuses = dict(Counter(finding["status"] for finding in summary["findings"]))
-        print(f"{summary['torch']} against {summary['against']}: exit {summary['status']}, {statuses}")
-
-
 def public_scripts():
     summary = run(f"--time {os.environ.get('SHAPEFUZZ_BENCHMARK_TIME', '10m')} --seed {SEED} --no-known")
     severe = [finding for finding in summary["findings"] if finding["severity"] in ("wrong", "crash")]

@@ -19,7 +19,6 @@ from shapefuzz.strategies.input_kinds.layout import layouts as layouts_of_rank
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES, wrappers
 from shapefuzz.strategies.model import DTYPES, Case, Input
 
-_OTHER_NAMES = {"respelled": "layout"}
 _MAX_RANK = 5
 # A tensor of this many elements is within the limit for a case in any dtype, and with gaps between its elements.
 _MAX_ELEMENTS = 1 << 18
@@ -37,12 +36,6 @@ def _known(what: str, chosen: Iterable[object], known: Iterable[str]) -> tuple[s
     for name in names:
         require_known(what, name, known)
     return names
-
-
-def _profile_for(kind: str, known: Iterable[str]) -> str:
-    name = _OTHER_NAMES.get(kind, kind)
-    require_known("kind", name, known)
-    return name
 
 
 def _sizes(min_size: int, max_size: int | None) -> st.SearchStrategy[int]:
@@ -140,7 +133,7 @@ def cases(
     *, kind: str = "tensor", min_steps: int = 1, max_steps: int = 20, ops: Sequence[str] = ()
 ) -> st.SearchStrategy[Case]:
     """Programs with their inputs. `ops` are globs; steps that make an op's operands come on top."""
-    kind = _profile_for(kind, PROFILES)
+    require_known("kind", kind, PROFILES)
     _require_range("steps", min_steps, max_steps, 1, 200)
     scope = Scope(ops=(ops,) if isinstance(ops, str) else tuple(ops), opinfo=kind in ("opinfo", "module") or bool(ops))
     if scope.opinfo:
@@ -176,5 +169,5 @@ def subclass_cases(*, families: Sequence[str] = ("generated",)) -> st.SearchStra
 
 def mutants(case: Case, *donors: Case, kind: str = "tensor") -> st.SearchStrategy[Case]:
     """The case with other inputs, arguments and variants, spliced with the donors, and a few steps longer."""
-    kind = _profile_for(kind, PROFILES.keys() - {"opinfo"})
+    require_known("kind", kind, PROFILES.keys() - {"opinfo"})
     return cases_of(kind, Scope(opinfo=False), Hints(parents=(case, *donors)))

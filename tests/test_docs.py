@@ -5,12 +5,12 @@ import sys
 
 import pytest
 import torch
+from bugs_page import OUTPUT_MARK, bugs_page
 from making import ROOT
 
 from shapefuzz.oracles.judge import judge
 from shapefuzz.process.isolation import Limits
 from shapefuzz.process.scripts import own_runner
-from shapefuzz.reports.bugs_page import OUTPUT_MARK, bugs_page
 from shapefuzz.reports.catalogue import release_of
 from shapefuzz.strategies.case.codec import from_json
 

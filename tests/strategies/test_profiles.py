@@ -20,7 +20,7 @@ from shapefuzz.strategies.model import path_of, tensors_of
 from shapefuzz.triage.edits.programs import drop_programs
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-RELEASED_KINDS = "tensor layout respelled invalid arithmetic paused unbacked compiled ranged aliasing subclass"
+RELEASED_KINDS = "tensor layout invalid arithmetic paused unbacked compiled ranged aliasing subclass"
 
 
 def some(strategy, count):

@@ -1,6 +1,5 @@
-"""Writes the page of bugs: `python -m shapefuzz.reports.bugs_page docs/bugs > docs/bugs.md`."""
+"""Writes the page of bugs: `python docs/bugs_page.py > docs/bugs.md`."""
 
-import sys
 from collections import defaultdict
 from pathlib import Path
 
@@ -97,4 +96,4 @@ def bugs_page(scripts: Path) -> str:
 
 
 if __name__ == "__main__":
-    print(bugs_page(Path(sys.argv[1])))
+    print(bugs_page(Path(__file__).with_name("bugs")))
