@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_leaves
 
 from shapefuzz.strategies.case.runtime_structure import DrawnFunction
 from shapefuzz.strategies.case.source import EXTERNALS, REFUSALS, REGIONS, build_inputs, namespace
-from shapefuzz.strategies.case.syntax import names_in
+from shapefuzz.strategies.case.syntax import names_in, op_name
 from shapefuzz.strategies.model import Arguments, Case
 
 _OUR_NAMESPACES = ("aten", "prim", "prims", "drawn", "higher_order", "profiler", "_c10d_functional", "_dtensor")
@@ -30,7 +30,7 @@ class Facts:
     """Of one step at one call. Values go by their names in the program."""
 
     aten_ops: frozenset[str] = frozenset()
-    arguments: frozenset[str] = frozenset()  # The optional arguments of those ops that are set: `alpha`, `dim=[]`.
+    arguments: frozenset[str] = frozenset()  # The optional arguments of its own op that are set: `alpha`, `dim=[]`.
     writes: frozenset[str] = frozenset()  # The earlier values whose memory it writes to.
     reshapes: frozenset[str] = frozenset()  # The operands whose sizes or strides it changes.
     aliases: frozenset[str] = frozenset()  # The earlier values whose memory its result shares.
@@ -114,6 +114,8 @@ def _optional_arguments(func: Any, given: dict[str, Any]) -> Iterator[str]:
         if type(value) is list and not value and argument.default_value != []:
             yield f"{argument.name}=[]"
         elif argument.has_default_value() and is_literal and value != argument.default_value:
+            if value is False and argument.default_value is None:  # As Python's bindings pass `pin_memory`.
+                continue
             yield argument.name
             yield from [f"{argument.name}<0"] * (type(value) is int and value < 0)
 
@@ -140,10 +142,11 @@ def _observe(code: str, region: str | None, scope: dict[str, Any], values: dict[
     tags = {tag for func, _ in aten.calls for tag in func.tags}
     later_arguments = [pair for _, given in aten.calls for pair in list(given.items())[1:]]
     given_leaves = tree_leaves([given for _, given in aten.calls])
-    results = _tensors(result)
+    results, op = _tensors(result), op_name(code).replace(".", "_")
+    own_calls = [(func, given) for func, given in aten.calls if func._opname == op]
     return result, Facts(
         aten_ops=frozenset(func._opname for func, _ in aten.calls if func.namespace == "aten"),
-        arguments=frozenset(name for func, given in aten.calls for name in _optional_arguments(func, given)),
+        arguments=frozenset(name for func, given in own_calls for name in _optional_arguments(func, given)),
         writes=frozenset(changed | {name for name, value in values.items() if written & _storages(value)}),
         reshapes=frozenset(name for name, value in operands.items() if _layouts(value) != before[name][1]),
         aliases=frozenset(name for name, value in values.items() if _storages(result) & _storages(value)),

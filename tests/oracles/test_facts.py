@@ -57,7 +57,12 @@ def test_each_fact_on_either_side_of_its_edge(fact, has, lacks):
 
 def test_the_ops_and_their_optional_arguments():
     facts = last("v0 = F.linear(x0, x0).sum([]).add(1, alpha=-2)")
-    assert ({"mm", "sum", "add"} <= facts.aten_ops, facts.arguments) == (True, {"dim=[]", "alpha", "alpha<0"})
+    assert ({"mm", "sum", "add"} <= facts.aten_ops, facts.arguments) == (True, {"alpha", "alpha<0"})
+    assert [last(f"v0 = x0.sum({dims})").arguments for dims in ("[]", "0", "0, True")] == [
+        {"dim=[]"},
+        set(),
+        {"keepdim"},
+    ]
 
 
 def test_a_step_that_writes_to_a_value_feeds_it():
