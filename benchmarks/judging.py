@@ -1,9 +1,10 @@
-"""What the oracles leave out, and what the inductor path costs."""
+"""What the oracles leave out, which lies they notice, and what the inductor path costs."""
 
 import os
 from functools import partial
 
 from corrupting import exempt_elements
+from lying import ENTRIES, lies_told
 
 from shapefuzz.oracles.judge import judge, quietly
 from shapefuzz.process.isolation import Limits, run_child
@@ -27,6 +28,16 @@ def exempt():
     print(
         f"of {len(masks)} outputs, {partly / len(masks):.1%} have an exempt element, {wholly / len(masks):.1%} no other"
     )
+
+
+def lies():
+    """Of the lies that a backend tells, one element each, those that fail. The others are printed."""
+    for entry, count in zip(ENTRIES, (200, 40, 100, 30), strict=True):
+        told = lies_told(entry, count, first_seed=1000)
+        print(f"{entry}: {sum(failed for _, failed in told)} of {len(told)} lies fail")
+        print(
+            "".join(f"  passes: {liar} {list(liar.told)}\n" for liar, failed in told if not failed), end="", flush=True
+        )
 
 
 def _compared_calls(seed, send):

@@ -11,7 +11,7 @@ import torch
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 from checks import ops, subclasses
-from judging import exempt, inductor
+from judging import exempt, inductor, lies
 from locating import locating
 from mutants import survivors, wide_reach
 from shrinking import shrinking
@@ -22,7 +22,8 @@ from shapefuzz.cli.main import pin_hash_seed
 
 # Campaigns in this process come first: they fork, which a process that has run autograd cannot safely do.
 _FORKING = (wide_reach, survivors, locating, planted_values, causes, triage, public_scripts)
-SECTIONS = {section.__name__: section for section in (*_FORKING, shrinking, speed, exempt, inductor, ops, subclasses)}
+_OTHERS = (shrinking, speed, exempt, lies, inductor, ops, subclasses)
+SECTIONS = {section.__name__: section for section in (*_FORKING, *_OTHERS)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - SECTIONS.keys():

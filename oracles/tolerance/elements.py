@@ -23,8 +23,8 @@ _SEEDS = range(1, 65)
 _BY_CHANCE = REASONS.index(Exempt.UNORDERED)  # This mark and the lower one are of values that another seed changes.
 # A run draws eager's own numbers if every other seed changes this many times more elements than it does.
 _FEWER_THAN_BY_CHANCE = 4
-# Each run moves a result by one rounding error, and a kernel may make several.
-_MARGIN = 4
+# Each run moves a result by one rounding error. A kernel may make several, but for half precision mostly in float32.
+_MARGIN, _MARGIN_FOR_HALF = 4, 2
 
 
 def _is_exact_type(tensor: torch.Tensor) -> bool:
@@ -66,6 +66,11 @@ def _far(expected: torch.Tensor, actual: torch.Tensor) -> torch.Tensor:
     """The elements of which half the digits differ. It is a first look, which needs no further run."""
     relative = 0 if _is_exact_type(expected) else torch.finfo(expected.dtype).eps ** 0.5
     return distance(expected, actual) > relative * (_magnitude(expected) + _typical(expected))
+
+
+def _is_unstable(expected: torch.Tensor, allowed: torch.Tensor) -> torch.Tensor:
+    """Where rounding moves the first digit, as at a pole or a step. Other roundings may move it without limit."""
+    return 2 * allowed > _magnitude(expected) + max(1, _typical(expected))
 
 
 def script_tolerances(expected: torch.Tensor, actual: torch.Tensor, random: bool = False) -> tuple[float, float]:
@@ -153,19 +158,20 @@ class Tolerance(Generic[Key]):
         return marks.clamp(min=self.undefined.escaped) if not size or tracked.shape != size else marks
 
     def _allowances(self, key: Key) -> Iterator[torch.Tensor]:
-        """For each element: a few rounding errors, but without limit at a pole or a step. It grows with each run."""
+        """For each element: a few rounding errors. It grows with each run."""
 
         def runs() -> Iterator[torch.Tensor]:
             yield from self._reruns(key, Rounding, _DIRECTIONS)
             yield self._precise.get(key, expected)
 
         expected = self.expected[key]
-        moved, scale = distance(expected, expected), _magnitude(expected) + max(1, _typical(expected))
+        moved = distance(expected, expected)
+        margin = _MARGIN_FOR_HALF if expected.dtype in (torch.float16, torch.bfloat16) else _MARGIN
         # The largest number of the type is a constant, such as `nan_to_num` gives. Float64 has its own.
         largest = _is_largest(expected)
         for run in (run for run in runs() if run.shape == expected.shape):
             moved = moved.maximum(distance(expected, run).masked_fill(largest & _is_largest(run), 0))
-            yield (_MARGIN * moved).masked_fill(2 * _MARGIN * moved > scale, torch.inf)
+            yield margin * moved
 
     def rounding(self, key: Key) -> torch.Tensor:
         return reduce(torch.maximum, self._allowances(key), torch.zeros(self.expected[key].shape))
@@ -180,7 +186,7 @@ class Tolerance(Generic[Key]):
 
     def is_open(self, key: Key) -> torch.Tensor:
         """For each element, whether it has no single right value."""
-        return (self._marks(key) != 0) | self.rounding(key).isinf()
+        return (self._marks(key) != 0) | _is_unstable(self.expected[key], self.rounding(key))
 
     def is_inexact(self, key: Key) -> bool:
         return bool(self._marks(key).any() or self.rounding(key).any())
@@ -192,6 +198,16 @@ class Tolerance(Generic[Key]):
 
     def _reseeded(self, key: Key) -> Iterator[torch.Tensor]:
         return (run for run in self._reruns(key, Reseeded, _SEEDS) if run.shape == self.expected[key].shape)
+
+    def _same_in_any_order(self, key: Key, among: torch.Tensor) -> torch.Tensor:
+        """Such as the sum of what `topk` returns unsorted."""
+        expected, allowed, shuffles = self.expected[key], self.rounding(key), 0
+        for run in self._reseeded(key):
+            among, shuffles = among & (distance(expected, run) <= allowed), shuffles + 1
+            if not among.any():
+                break
+        # After a random op, an element may stay the same for many seeds and still be open.
+        return among & (shuffles == len(_SEEDS) and not self.undefined.has_drawn)
 
     def _draws_alike(self, key: Key, actual: torch.Tensor, random: torch.Tensor) -> bool:
         """Whether its random elements are so much nearer to eager's than any other seed's that it has eager's seed."""
@@ -230,6 +246,8 @@ class Tolerance(Generic[Key]):
                 differs = differs & selection.misses(actual)
             marks = torch.zeros_like(marks)
 
+        if (unordered := differs & (marks == REASONS.index(Exempt.UNORDERED))).any():
+            marks = marks.masked_fill(self._same_in_any_order(key, unordered), 0)
         random = _is_by_chance(marks)
         if (differs & random).any():
             if self._draws_alike(key, actual, random):
@@ -239,8 +257,10 @@ class Tolerance(Generic[Key]):
 
         gaps = distance(expected, actual).masked_fill(~differs | (marks != 0), 0)
         allowed = self._rounding_for(key, gaps)
-        wrong |= gaps > allowed
-        marks = marks.masked_fill((marks == 0) & allowed.isinf(), REASONS.index(Exempt.UNSTABLE))
+        beyond = (gaps > allowed) | allowed.isinf()
+        unstable = beyond & (marks == 0) & _is_unstable(expected, allowed)
+        wrong |= beyond & (marks == 0) & ~unstable
+        marks = marks.masked_fill(unstable, REASONS.index(Exempt.UNSTABLE))
         exempt = REASONS[int(marks[differs].max())] if differs.any() else None
         compared = int((marks == 0).sum()) if exempt else expected.numel()
         positions = tuple(wrong.flatten().nonzero().flatten().tolist())

@@ -32,7 +32,7 @@ _ADDING = re.compile("r?sub|add|lerp")
 _ADDING_TO_THE_FIRST = re.compile("addc(mul|div)|.*_backward(_data)?")
 # However small their operands, kernels may compute these from terms near 1, as in exp(x) - 1 or log(1 + x).
 _FROM_TERMS_NEAR_ONE = re.compile(
-    "expm1|erf|c?elu|a(sin|tan)h|_log_softmax|log(sum|cumsum|add)exp2?|binary_cross_entropy.*|soft_margin_loss"
+    "expm1|erf|c?elu|a(sin|tan)h|_log_softmax|log(sum|cumsum|add)exp2?|binary_cross_entropy.*|soft_margin_loss.*"
 )
 # These pointwise ops sum a series or a recurrence in their first operand. The others are degrees and the like.
 _SERIES = "special_"
@@ -87,7 +87,7 @@ def _terms(call: OpCall, result: torch.Tensor, operands: list[torch.Tensor]) -> 
     of_first = sizes[0] if sizes and _ADDING_TO_THE_FIRST.fullmatch(call.aten) else None
     if not call.is_pointwise:
         typical = result.abs().nan_to_num(0, 0, 0).median()
-        return typical + of_first if of_first is not None and of_first.shape == result.shape else typical
+        return typical + of_first if of_first is not None and of_first.shape in (result.shape, ()) else typical
     largest = reduce(torch.maximum, sizes, torch.zeros(()))
     return of_first if of_first is not None else largest if _ADDING.fullmatch(call.aten) else largest.clamp(max=1)
 
@@ -139,6 +139,9 @@ class Rounding(OnPlainTensors):
 
     def _moved(self, call: OpCall, operand: torch.Tensor) -> torch.Tensor:
         if not _is_inexact_type(operand) or (call.is_pointwise and operand is not call.args[0]):
+            return operand
+        # A margin is a sum of two scores. If that is exact, it lies on one side of the hinge.
+        if "margin_loss_backward" in call.aten and not (operand * 16).frac().any():
             return operand
         return operand + self._step(operand, _rounded_at(call, operand))
 

@@ -172,6 +172,7 @@ class Undefined(OnPlainTensors):
         self._retyped: dict[int, torch.UntypedStorage] = {}  # Those that are viewed in more than one dtype.
         # Once such a value has become a Python number or a size, anything may depend on it.
         self.escaped = 0
+        self.has_drawn = False
 
     def _flags(self, tensor: torch.Tensor) -> torch.Tensor:
         storage = tensor.untyped_storage()
@@ -224,6 +225,7 @@ class Undefined(OnPlainTensors):
         kept = _positions(call.args[0]) if call.aten in ("resize", "resize_as") else None
         out = call.run()
         results = call.results(out)
+        self.has_drawn |= call.is_random
         if kept is not None:
             self._mark(out, _outside(out, kept), Exempt.UNINITIALISED)
         elif call.aten in ("as_strided", "as_strided_copy") and results and call.operands:

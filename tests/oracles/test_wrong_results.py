@@ -181,12 +181,12 @@ RIGHT = {
     ),
     "NaN to int": (X, "x0.sqrt().int()", setting(1, 0), Exempt.OUTSIDE_DOMAIN),
     "at a pole": (of(-6, 2), "x0.div(3); v0.digamma()", setting(0, 1e6), Exempt.UNSTABLE),
-    "at a step": (of(9, 2), "x0.div(3); v0.floor()", setting(0, 2), Exempt.UNSTABLE),
+    "at a step": (of(9, 2), "x0.div(3); v0.floor()", setting(0, 2), None),
     "a sum that cancels": (of(3000.1, 0.7, -3000), "x0.sum()", lambda t, x: t + 2e-4, None),
     "a long sum": (LONG, "x0.mean()", lambda t, x: t + 1e-4, None),
     "a product that overflows": (of(0, 1e30, 1e30), "x0.prod()", setting(0, math.nan), Exempt.UNSTABLE),
     "a long recurrence": (of(9.5), "torch.special.hermite_polynomial_he(x0, 24)", lambda t, x: t * (1 + 4e-6), None),
-    "half kept in float32": (of(2048, 1, dtype="float16"), "x0.add(1).sub(x0)", setting(0, 1), Exempt.UNSTABLE),
+    "half kept in float32": (of(2048, 1, dtype="float16"), "x0.add(1).sub(x0)", setting(0, 1), None),
 }
 
 

@@ -20,7 +20,7 @@ from shapefuzz.strategies.errors import UsageError
 Function = Callable[..., Any]
 Mode = AbstractContextManager[Any]
 # Any fixed weights would do. Equal ones would not: the sum of a normalised output has no gradient.
-LOSS = "sum((t.flatten() * torch.arange(n, n + t.numel()).cos()).sum().real for n, t in enumerate(outputs))"
+LOSS = "sum((t.flatten() * torch.arange(n, n + t.numel()).double().cos()).sum().real for n, t in enumerate(outputs))"
 SHARED_GENERATORS = {"random._inst": vars(random)["_inst"], "numpy.random.mtrand._rand": numpy.random.mtrand._rand}
 
 

@@ -1,0 +1,187 @@
+"""An exemption covers what torch leaves open and no more, and a tolerance scales with the values."""
+
+import math
+from contextlib import nullcontext
+
+import pytest
+import torch
+import torch.nn.functional as F
+from making import case, dynamo_backend, tensor
+
+from shapefuzz.oracles.execute.eager import Eager
+from shapefuzz.oracles.judge import judge
+from shapefuzz.oracles.readers import inner_tensors, tangent
+from shapefuzz.oracles.skips import Exempt
+from shapefuzz.oracles.tolerance.elements import Tolerance
+from shapefuzz.reports.public_script import public_scripts
+from shapefuzz.reports.reproducer import reproducer
+from shapefuzz.strategies.case.source import build_inputs
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+X = torch.randn(4, 6, generator=torch.Generator().manual_seed(1))
+MANY = torch.randn(2, 500, generator=torch.Generator().manual_seed(2))
+
+
+def run(function, mode=None):
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        with mode or nullcontext():
+            return function().detach().clone()
+
+
+def tolerance_of(function):
+    return Tolerance({"out": run(function)}, lambda mode: {"out": run(function, mode)}, dict)
+
+
+def mismatch(function, other):
+    return tolerance_of(function).judge("out", run(other))
+
+
+def changed(function, position, value):
+    return lambda: function().flatten().index_fill(0, torch.tensor(position), value).view(run(function).shape)
+
+
+def dropped():
+    return F.dropout(X, 0.25)
+
+
+def with_another_seed(function):
+    return lambda: (torch.manual_seed(1234), function())[1]
+
+
+def half_random():
+    return torch.cat([X[:2], torch.rand(2, 6)])
+
+
+def filled():
+    return torch.empty(4, 6).index_put_((torch.tensor([3, 1, 0, 2]),), X)
+
+
+def stepped():
+    weights = [X.clone(), X[0].clone()]
+    torch._foreach_add_(weights, [X, X[1]], alpha=0.3)
+    return weights[0]
+
+
+def gradient(function, values):
+    x = torch.tensor(values, requires_grad=True)
+    return torch.autograd.grad(function(x).sum(), x)[0]
+
+
+def normalised_in_steps(x):
+    return x * (x.var(1, False, True) + 1e-5).rsqrt() - x.mean(1, True) * (x.var(1, False, True) + 1e-5).rsqrt()
+
+
+# Each program, and which rows of its result have no one right value.
+OPEN_ROWS = {
+    "cat": (half_random, [2, 3]),
+    "flip": (lambda: half_random().flip(0), [0, 1]),
+    "index": (lambda: half_random()[[2, 0, 1, 3]], [0, 3]),
+    "where": (lambda: torch.where(torch.arange(4)[:, None] == 1, torch.rand(4, 6), X), [1]),
+    "matmul": (lambda: half_random() @ X.t(), [2, 3]),
+    "softmax": (lambda: half_random().softmax(1), [2, 3]),
+    "sort": (lambda: half_random().sort(0).values, [0, 1, 2, 3]),
+    "nansum": (lambda: half_random().nansum(1, True), [2, 3]),
+    "integers": (lambda: torch.cat([torch.randint(9, (1, 2)), torch.ones(2, 2).long()]).roll(1, 0), [1]),
+    "a random index": (lambda: X[torch.randint(4, (2,))], [0, 1]),
+    "partly filled": (lambda: torch.empty(4, 6).index_put_((torch.tensor([3, 0]),), X[:2]), [1, 2]),
+    "a tie in a pool": (lambda: gradient(lambda x: F.max_pool1d(x.t(), 2), [[5.0], [5], [1], [7]]), [0, 1]),
+    "a tie in a row": (lambda: gradient(lambda x: x.t().max(1)[0], [[5.0], [1], [5]]), [0, 2]),
+}
+WRONG = {
+    "tiny": (lambda: X.tanh() * 1e-9, lambda: X.tanh() * 1.001e-9),
+    "a tiny sum": (lambda: (X * 1e-20).sum(1), lambda: -(X * 1e-20).sum(1)),
+    "small halves": (lambda: MANY.bfloat16().softmax(1), lambda: MANY.bfloat16().softmax(1).roll(1, 1)),
+    "filled": (filled, changed(filled, 7, 0.5)),
+    "foreach": (stepped, changed(stepped, 7, 0.5)),
+    "another set": (lambda: X.topk(3, sorted=False)[0], lambda: X.topk(4)[0][:, 1:]),
+    "other indices": (lambda: X.topk(3, sorted=False)[1], lambda: X.topk(4)[1][:, 1:]),
+    "the sum of a set": (lambda: X.topk(3, sorted=False)[0].sum(1), lambda: X.topk(3)[0].sum(1) * 1.001),
+    "NaN after dropout": (dropped, changed(with_another_seed(dropped), 3, math.nan)),
+    "out of range": (dropped, with_another_seed(lambda: dropped() * 2)),
+    "the same seed": (dropped, changed(dropped, 3, 0.125)),
+}
+RIGHT = {
+    "another order": (lambda: X.topk(3, sorted=False)[0], lambda: X.topk(3)[0].flip(1)),
+    "indices in another order": (lambda: X.topk(3, sorted=False)[1], lambda: X.topk(3)[1].flip(1)),
+    "a tiny sum in another order": (lambda: (MANY * 1e-20).sum(1), lambda: (MANY * 1e-20).flip(1).cumsum(1)[:, -1]),
+    "what cancels to zero": (lambda: F.layer_norm(X * 0 + 0.7, [6]), lambda: normalised_in_steps(X * 0 + 0.7) + 1e-6),
+    "a fused multiply-add": (lambda: X * X - X.square(), lambda: (X.double().square() - X.square()).float()),
+    "expm1 from exp": (lambda: (X * 1e-4).expm1(), lambda: (X * 1e-4).exp() - 1),
+    "foreach in float64": (stepped, lambda: (X.double() * 1.3).float()),
+    "rounding after dropout": (lambda: dropped() @ X.t(), lambda: (dropped().double() @ X.t().double()).float()),
+}
+
+
+@pytest.mark.parametrize("name", OPEN_ROWS)
+def test_marks_follow_the_elements(name):
+    function, rows = OPEN_ROWS[name]
+    assert tolerance_of(function)._marks("out").any(1).nonzero().flatten().tolist() == rows
+
+
+@pytest.mark.parametrize("name", WRONG)
+def test_what_is_still_defined_is_compared(name):
+    assert mismatch(*WRONG[name]).wrong
+
+
+@pytest.mark.parametrize("name", RIGHT)
+def test_another_right_result_agrees(name):
+    found = mismatch(*RIGHT[name])
+    assert (found.wrong, found.exempt) == ((), None)
+
+
+@pytest.mark.parametrize("function", [dropped, lambda: torch.randn(99).log(), lambda: torch.empty(99).cauchy_()])
+def test_another_seed_is_neither_wrong_nor_compared(function):
+    found = mismatch(function, with_another_seed(function))
+    assert (found.wrong, found.compared, found.exempt) == ((), 0, Exempt.RANDOM)
+
+
+@pytest.mark.parametrize("name", ["topk", "empty", "sort"])
+def test_a_custom_op_gets_no_rule_of_its_namesake(name):
+    with torch.library._scoped_library("namesake", "FRAGMENT") as library:
+        library.define(f"{name}(Tensor x) -> Tensor")
+        library.impl(name, lambda x: x * 2, "CPU")
+        assert len(mismatch(lambda: getattr(torch.ops.namesake, name)(X), lambda: X * 3).wrong) == X.numel()
+
+
+def test_nothing_counts_as_compared_if_the_marking_run_fails():
+    found = Tolerance({"out": X}, lambda mode: {}, dict).judge("out", X + 1)
+    assert (found.compared, found.exempt) == (0, Exempt.NOT_TRACKED)
+
+
+@pytest.mark.parametrize(("step", "nothing"), [("x0.new_empty([3]).sign()", True), ("x0.neg()", False)])
+def test_a_sample_says_whether_it_compared_nothing(step, nothing):
+    subject = case([tensor("x0", 3)], f"v0 = {step}")
+    assert Eager(subject).sample("call", subject.inputs, lambda x: {"v0": x * 9}).compares_nothing == nothing
+
+
+def test_a_zero_result_does_not_hide_its_gradient():
+    subject = case([tensor("x0", 3, requires_grad=True)], "v0 = x0.mul(0)")
+    sample = Eager(subject).sample("call", subject.inputs, lambda x: {"v0": x - x.detach()})
+    assert [found.wrong for found in sample.mismatches.values()] == [(0, 1, 2)]
+
+
+@pytest.mark.parametrize("family", ["two_tensor", "jagged", "dtensor"])
+def test_a_subclass_gets_a_drawn_tangent(family):
+    (zeros,) = build_inputs(
+        case([tensor("x0", 4, 2, values=[0], wrappers=[{"family": family}])], "v0 = x0.neg()").inputs
+    )
+    drawn = tangent(zeros, 0)
+    data = [inner for inner in inner_tensors(drawn).values() if inner.is_floating_point() and inner.numel()]
+    assert type(drawn) is type(zeros)
+    assert data
+    assert all(inner.ne(0).all() for inner in data)
+
+
+def test_the_scripts_fail_for_a_tiny_gradient():
+    def doubling(graph, inputs):
+        return lambda x: [2 * out - out.detach() for out in graph(x)]
+
+    inputs = [tensor("x0", 3, requires_grad=True)]
+    with dynamo_backend(doubling) as backend:
+        subject = case(inputs, "v0 = x0.mul(1e-09)", variant="compile.static", backend=backend)
+        (finding,) = judge(subject, probing=False).findings
+        for script in (reproducer(subject, finding, "tiny"), next(public_scripts(subject, finding)).text):
+            with pytest.raises((SystemExit, AssertionError), match=r"gradient values|not close"):
+                exec(script, {})
+            exec(script.replace(repr(backend), "'eager'"), {})
