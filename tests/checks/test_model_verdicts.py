@@ -308,6 +308,19 @@ def test_a_snippet_makes_the_earlier_calls_that_the_fault_needs():
     assert_snippet_fails(found, model, args)
 
 
+def test_an_artefact_that_returns_a_fake_tensor_fails():
+    mode = torch._subclasses.FakeTensorMode()
+    [found] = check_export(Sine(), (torch.ones(2, 3),), shipped=lambda x: mode.from_tensor(x), **ROWS).failures
+    assert "out is a fake tensor" in found.actual
+
+
+def test_a_step_with_torch_func_passes():
+    def step(weight):
+        return weight - torch.func.grad(lambda w: (w * w).tanh().sum())(weight)
+
+    assert check(step, (torch.tensor(0.5),), backend="eager", **QUIET).failures == []
+
+
 def test_an_int_may_be_declared_dynamic():
     result = check_export(lambda x, n: x * n, (torch.ones(3), 4), dynamic_shapes=(None, Dim.DYNAMIC), **QUIET)
     assert result.failures == []

@@ -104,8 +104,8 @@ def of_guard(guard: Guard) -> Blame:
 def of_refusal(subject: Subject, error: Exception) -> Blame:
     """An export that raises. torch fails an assertion or a look-up where the fault is its own."""
     frames = traceback.extract_tb(error.__traceback__)
-    is_internal = isinstance(error, AssertionError | LookupError) and not sites.is_model_code(frames[-1].filename)
-    if is_internal:
+    is_in_model = frames and sites.is_model_code(frames[-1].filename)
+    if isinstance(error, AssertionError | LookupError) and not is_in_model:
         return Blame(Fault.TORCH, "torch.export fails inside torch.", subject.sites.of_error(error))
     return Blame(Fault.MODEL, "torch.export cannot trace this line.", subject.sites.of_error(error))
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy
 import torch
+from torch._subclasses.fake_tensor import is_fake
 
 from shapefuzz.checks.model.sites import is_installed, is_model_code
 from shapefuzz.checks.model.trees import PLAIN_VALUES, is_record, is_wrapper
@@ -118,7 +119,7 @@ class Reach:
                 yield from self._in_function(at, value)
 
     def _in_tensor(self, at: str, tensor: torch.Tensor) -> Found:
-        if torch.nn.parameter.is_lazy(tensor):
+        if torch.nn.parameter.is_lazy(tensor) or is_fake(tensor):
             return
         if hasattr(tensor, "__tensor_flatten__"):
             yield f"vars({at})", vars(tensor)

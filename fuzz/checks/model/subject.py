@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy
 import torch
+from torch._subclasses.fake_tensor import is_fake
 
 from shapefuzz.checks.model.search.inputs import Inputs, Trial
 from shapefuzz.checks.model.sites import Sites
@@ -72,6 +73,8 @@ def summary(error: BaseException) -> str:
 def _recorded(found: Mapping[str, Any]) -> dict[str, Any]:
     record: dict[str, Any] = {}
     for address, leaf in found.items():
+        if is_fake(leaf):
+            raise RuntimeError(f"{address} is a fake tensor, which has no data")
         if isinstance(leaf, torch.Tensor):
             record.update(dense_parts(leaf, address))
         elif type(leaf) is float:

@@ -6,6 +6,7 @@ from contextlib import redirect_stderr
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import is_fake
 
 from shapefuzz.checks.model.guards import watching
 from shapefuzz.checks.model.paths.artefact import Artefact
@@ -69,6 +70,8 @@ class Exported(Artefact):
             with watching(self.subject, self.dims, self.traced_at, self.guards), redirect_stderr(io.StringIO()):
                 program = torch.export.export(module, args, kwargs, dynamic_shapes=scope["shapes"], strict=self.strict)
             self.subject.state.restore()
+            if any(map(is_fake, program.constants.values())):
+                return AssertionError("export has left fake tensors among the program's constants")
             self.use(program)
         except Exception as error:
             return error
