@@ -122,9 +122,12 @@ def check(
         runner.check_kernels()
         compiles = max(3, count // 12)
         runner.hold_against_eager(Compiled(subject, dims, backend or "aot_eager", compiles, "compile.automatic"))
-        runner.check_export(
-            Exported(subject, dims, shapes, runner.plan.traceable() if dynamic_shapes is None else None)
-        )
+        if dynamic_shapes is not None:
+            runner.check_export(Exported(subject, dims, shapes, None))
+        elif subject.is_training_step():
+            runner.run.reasons[Exported.variant] = "it trains its parameters, which an exported program does not do"
+        else:
+            runner.check_export(Exported(subject, dims, None, runner.plan.traceable()))
         if subject.is_compiled and not runner.result.failures:
             runner.hold_against_eager(Compiled(subject, dims, None, compiles, "compile.given"))
         if backend is None and (reason := _why_no_inductor(runner)):

@@ -1,11 +1,15 @@
-"""Turning off whatever compiling a model does of its own."""
+"""Settings for the runs that others are held against."""
 
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest.mock import patch
 
 import torch
+
+# One rounding of `0.999 ** step` to float32 does as much as this relative error in the step.
+_STEP_ERROR = 2**-13
 
 
 @contextmanager
@@ -20,4 +24,14 @@ def stance(name: str) -> Iterator[None]:
         return torch.compiler.set_stance("default")(compiled) if is_torchs else compiled
 
     with torch.compiler.set_stance(name), patch.object(torch, "compile", compile_for_torch):
+        yield
+
+
+@contextmanager
+def rounded_steps() -> Iterator[None]:
+    """Compiled, an optimizer works out `1 - beta ** step` in float32 and not in Python. No dispatch mode sees that."""
+    with ExitStack() as stack:
+        for name, module in list(sys.modules.items()):
+            if name.startswith("torch.optim.") and hasattr(module, "_get_value"):
+                stack.enter_context(patch.object(module, "_get_value", lambda step: float(step) * (1 + _STEP_ERROR)))
         yield

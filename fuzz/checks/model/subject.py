@@ -12,7 +12,7 @@ from torch._subclasses.fake_tensor import is_fake
 
 from shapefuzz.checks.model.search.inputs import Inputs, Trial
 from shapefuzz.checks.model.sites import Sites
-from shapefuzz.checks.model.stance import stance
+from shapefuzz.checks.model.stance import rounded_steps, stance
 from shapefuzz.checks.model.state import Snapshot
 from shapefuzz.checks.model.trees import dense_parts, is_wrapper, leaves, tensors
 from shapefuzz.oracles.tolerance.elements import Tolerance, distance, same_data
@@ -159,6 +159,9 @@ class Subject:
         with stance("fail_on_recompile"):
             return "fail_on_recompile" in str(self.run(self.given, (self.inputs.example,)).error)
 
+    def is_training_step(self) -> bool:
+        return any(at in self._parameters or at.endswith(", 'grad')") for at in self.state.changed)
+
     def _before_writing(self, written: Mapping[str, Any]) -> dict[str, Any]:
         """What was at these addresses at the start. No gradient counts as zeros."""
         self.state.restore()
@@ -187,7 +190,11 @@ class Subject:
         def tensors_in(outcome: Outcome) -> dict[str, torch.Tensor]:
             return {} if outcome.error else {at: x for at, x in values_in(outcome).items() if torch.is_tensor(x)}
 
-        tolerance = Tolerance(tensors_in(real), lambda mode: tensors_in(self.eager(trial, in_full, mode)), dict)
+        def rerun(mode: Mode) -> dict[str, torch.Tensor]:
+            with rounded_steps():
+                return tensors_in(self.eager(trial, in_full, mode))
+
+        tolerance = Tolerance(tensors_in(real), rerun, dict)
         actuals, agreement, differences = values_in(got), Agreement(), list[Difference]()
         for address, expected in values_in(real).items():
             partner = partners.get(address, address)
