@@ -19,12 +19,17 @@ from shapefuzz.strategies.model import Case
 from shapefuzz.triage.other_releases import require_dynamo_under
 
 _LEAST_SECONDS_FOR_CANARY = 10
+_LEAST_SECONDS_TO_WARM_UP = 60  # A severe finding is triaged even when the time is up, and may need a warm-up then.
+
+
+def _within(seconds: float | None, least: float) -> float:
+    return SECONDS_TO_WARM_UP if seconds is None else min(max(seconds, least), SECONDS_TO_WARM_UP)
 
 
 def prepare(settings: Settings, started: float) -> None:
     """Sends the canary through the run's paths, within the run's time. A cluster's workers each send their own."""
-    left = settings.seconds + started - time.monotonic() if settings.seconds else SECONDS_TO_WARM_UP
-    with time_limit(min(max(left, _LEAST_SECONDS_FOR_CANARY), SECONDS_TO_WARM_UP)):
+    left = settings.seconds and settings.seconds + started - time.monotonic()
+    with time_limit(_within(left, _LEAST_SECONDS_FOR_CANARY)):
         require_working(() if settings.scheduler else settings.variants, settings.scope.backend)
     if settings.against:
         require_dynamo_under(runner_for(settings.against), settings.variants)
@@ -68,7 +73,7 @@ class Worker:
             runner_for(job.settings.against)
         if isinstance(job, FuzzJob) and job.opinfo:
             load_opinfo()
-        with time_limit(SECONDS_TO_WARM_UP):
+        with time_limit(_within(job.settings.seconds, _LEAST_SECONDS_TO_WARM_UP)):
             warm_up(job.compiles)
             if job.compiles and "inductor" in job.settings.scope.paths and not missing_for("inductor.static"):
                 warm_up_inductor()

@@ -55,7 +55,8 @@ class _GraphRuns(ContextDecorator):
         pass
 
     def counting(self, backend: Callable[..., Any]) -> Callable[..., Any]:
-        return lambda graph, inputs: self(backend(graph, inputs))
+        # `partial` hides the attribute by which older releases of Dynamo would unwrap it again.
+        return lambda graph, inputs: self(partial(backend(graph, inputs)))
 
 
 def _has_ops_to_compile(eager: Eager, call: Arguments) -> bool:
