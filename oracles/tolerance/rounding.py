@@ -20,8 +20,8 @@ _NEVER_ROUNDED = re.compile(
     r"floor|ceil|trunc|round|sign|sgn|eye|(new_)?(zeros?|ones|full)(_like)?|fill|nan_to_num|clone|neg|copysign|relu"
     r"|(threshold|hardtanh|hardshrink)(_backward)?|where|masked_fill|clamp.*|f?(max|min)(imum)?|heaviside|nextafter"
 )
-# These can give back an operand's value by chance, and then still have rounded.
-_DIVIDING = {"div", "mean", "reciprocal", "lerp"}
+# These can give back an operand's value, and then still have rounded: it, or the position that it is taken from.
+_DIVIDING = {"div", "mean", "reciprocal", "lerp", "grid_sampler_2d", "grid_sampler_3d"}
 # However small a result of these is, its error is in proportion to it.
 _ERROR_IS_RELATIVE = {
     "mul", "div", "reciprocal", "sqrt", "rsqrt", "exp", "exp2", "pow", "sigmoid", "silu", "_softmax", "_to_copy",
@@ -32,7 +32,7 @@ _ADDING = re.compile("r?sub|add|lerp")
 _ADDING_TO_THE_FIRST = re.compile("addc(mul|div)|.*_backward(_data)?")
 # However small their operands, kernels may compute these from terms near 1, as in exp(x) - 1 or log(1 + x).
 _FROM_TERMS_NEAR_ONE = re.compile(
-    "expm1|erf|c?elu|a(sin|tan)h|_log_softmax|log(sum|cumsum|add)exp2?|binary_cross_entropy.*|soft_margin_loss.*"
+    "expm1|erf|c?elu|a(sin|tan)h|_log_softmax|log(sum|cumsum|add)exp2?|binary_cross_entropy.*|soft_margin_loss"
 )
 # These pointwise ops sum a series or a recurrence in their first operand. The others are degrees and the like.
 _SERIES = "special_"
@@ -83,6 +83,8 @@ def _terms(call: OpCall, result: torch.Tensor, operands: list[torch.Tensor]) -> 
         return 0.0
     if _FROM_TERMS_NEAR_ONE.fullmatch(call.aten):
         return 1.0
+    if call.aten == "soft_margin_loss_backward":  # It may be computed as gradient * target * (sigmoid - 1).
+        return (operands[0] * operands[-1]).abs().nan_to_num(0, 0, 0)
     sizes = [operand.to(result.dtype).abs().nan_to_num(0, 0, 0) for operand in operands]
     of_first = sizes[0] if sizes and _ADDING_TO_THE_FIRST.fullmatch(call.aten) else None
     if not call.is_pointwise:
