@@ -47,10 +47,10 @@ def seeded():
     torch.manual_seed(0)
 
 
-def assert_snippet_fails(found, model, args, **given):
+def assert_snippet_fails(found, model, args):
     settings = torch._dynamo.config.patch(recompile_limit=8), torch._inductor.config.patch(fallback_random=False)
     with settings[0], settings[1], pytest.raises(AssertionError, match=r"not (close|equal)"):
-        exec(found.script, {"model": model, "args": args, "kwargs": {}, **given})
+        exec(found.script, {"model": model, "args": args, "kwargs": {}, "dynamic_shapes": FIXED["dynamic_shapes"]})
 
 
 def compiled_in_place(module, backend):
