@@ -50,7 +50,7 @@ def seeded():
 def assert_snippet_fails(found, model, args):
     settings = torch._dynamo.config.patch(recompile_limit=8), torch._inductor.config.patch(fallback_random=False)
     with settings[0], settings[1], pytest.raises(AssertionError, match=r"not (close|equal)"):
-        exec(found.script, {"model": model, "args": args, "kwargs": {}, "dynamic_shapes": FIXED["dynamic_shapes"]})
+        exec(found.script, {"model": model, "args": args, "kwargs": {}})
 
 
 def compiled_in_place(module, backend):
@@ -73,10 +73,10 @@ COMPILED = {
 
 @pytest.mark.parametrize("name", COMPILED)
 def test_what_the_user_has_compiled_is_held_against_eager(name):
-    model, args = COMPILED[name]("halves_results"), (torch.ones(3),)
-    [found] = check(model, args, backend="eager", **FIXED).failures
+    model, args = COMPILED[name]("halves_results"), (torch.ones(()),)
+    [found] = check(model, args, backend="eager", **QUIET).failures
     assert_snippet_fails(found, model, args)
-    assert "compile.given" in check(COMPILED[name]("eager"), args, backend="eager", **FIXED).compared
+    assert "compile.given" in check(COMPILED[name]("eager"), args, backend="eager", **QUIET).compared
 
 
 def test_cond_over_a_closure_exports_and_has_its_gradients():
@@ -117,6 +117,15 @@ def test_random_results_pass_only_if_they_agree_under_one_seed():
     assert check_export(noisy, (torch.ones(2, 3),), shipped=lambda x: noisy(x), **ROWS).failures == []
     with pytest.raises(NoVerdict, match=r"in out, and no element can be judged: random"):
         check_export(noisy, (torch.ones(2, 3),), shipped=lambda x: noisy(noisy(x) * 0 + x), **ROWS)
+
+
+def test_a_random_result_that_cancels_to_rounding_errors_is_compared():
+    def remainder(x, *, order=lambda terms: terms):
+        terms = x * torch.rand_like(x)
+        return order(terms - terms.mean(0)).cumsum(0)[-1]
+
+    result = check_export(remainder, (torch.randn(7, 5),), shipped=lambda x: remainder(x, order=torch.flipud), **FIXED)
+    assert (result.failures, result.compared["export.shipped"].no_verdict) == ([], {})
 
 
 NET = nn.Linear(3, 2).eval()

@@ -15,6 +15,7 @@ from shapefuzz.checks.model.sites import Sites
 from shapefuzz.checks.model.stance import rounded_steps, stance
 from shapefuzz.checks.model.state import Snapshot
 from shapefuzz.checks.model.trees import dense_parts, is_wrapper, leaves, tensors
+from shapefuzz.oracles.skips import Exempt
 from shapefuzz.oracles.tolerance.elements import Tolerance, distance, same_data
 from shapefuzz.strategies.errors import UsageError
 
@@ -243,6 +244,11 @@ def _compared(
     if same_data(expected, actual):
         return None
     mismatch = tolerance.judge(address, actual)
+    if mismatch.exempt == Exempt.RANDOM and not mismatch.compared:
+        # A gradient that cancels to zero is all rounding, so it cannot show by itself that the draws were equal.
+        allowed = tolerance.rounding(address)
+        if bool((allowed.isfinite() & (distance(expected, actual) <= allowed)).all()):
+            return None
     if not mismatch.wrong:
         if mismatch.exempt:
             agreement.exempt = agreement.exempt or f"some elements have no one right value: {mismatch.exempt}"
