@@ -18,7 +18,6 @@ from shapefuzz.selftest.hunt import FAULTS, fault_file
 
 # The file of torch that holds what each fault changes. The others change fake_tensor.py.
 _HOMES = {
-    "__init__.py": "floordiv_truncates",
     "_dynamo/guards.py": "constant_guard_dropped global_state_guard_dropped",
     "_dynamo/output_graph.py": "undo_single_override",
     "_dynamo/variables/builder.py": "duplicate_guard_dropped",
@@ -35,6 +34,7 @@ _HOMES = {
     "distributed/tensor/placement_types.py": "partial_not_reduced",
     "export/decomp_utils.py": "core_decompositions_flip",
     "fx/experimental/proxy_tensor.py": "undo_164717 undo_164718",
+    "fx/experimental/sym_node.py": "floordiv_truncates",
     "fx/experimental/symbolic_shapes.py": "cache_outlives_shape_env disk_cache_ignores_guards guards_dropped "
     "source_names_wrong_dim stride_guards_dropped unbacked_range_too_narrow",
     "fx/graph.py": "graph_subtracts",
