@@ -32,7 +32,7 @@ def exempt():
 
 def lies():
     """Of the lies that a backend tells, one element each, those that fail. The others are printed."""
-    for entry, count in zip(ENTRIES, (200, 60, 100, 15), strict=True):
+    for entry, count in zip(ENTRIES, (200, 30, 60, 4), strict=True):
         told = lies_told(entry, count, first_seed=1000)
         print(f"{entry}: {sum(failed for _, failed in told)} of {len(told)} lies fail")
         print(

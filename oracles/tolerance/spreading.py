@@ -27,7 +27,7 @@ def _with_stand_in(marked: dict[int, torch.Tensor], number: float, operand: torc
         return operand
     is_float = operand.is_floating_point() or operand.is_complex()
     other = number if is_float else torch.full_like(operand, number > 0)
-    return torch.where(marked[id(operand)] != 0, other, operand)
+    return torch.where(marked[id(operand)], other, operand)
 
 
 def _can_be_asked(call: OpCall, marked: dict[int, torch.Tensor]) -> bool:
@@ -48,14 +48,20 @@ def reached(call: OpCall, marked: dict[int, torch.Tensor]) -> list[torch.Tensor]
         return [reduce(torch.maximum, marked.values())] * max(1, len(call.func._schema.returns))
     if not _can_be_asked(call, marked):
         return None
+    reasons = {reason for marks in marked.values() for reason in marks.unique().tolist()} - {0}
+    found = [_reached_by(call, {key: marks == reason for key, marks in marked.items()}, reason) for reason in reasons]
+    return [reduce(torch.maximum, marks) for marks in zip(*found, strict=True)] if all(found) else None
+
+
+def _reached_by(call: OpCall, marked: dict[int, torch.Tensor], reason: int) -> list[torch.Tensor]:
+    """Each reason is followed apart, since less can be said of an uninitialised element than of a random one."""
     runs = [call.results_on(partial(_with_stand_in, marked, number)) for number in _STAND_INS]
     if not all(runs):
-        return None
-    worst = max(int(marks.max()) for marks in marked.values())
+        return []
     found = []
     for first, *others in zip(*runs, strict=True):
         changed = reduce(torch.logical_or, ((first != t) & ~(first.isnan() & t.isnan()) for t in others))
         # An index or a count that is computed from floats may stay the same by chance.
         is_told = first.is_floating_point() or first.is_complex() or _MOVES_INTEGERS.fullmatch(call.aten)
-        found.append((changed if is_told else torch.tensor(True)).to(torch.uint8) * worst)
+        found.append((changed if is_told else torch.tensor(True)).to(torch.uint8) * reason)
     return found

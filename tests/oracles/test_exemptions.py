@@ -99,6 +99,7 @@ WRONG = {
     "the sum of a set": (lambda: X.topk(3, sorted=False)[0].sum(1), lambda: X.topk(3)[0].sum(1) * 1.001),
     "NaN after dropout": (dropped, changed(with_another_seed(dropped), 3, math.nan)),
     "out of range": (dropped, with_another_seed(lambda: dropped() * 2)),
+    "what no seed changes": (lambda: dropped() * 0 + 1, lambda: dropped() * 0 + 1.001),
     "the same seed": (dropped, changed(dropped, 3, 0.125)),
 }
 RIGHT = {

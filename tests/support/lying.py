@@ -165,6 +165,7 @@ def drawn_liar(entry, seed):
     dtype = draw.choice(list(SCALES))
     steps = draw.choices(ON_ANY_DTYPE + ON_FLOATS * (dtype != "int64"), k=draw.randint(1, 3))
     has_gradients = dtype != "int64" and entry != "check_export"  # An exported program does not promise them.
+    has_gradients &= not any("sorted=False" in step for step in steps)  # The order decides which tangent goes where.
     target = draw.choice(["output", "output", "input", *["gradient"] * 2 * has_gradients])
     return Liar(seed, steps, dtype, draw.choice(SCALES[dtype]), target, draw.choice(["near", "near", "sign", "nan"]))
 
