@@ -26,9 +26,8 @@ def own_compiler_cache() -> Iterator[None]:
 
     # Inductor settles where its headers go as it is imported, and no setting moves them.
     headers = compiler_cache() / Path(default_cache_dir()).name / "precompiled_headers"  # As `script_server` has it.
-    places = {"_HEADER_DIR": str(headers), "_HEADER_LOCK_DIR": str(headers / "locks")}
     with (
         patch.dict(os.environ, TORCHINDUCTOR_CACHE_DIR=str(compiler_cache())),
-        patch.multiple(codecache, create=True, **places),
+        patch.multiple(codecache, create=True, _HEADER_DIR=str(headers), _HEADER_LOCK_DIR=str(headers / "locks")),
     ):
         yield

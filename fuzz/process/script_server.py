@@ -57,7 +57,12 @@ def _watch(seconds: int, megabytes: int, folder: str) -> None:
         status = _run(folder)
         sys.stderr.flush()
         os._exit(status)
-    signal.signal(signal.SIGALRM, lambda *_: os.path.isdir(folder) or os.killpg(pid, signal.SIGKILL))
+
+    def stop_if_abandoned(*_: object) -> None:
+        if not os.path.isdir(folder):
+            os.killpg(pid, signal.SIGKILL)
+
+    signal.signal(signal.SIGALRM, stop_if_abandoned)
     signal.setitimer(signal.ITIMER_REAL, 0.2, 0.2)
     _, status, usage = os.wait4(pid, 0)
     signal.setitimer(signal.ITIMER_REAL, 0)
