@@ -36,7 +36,7 @@ def located_with(source, file, subjects, oracle=None):
     for subject in subjects:
         findings = (finding for finding in Executor()(subject).findings if oracle in (None, finding.oracle))
         finding = min(findings, key=lambda finding: finding.severity.rank)
-        reports.append(located(report_of(subject, finding), Reduction(subject, finding, Executor()), Limits(), False))
+        reports.append(located(report_of(subject, finding), Reduction(subject, finding, Executor()), Limits()))
     return reports
 
 
