@@ -26,7 +26,8 @@ class HarnessFailure(Exception):
 class Judged:
     """A Verdict without its tensors. `inconclusive` has the reason for each variant that gave none.
 
-    `eager_failure` is eager's exception, if it took none of the inputs.
+    `eager_failure` is eager's exception, if it took none of the inputs. `uncompared` says that a result differed from
+    eager's at one of the case's calls, and had no element with one right value.
     """
 
     findings: tuple[Finding, ...]
@@ -34,6 +35,7 @@ class Judged:
     inconclusive: dict[str, str]
     guards: tuple[str, ...] = ()
     eager_failure: Failure | None = None
+    uncompared: bool = False
 
     @classmethod
     def of(cls, verdict: Verdict) -> "Judged":
@@ -41,7 +43,9 @@ class Judged:
         guards = tuple(guard for observation in verdict.observations for guard in observation.guards)
         failures = [sample.real.failure for observation in verdict.observations for sample in observation.samples]
         refusal = failures[0] if failures and all(failures) else None
-        return cls(tuple(verdict.findings), tuple(verdict.first_findings()), reasons, guards, refusal)
+        samples = (sample for o in verdict.observations for sample in o.samples if sample.call in verdict.case.calls)
+        uncompared = any(sample.compares_nothing for sample in samples)
+        return cls(tuple(verdict.findings), tuple(verdict.first_findings()), reasons, guards, refusal, uncompared)
 
 
 @dataclass(frozen=True)
@@ -118,6 +122,8 @@ class Executor:
         if (failure := judged.eager_failure) and not _is_about_refusal(stated, failure):
             message = failure.message.partition("\n")[0]
             return Replayed("ERROR", f"eager itself raises {failure.kind}: {message}", case)
+        if judged.uncompared and stated.get("oracle", "values") in ("values", "guards"):
+            return Replayed("ERROR", "a result differs from eager's, but no element of it has one right value", case)
         if bug and bug.is_elusive(torch.__version__):
             reason = f"it passes here, but whether this bug shows depends on {bug.depends_on}"
             return Replayed("ERROR", reason, case, is_elusive=True)

@@ -80,7 +80,7 @@ class Reduction:
                 judged = self.judged(changed, self.probing)
                 if self.adopt(changed):
                     return False
-                if not judged.inconclusive and not judged.eager_failure:
+                if not (judged.inconclusive or judged.eager_failure or judged.uncompared):
                     return True
         return None
 

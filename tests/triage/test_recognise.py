@@ -4,7 +4,7 @@ import json
 
 import pytest
 import torch
-from making import FAULTY_OPS, case, case_json, keeps_offset_entry, summary, tensor
+from making import FAULTY_OPS, case, case_json, dynamo_backend, keeps_offset_entry, summary, tensor
 
 from shapefuzz.campaign.avoiding import around
 from shapefuzz.oracles.failure import RaiseSite
@@ -126,12 +126,22 @@ def test_a_bug_that_depends_on_the_machine_is_never_called_fixed(monkeypatch, de
     assert Executor().replay(from_json(bug.case), {"known": bug.key}).status == status
 
 
+def test_a_result_of_which_nothing_was_compared_is_not_called_fixed():
+    def other_garbage(graph, inputs):
+        return lambda x: [torch.full_like(x, 12345.0)]
+
+    with dynamo_backend(other_garbage) as name:
+        subject = case([tensor("x0", 3)], "v0 = torch.empty_like(x0)", variant="compile.static", backend=name)
+        statuses = [Executor().replay(subject, {"oracle": oracle}).status for oracle in ("values", "errors")]
+    assert statuses == ["ERROR", "FIXED"]
+
+
 def test_indexing_writes_the_triggers_and_keeps_what_other_releases_gave(tmp_path, helper):
     inputs = [tensor("x0", 3, offset=1, dtype="float16", strides=[2])]
     data = case_json(inputs, "v0 = torch.ops.faulty.keeps_offset(x0)", finding={"oracle": "metadata"})
     older = {"case": 0, "op": "older", "triggers": [], "torch": ["1.0.0"]}
     path = tmp_path / "entry.json"
-    path.write_text(json.dumps({"title": "", "url": None, "releases": {}, "case": data, "signatures": [older]}))
+    path.write_text(json.dumps({"title": "", "url": None, "releases": {"1.0.0": True}, "case": data, "signatures": [older]}))
     helper.call(load_plugins, [FAULTY_OPS])
     assert helper.call(index, path) == [True]
     kept, new = json.loads(path.read_text())["signatures"]

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from shapefuzz.oracles.finding import DEATHS, Finding
+from shapefuzz.oracles.finding import DEATHS, Finding, Severity
 from shapefuzz.oracles.properties import PropertyName
 from shapefuzz.oracles.signature import Signature
 from shapefuzz.process.executor import Executor, is_compiled
@@ -41,33 +41,39 @@ def _with_triggers(case: Case, finding: Finding) -> Signature:
     return replace(signature, traits=tuple(trait for trait in signature.traits if trait in kept and trait not in spare))
 
 
-def signature_row(data: dict[str, Any]) -> dict[str, Any] | None:
-    """None if the case does not fail as it states."""
+def _signature_rows(data: dict[str, Any]) -> list[dict[str, Any]]:
+    """One for each way in which the case fails at its first step that does, such as in both its value and its range."""
     if (case := loadable(data)) is None:
-        return None
+        return []
     warm_up(is_compiled(case))
     if set(case.variants) & set(GENERATING_CODE):
         warm_up_inductor()
 
     def work(send: Send) -> None:
         judged = Executor(limits=_LIMITS, beat=lambda: send(False))(case)
-        if finding := next((f for f in (*judged.first, *judged.findings) if f.is_as_stated(data["finding"])), None):
+        findings = [*judged.first, *judged.findings]
+        stated = [finding for finding in findings if finding.is_as_stated(data["finding"])]
+        # A release may show the bug in another way than the one that the case states.
+        first = next(iter(stated or [f for f in findings if f.severity != Severity.COSMETIC]), None)
+        alike = [f for f in findings if first and (f.step, f.severity, f.variant) == (first.step, first.severity, first.variant)]
+        for finding in {f.property_name: f for f in reversed([first, *alike]) if f}.values():
             signature = _with_triggers(case, finding)
             send({**signature.stored, "any_op": signature.any_op, "triggers": list(signature.traits)})
 
-    return next((row for row in run_child(work, Limits(seconds=300)) if isinstance(row, dict)), None)
+    return [row for row in run_child(work, Limits(seconds=300)) if isinstance(row, dict)]
 
 
 def index(path: Path) -> list[bool]:
     """Returns whether each case fails. What other releases gave stays in the file."""
     data, release = json.loads(path.read_text(encoding="utf-8")), torch.__version__.partition("+")[0]
-    found = [signature_row(case) for case in KnownBug(path.stem, **data).cases]
+    bug = KnownBug(path.stem, **data)
+    found = [_signature_rows(case) if bug.affects(release) else [] for case in bug.cases]
     releases: dict[str, set[str]] = {}
     for row in data.get("signatures", []):
         others = set(row.pop("torch")) - {release}
         releases[json.dumps(row)] = others
-    for position, new in enumerate(found):
-        if new:
+    for position, rows in enumerate(found):
+        for new in rows:
             releases.setdefault(json.dumps({"case": position, **new}), set()).add(release)
     data["signatures"] = [{**json.loads(row), "torch": sorted(names)} for row, names in releases.items() if names]
     path.write_text(pretty(data) + "\n", encoding="utf-8")
@@ -78,4 +84,4 @@ if __name__ == "__main__":
     if sys.flags.hash_randomization:
         sys.exit(f"set PYTHONHASHSEED={pinned_hash_seed()['PYTHONHASHSEED']}, as runs do: some bugs depend on it")
     for file in list(map(Path, sys.argv[1:])) or sorted(FOLDER.glob("*.json")):
-        print(file.stem, *("fails" if fails else "passes" for fails in index(file)), flush=True)
+        print(file.stem, *("fails" if fails else "has no signature here" for fails in index(file)), flush=True)
