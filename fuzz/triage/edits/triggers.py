@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from shapefuzz.oracles.traits import AFTER, ARGUMENT, NESTS, OF_INPUTS, USES
 from shapefuzz.strategies.case.source import REGIONS
@@ -19,10 +20,6 @@ _POSITIVE = (1, 2, 3, 5, 4, 7, 6)
 
 def _contiguous(spec: Input) -> Input:
     return replace(spec, strides=contiguous(spec.sizes), view=None if spec.view == "transpose" else spec.view)
-
-
-def _as_float(spec: Input) -> Input:
-    return replace(spec, dtype="float32")
 
 
 _WITHOUT: dict[str, Change] = {
@@ -42,7 +39,6 @@ _WITHOUT: dict[str, Change] = {
     "wrapper": lambda spec: replace(spec, wrappers=()),
     "8-bit": lambda spec: replace(spec, dtype="int32"),
     "NaN or inf": lambda spec: replace(spec, values=RAMP),
-    **dict.fromkeys(("complex", "bool", "integer", "half"), _as_float),
 }
 
 
@@ -54,11 +50,16 @@ def inputs_without(case: Case, trait: str) -> Iterator[Case]:
     """The case with other inputs, if they are what has the trait."""
     if trait in _WITHOUT:
         yield changing(case, _where(OF_INPUTS[trait], _WITHOUT[trait]))
-    if trait == "NaN or inf":  # The program may make them of zeros or negative numbers.
+    if trait in ("complex", "bool", "integer", "half"):
+        # Dtypes that differ go on differing where they can, since that may be all that matters.
+        is_mixed = len({spec.dtype for spec in tensors_of(case.inputs)}) > 1
+        for floats in ("float64", "float32")[not is_mixed :]:
+            yield changing(case, _where(OF_INPUTS[trait], partial(replace, dtype=floats)))
+    elif trait == "NaN or inf":  # The program may make them of zeros or negative numbers.
         yield changing(case, _where(lambda spec: "int" not in spec.dtype, lambda s: replace(s, values=_POSITIVE)))
     elif trait == "mixed dtypes":
         for dtype in dict.fromkeys(spec.dtype for spec in tensors_of(case.inputs)):
-            yield changing(case, lambda spec: replace(spec, dtype=dtype))  # noqa: B023
+            yield changing(case, partial(replace, dtype=dtype))
     elif trait in FAMILIES:
         yield changing(case, lambda s: replace(s, wrappers=tuple(w for w in s.wrappers if w.family != trait)))
     elif trait.startswith("under "):
