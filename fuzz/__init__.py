@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from shapefuzz.checks.function import check, check_export
-    from shapefuzz.checks.op import check_op
+    from shapefuzz.checks.op.check import check_op
     from shapefuzz.checks.result import NoVerdict, Result
     from shapefuzz.checks.subclass.check import check_subclass
     from shapefuzz.oracles.finding import Severity
@@ -21,7 +21,7 @@ _HOMES = {
     "Severity": "oracles.finding",
     "check": "checks.function",
     "check_export": "checks.function",
-    "check_op": "checks.op",
+    "check_op": "checks.op.check",
     "check_subclass": "checks.subclass.check",
     "register_op": "strategies.generate.ops.registry",
     "register_oracle": "plugins",

@@ -14,12 +14,12 @@ from shapefuzz.reports.report import Report, portable
 from shapefuzz.reports.reproducer import reproducer
 from shapefuzz.strategies.model import PATHS, Method, compiles, method_of
 from shapefuzz.triage.blame import Reduction
-from shapefuzz.triage.causes import cause_in, cause_of
 from shapefuzz.triage.confirm import for_scripts
-from shapefuzz.triage.culprit import function_name
 from shapefuzz.triage.escalate import can_escalate, escalate
-from shapefuzz.triage.locate import backends_of, location
-from shapefuzz.triage.raised import is_plugin
+from shapefuzz.triage.locating.causes import cause_in, cause_of
+from shapefuzz.triage.locating.culprit import function_name
+from shapefuzz.triage.locating.locate import backends_of, location
+from shapefuzz.triage.locating.raised import is_plugin
 
 
 def _patch_at_fault(report: Report, measured: str, reduction: Reduction, limits: Limits) -> str:

@@ -9,8 +9,8 @@ import torch
 from hypothesis import strategies as st
 
 from shapefuzz import check_op
-from shapefuzz.checks.backward import wrong_backward
 from shapefuzz.checks.example import Example
+from shapefuzz.checks.op.backward import wrong_backward
 from shapefuzz.oracles.judge import judge
 from shapefuzz.strategies.case.source import externals
 

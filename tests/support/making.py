@@ -29,7 +29,7 @@ from shapefuzz.triage.confirm import confirmed
 from shapefuzz.triage.diagnose import located, made_public
 from shapefuzz.triage.known.cases import catalogued_cases
 from shapefuzz.triage.known.recognise import Recogniser
-from shapefuzz.triage.locate import location
+from shapefuzz.triage.locating.locate import location
 from shapefuzz.triage.pipeline import Triage, identify
 
 ROOT = Path(__file__).parents[2]

@@ -15,7 +15,7 @@ from shapefuzz.reports.headline import headline
 from shapefuzz.reports.public_script import public_scripts
 from shapefuzz.reports.reproducer import without_plugins
 from shapefuzz.selftest.hunt import FAULTS, fault_file
-from shapefuzz.triage.causes import cause_of
+from shapefuzz.triage.locating.causes import cause_of
 
 
 @pytest.fixture(autouse=True)

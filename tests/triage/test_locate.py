@@ -15,7 +15,7 @@ from shapefuzz.reports.report import report_of
 from shapefuzz.selftest.hunt import FAULTS, fault_file
 from shapefuzz.triage.blame import Reduction
 from shapefuzz.triage.diagnose import located
-from shapefuzz.triage.raised import raised_in
+from shapefuzz.triage.locating.raised import raised_in
 
 X = [tensor("x0", 3, 5)]
 TWO = [tensor("x0", 3, 5, wrappers=[{"family": "two_tensor"}])]

@@ -141,7 +141,9 @@ def test_indexing_writes_the_triggers_and_keeps_what_other_releases_gave(tmp_pat
     data = case_json(inputs, "v0 = torch.ops.faulty.keeps_offset(x0)", finding={"oracle": "metadata"})
     older = {"case": 0, "op": "older", "triggers": [], "torch": ["1.0.0"]}
     path = tmp_path / "entry.json"
-    path.write_text(json.dumps({"title": "", "url": None, "releases": {"1.0.0": True}, "case": data, "signatures": [older]}))
+    path.write_text(
+        json.dumps({"title": "", "url": None, "releases": {"1.0.0": True}, "case": data, "signatures": [older]})
+    )
     helper.call(load_plugins, [FAULTY_OPS])
     assert helper.call(index, path) == [True]
     kept, new = json.loads(path.read_text())["signatures"]

@@ -17,8 +17,8 @@ from shapefuzz.oracles import readers
 from shapefuzz.oracles.paths.export import automatic_shapes, exported
 from shapefuzz.strategies.case.source import build_inputs, build_program, dims_of
 from shapefuzz.strategies.model import Case
-from shapefuzz.triage.calls import Call, recording
-from shapefuzz.triage.culprit import NOBODY, Culprit, culprit, innermost
+from shapefuzz.triage.locating.calls import Call, recording
+from shapefuzz.triage.locating.culprit import NOBODY, Culprit, culprit, innermost
 
 
 def who_lost_guard(trace: readers.Trace, probe: list[Any]) -> Culprit | None:

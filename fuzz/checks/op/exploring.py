@@ -5,10 +5,10 @@ from dataclasses import replace
 from itertools import chain, cycle, islice
 
 from shapefuzz.checks.constraints import Constraints
+from shapefuzz.checks.op.schema import ALIAS_ERROR
+from shapefuzz.checks.op.variations import named_variations, variations
 from shapefuzz.checks.result import NoVerdict
-from shapefuzz.checks.schema import ALIAS_ERROR
 from shapefuzz.checks.session import Session
-from shapefuzz.checks.variations import named_variations, variations
 from shapefuzz.oracles.execute.eager import Eager
 from shapefuzz.oracles.finding import Side
 from shapefuzz.oracles.judge import quietly

@@ -15,8 +15,8 @@ from shapefuzz.oracles.properties import TENSOR_PROPERTIES, Address, argument_va
 from shapefuzz.oracles.readers import SYMBOLIC, Trace, has_symbols, hints_of, numbers_in, read_source
 from shapefuzz.strategies.case.source import PROGRAM_FILE, build_inputs
 from shapefuzz.strategies.model import Case
-from shapefuzz.triage.calls import Call, recording
-from shapefuzz.triage.culprit import DISPATCHING, KERNELS, Culprit, innermost, is_plumbing
+from shapefuzz.triage.locating.calls import Call, recording
+from shapefuzz.triage.locating.culprit import DISPATCHING, KERNELS, Culprit, innermost, is_plumbing
 
 _SYMBOLS = re.compile(r"/(sym_node|symbolic_shapes|recording|torch/__init__)\.py")
 # What changes the shape environment for each property. The function at fault is the one that asked for it.

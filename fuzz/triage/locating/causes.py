@@ -10,8 +10,8 @@ from torch._ops import OpOverload
 
 from shapefuzz.oracles.signature import Signature
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
-from shapefuzz.triage.calls import Call
-from shapefuzz.triage.culprit import Culprit, innermost
+from shapefuzz.triage.locating.calls import Call
+from shapefuzz.triage.locating.culprit import Culprit, innermost
 
 PASSING_ON = re.compile(r".*[:.](__torch_\w+__|_dispatch_impl|_call_impl|run_node|apply|forward|_engine_run_backward)")
 # These serve many ops, so they do not tell one cause from another.

@@ -16,13 +16,13 @@ from shapefuzz.process.executor import Executor
 from shapefuzz.reports.report import Report
 from shapefuzz.strategies.case.source import build_inputs, build_program
 from shapefuzz.strategies.model import PATHS, Case, Method, method_of, tensors_of
-from shapefuzz.triage import stages
-from shapefuzz.triage.calls import recording
-from shapefuzz.triage.causes import PASSING_ON, bisected_places, traced_places
-from shapefuzz.triage.culprit import NOBODY, Culprit, culprit, innermost
-from shapefuzz.triage.first_wrong import first_wrong, who_made_object
-from shapefuzz.triage.raised import is_plugin, raised_in
-from shapefuzz.triage.tables import Decomposing, wrong_lowering
+from shapefuzz.triage.locating import stages
+from shapefuzz.triage.locating.calls import recording
+from shapefuzz.triage.locating.causes import PASSING_ON, bisected_places, traced_places
+from shapefuzz.triage.locating.culprit import NOBODY, Culprit, culprit, innermost
+from shapefuzz.triage.locating.first_wrong import first_wrong, who_made_object
+from shapefuzz.triage.locating.raised import is_plugin, raised_in
+from shapefuzz.triage.locating.tables import Decomposing, wrong_lowering
 
 # Each backend adds one component to those before it.
 _DECOMPOSING = "aot_eager_decomp_partition"

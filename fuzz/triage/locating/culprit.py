@@ -10,7 +10,7 @@ import sympy
 import torch
 
 from shapefuzz.oracles import readers
-from shapefuzz.triage.calls import Call
+from shapefuzz.triage.locating.calls import Call
 
 TORCH_FOLDER = Path(torch.__file__).parent
 KERNELS = re.compile(r"/(_refs|_decomp|_prims)/|/(_meta_registrations|fake_impls)\.py")

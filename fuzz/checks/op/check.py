@@ -7,16 +7,16 @@ from typing import Any
 import torch
 from hypothesis.strategies import SearchStrategy
 
-from shapefuzz.checks.backward import WRONG_BACKWARD, wrong_backward
 from shapefuzz.checks.constraints import Constraints
-from shapefuzz.checks.drawing import Drawing
 from shapefuzz.checks.example import Example
-from shapefuzz.checks.exploring import INPUT_EDITS, run_example, run_variations
+from shapefuzz.checks.op.backward import WRONG_BACKWARD, wrong_backward
+from shapefuzz.checks.op.drawing import Drawing
+from shapefuzz.checks.op.exploring import INPUT_EDITS, run_example, run_variations
+from shapefuzz.checks.op.schema import undeclared
+from shapefuzz.checks.op.surviving import survive
 from shapefuzz.checks.result import Result
 from shapefuzz.checks.run import example_count
-from shapefuzz.checks.schema import undeclared
 from shapefuzz.checks.session import CheckExecutor, Session
-from shapefuzz.checks.surviving import survive
 from shapefuzz.oracles.execute.eager import fresh_inputs, needs_gradients
 from shapefuzz.oracles.finding import Finding, Severity
 from shapefuzz.oracles.judge import Verdict, quietly

@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_map_only
 from shapefuzz.oracles.readers import close, with_gradients
 from shapefuzz.strategies.case.source import build_inputs, build_program
 from shapefuzz.strategies.model import Arguments, Case
-from shapefuzz.triage.culprit import NOBODY, Culprit, entry
+from shapefuzz.triage.locating.culprit import NOBODY, Culprit, entry
 
 # Each takes a compile.
 _MOST_LOWERINGS = 3

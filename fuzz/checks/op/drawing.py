@@ -11,8 +11,8 @@ import torch
 from hypothesis.strategies import SearchStrategy
 
 from shapefuzz.checks.example import Example
-from shapefuzz.checks.exploring import ALL_PATHS, eager_refusal
-from shapefuzz.checks.schema import ALIAS_ERROR
+from shapefuzz.checks.op.exploring import ALL_PATHS, eager_refusal
+from shapefuzz.checks.op.schema import ALIAS_ERROR
 from shapefuzz.checks.session import Session
 from shapefuzz.oracles.finding import Finding, Severity
 from shapefuzz.oracles.signature import Signature

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from shapefuzz.oracles.finding import DEATHS
 from shapefuzz.reports.report import Report
-from shapefuzz.triage.causes import PASSING_ON
-from shapefuzz.triage.culprit import KERNELS
+from shapefuzz.triage.locating.causes import PASSING_ON
+from shapefuzz.triage.locating.culprit import KERNELS
 
 _FRAME = re.compile(r'File "([^"<]+)", line \d+,? in (\S+)(?:\n    (.*))?')
 # Python itself raises these at a slip in the code. torch's C++ raises a RuntimeError.

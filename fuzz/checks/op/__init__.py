@@ -1,0 +1,1 @@
+"""`check_op`: a custom op against its own fake kernel, schema and backward."""

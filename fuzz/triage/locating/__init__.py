@@ -1,0 +1,1 @@
+"""Finding the function at fault, and the cause that findings share."""
