@@ -18,7 +18,16 @@ from shapefuzz.oracles.observation import (
     Sample,
     Unknown,
 )
-from shapefuzz.oracles.properties import GRADIENTS, METADATA, OUT, SHAPE, TENSOR_PROPERTIES, Address, Query
+from shapefuzz.oracles.properties import (
+    GRADIENTS,
+    METADATA,
+    OUT,
+    SHAPE,
+    TENSOR_PROPERTIES,
+    Address,
+    PropertyName,
+    Query,
+)
 from shapefuzz.strategies.case.syntax import ancestors, callees_in
 from shapefuzz.strategies.model import Case, tensors_of
 
@@ -105,21 +114,21 @@ def _difference(address: Address, property_name: str, wanted: dict[str, Any], go
     a, b = wanted.get(property_name, Unknown), got.get(property_name, Unknown)
     if a is Unknown or b is Unknown or a == b:
         return None
-    if property_name == "value":
+    if property_name == PropertyName.VALUE:
         both_nan = a != a and b != b
         same = isinstance(a, float) and (both_nan or math.isclose(a, b, rel_tol=1e-9, abs_tol=1e-12))
         return None if same else Difference(address, property_name, address, a, b)
     difference = Difference(address, property_name, TENSOR_PROPERTIES[property_name].of(address), a, b)
     sizes = wanted["size"]
     if (
-        property_name not in ("stride", "storage_offset")
+        property_name not in (PropertyName.STRIDE, PropertyName.STORAGE_OFFSET)
         or sizes is Unknown
-        or len(sizes) != len(got["stride"] if property_name == "stride" else sizes)
+        or len(sizes) != len(got["stride"] if property_name == PropertyName.STRIDE else sizes)
     ):
         return difference
     if 0 in sizes:
         return replace(difference, severity=Severity.COSMETIC)
-    if property_name == "stride" and 1 in sizes:
+    if property_name == PropertyName.STRIDE and 1 in sizes:
         dims = [dim for dim, size in enumerate(sizes) if size != 1]
         a, b = (tuple(strides[dim] for dim in dims) for strides in (a, b))
         if a == b:
@@ -176,7 +185,13 @@ def from_difference(
     oracle: str, observation: Observation, sample: Sample, difference: Difference, expected: Side | None = None
 ) -> Finding:
     of_plugins = TENSOR_PROPERTIES.keys() - METADATA
-    symbolic = difference.property_name in ("size", "stride", "storage_offset", "value", *of_plugins)
+    symbolic = difference.property_name in (
+        PropertyName.SIZE,
+        PropertyName.STRIDE,
+        PropertyName.STORAGE_OFFSET,
+        PropertyName.VALUE,
+        *of_plugins,
+    )
     comparison = Comparison(
         expected or eager_side(sample, difference.query), side_of(observation, sample, difference.query, symbolic)
     )

@@ -15,6 +15,7 @@ from shapefuzz.strategies.model import Arguments
 class PropertyName(StrEnum):
     """What differs, in the words that stores hold. A plugin's oracle adds a name of its own, so any str is legal."""
 
+    DTYPE = "dtype"
     SIZE = "size"
     STRIDE = "stride"
     STORAGE_OFFSET = "storage_offset"
@@ -29,7 +30,12 @@ class PropertyName(StrEnum):
     SIZE_EXPRESSION = "size expression"
     INPUT_NODES = "input nodes"
     FOREIGN_NODES = "foreign nodes"
+    RANGE = "range"
+    SIZE_RANGE = "size range"
+    MUTATED = "mutated"
     HANG = "hang"
+    SEGFAULT = "segfault"
+    ABORT = "abort"
 
 
 class Address(NamedTuple):

@@ -3,6 +3,7 @@
 import ast
 
 from shapefuzz.oracles.finding import DEATHS, Finding, Severity
+from shapefuzz.oracles.properties import PropertyName
 from shapefuzz.oracles.traits import traits_of
 from shapefuzz.strategies.case.syntax import is_arithmetic, op_in, parse
 from shapefuzz.strategies.model import Case, Method, method_of
@@ -62,10 +63,14 @@ def _call(case: Case, code: str) -> str:
 def _verb(finding: Finding) -> str:
     if finding.severity == Severity.LENIENT:
         return "accepts arguments that eager rejects in"
-    if finding.property_name == "graph break":
+    if finding.property_name == PropertyName.GRAPH_BREAK:
         return "breaks the graph at"
     if finding.severity == Severity.SPECIALISES:
-        return "recompiles needlessly for" if finding.property_name == "compilations" else "specializes a size in"
+        return (
+            "recompiles needlessly for"
+            if finding.property_name == PropertyName.COMPILATIONS
+            else "specializes a size in"
+        )
     if finding.raise_site and finding.property_name not in DEATHS:
         return f"raises {finding.raise_site.exception} for"
     return _WRONG.get(finding.property_name, f"gets {finding.property_name} wrong for")

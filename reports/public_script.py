@@ -14,7 +14,7 @@ import torch
 
 from shapefuzz.oracles.finding import DEATHS, Finding
 from shapefuzz.oracles.paths.registry import BY_NAME
-from shapefuzz.oracles.properties import GRADIENTS, Query
+from shapefuzz.oracles.properties import GRADIENTS, PropertyName, Query
 from shapefuzz.reports.reproducer import plugin_lines
 from shapefuzz.strategies.case import runtime
 from shapefuzz.strategies.case.source import class_sources, program_lines
@@ -289,7 +289,7 @@ def public_scripts(case: Case, finding: Finding, plugins: Sequence[str] = ()) ->
         return
     if case.has_python_state or case.modules or BY_NAME[finding.variant].trait:  # These do more than call the function.
         return
-    if finding.property_name in DEATHS and finding.property_name not in ("segfault", "abort"):
+    if finding.property_name in DEATHS and finding.property_name not in (PropertyName.SEGFAULT, PropertyName.ABORT):
         return
     read = {name for step in case.steps for name in names_in(step.code)} | set(case.outputs)
     read |= {other for call in case.calls for s in tensors_of(call) for other in (s.alias_of, s.same_as) if other}

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from shapefuzz.oracles.finding import DEATHS, Finding, Severity
+from shapefuzz.oracles.properties import PropertyName
 from shapefuzz.oracles.signature import Signature
 from shapefuzz.oracles.traits import shown
 from shapefuzz.strategies.availability import GENERATING_CODE
@@ -120,14 +121,13 @@ def _title(finding: Finding, op: str, traits: tuple[str, ...]) -> str:
         what = f"{where} accepts what eager rejects ({finding.message})"
     elif finding.property_name.startswith("undeclared"):
         what = finding.property_name
-    elif finding.property_name == "graph break":
+    elif finding.property_name == PropertyName.GRAPH_BREAK:
         what = f"{where} breaks the graph ({finding.message})"
     elif finding.raise_site:
         what = f"{where} raises {finding.raise_site}"
     elif finding.severity == Severity.SPECIALISES:
-        what = (
-            f"{where} {'specialises a dynamic dim' if finding.property_name == 'pinned' else 'recompiles'} needlessly"
-        )
+        is_pin = finding.property_name == PropertyName.PINNED
+        what = f"{where} {'specialises a dynamic dim' if is_pin else 'recompiles'} needlessly"
     else:
         what = f"{'different' if finding.severity == Severity.COSMETIC else 'wrong'} {finding.property_name} in {where}"
     return f"{op}: {what}" + (f" [{', '.join(traits)}]" if traits else "")

@@ -19,9 +19,9 @@ from shapefuzz.campaign.messages import Called, Ran, RanAgainst, Reached, Rechec
 from shapefuzz.campaign.pools import LocalPool, Pool, Retry, prepare
 from shapefuzz.campaign.scheduler import Scheduler, activity
 from shapefuzz.campaign.settings import Settings
-from shapefuzz.campaign.triage_jobs import CompareJob, Knowledge, RecheckJob, TriageJob
-from shapefuzz.campaign.triage_queue import TriageQueue
-from shapefuzz.oracles.finding import Finding
+from shapefuzz.campaign.triaging.findings import Findings
+from shapefuzz.campaign.triaging.jobs import CompareJob, TriageJob
+from shapefuzz.campaign.triaging.queue import TriageQueue
 from shapefuzz.process.isolation import HarnessError, Spent
 from shapefuzz.reports.catalogue import catalogue
 from shapefuzz.reports.results import (
@@ -37,11 +37,10 @@ from shapefuzz.reports.results import (
     TimelinePoint,
 )
 from shapefuzz.store.baseline import Accepted, read_baseline
-from shapefuzz.store.database import Store, Stored, now, open_store
+from shapefuzz.store.database import Store, Stored, open_store
 from shapefuzz.store.status import entry_of, results_of
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.generate.ops.opinfo import OpInfoDump
-from shapefuzz.triage.known.cases import KnownCase
 from shapefuzz.triage.other_releases import release_under
 from shapefuzz.triage.pipeline import Triaged
 from shapefuzz.triage.unreduced import UnreducedFinding
@@ -49,11 +48,7 @@ from shapefuzz.triage.unreduced import UnreducedFinding
 _SECONDS_BETWEEN_SAVES = 2.0
 _SECONDS_FOR_REPORTS = 0.5
 _SECONDS_TO_COUNT_BRANCHES = 3.0
-_RECHECKS_PER_JOB = 6
 _CASES_PER_INDEXING = 100
-# Counts of the findings of one known bug.
-_AVOIDED_AFTER = 3
-_DOUBTED_AFTER = (8, 64)
 
 
 class Campaign:
@@ -64,33 +59,27 @@ class Campaign:
     ) -> None:
         self.settings, self.store, self.baseline, self.listeners = settings, store, baseline, listeners
         self.torch = str(torch.__version__)
-        self.findings = store.findings()
+        self.findings = Findings(settings, store, baseline)
         self.queue = TriageQueue(store, self.torch, settings)
-        self.knowledge = Knowledge()
-        self.scheduler = Scheduler(settings, self.queue, self.knowledge)
-        self.times_seen: Counter[str] = Counter()
+        self.scheduler = Scheduler(settings, self.queue, self.findings.knowledge)
         catalogue()  # Workers inherit it.
         self.arcs = store.arcs(self.torch)
         self.unindexed: list[Called] = []
         notes = store.notes()
         self.coverage = notes.get("coverage", {}) if notes.get("torch") == self.torch else {}
-        for stored in list(self.findings.values()):
-            if "plugins" in notes and not stored.report.plugins:  # The first release kept them with the run.
-                self._put(replace(stored, report=replace(stored.report, plugins=tuple(notes["plugins"]))))
         self.this_run = Counts()
         self.totals, self.unsaved = store.counts(), Counts()
         self.harness_errors: list[str] = []
-        self.stale: list[str] = []
         self.cases = 0
         self.worth_triage: Callable[[UnreducedFinding], bool] = lambda unreduced: True
         self.stopped, self.signal = False, 0
         self.own_cpu = 0.0
-        self._queue_rechecks()
+        self.scheduler.rechecks.extend(self.findings.rechecks())
         # The other interpreter may have changed since the last run, so nothing is carried over.
         self.against: dict[str, str] = {}
         self.against_torch = release_under(settings.against, settings.plugins) if settings.against else ""
         self.unannounced: set[str] = set()
-        for stored in self.findings.values():
+        for stored in self.findings.stored.values():
             self._compare(stored)
 
     def _entry(self, stored: Stored) -> Entry:
@@ -109,18 +98,6 @@ class Campaign:
     def _emit(self, event: Event) -> None:
         for listener in self.listeners:
             listener(event)
-
-    def _queue_rechecks(self) -> None:
-        """Stored findings that would fail this run go first; then the others, and the baseline's."""
-        entries = [entry_of(stored, self.settings.use_catalogue, self.baseline) for stored in self.findings.values()]
-        entries.sort(key=lambda entry: not entry.fails(self.settings.fail_on))
-        reports = [entry.report for entry in entries if not entry.report.is_flaky]
-        cases = {report.id: report.case for report in reports}
-        cases |= {entry.id: entry.case for entry in self.baseline.values() if entry.case and entry.id not in cases}
-        waiting = tuple(cases.items())
-        for start in range(0, len(waiting), _RECHECKS_PER_JOB):
-            batch = waiting[start : start + _RECHECKS_PER_JOB]
-            self.scheduler.rechecks.append(RecheckJob(self.settings, batch, self.knowledge))
 
     def run(self, pool: Pool, started: float) -> Results:
         settings, dump = self.settings, OpInfoDump()
@@ -151,7 +128,7 @@ class Campaign:
                 if elapsed - shown >= 0.25:
                     shown = elapsed
                     fraction = elapsed / settings.seconds if settings.seconds else self.cases / (settings.cases or 1)
-                    self._emit(Progress(elapsed, fraction, self.cases, len(self.findings)))
+                    self._emit(Progress(elapsed, fraction, self.cases, len(self.findings.stored)))
         except UsageError as error:  # The cluster is gone. What has come back is still saved and reported.
             self.harness_errors.append(str(error))
         finally:
@@ -205,13 +182,15 @@ class Campaign:
                 self._record(job, message)
             case Reproduced(findings):
                 self.knowledge.findings.update(findings)
-            case Rechecked():
-                self._note_recheck(message)
+            case Rechecked(instead=instead):
+                self.findings.note_recheck(message)
+                if instead:
+                    self.queue.add(instead)
             case RanAgainst(identifier, outcome):
                 self.against[identifier] = outcome
                 if identifier in self.unannounced:
                     self.unannounced.remove(identifier)
-                    self._emit(Found(self._entry(self.findings[identifier])))
+                    self._emit(Found(self._entry(self.findings.stored[identifier])))
             case Retry(again):
                 self.scheduler.retries.append(again)
             case HarnessError(text):
@@ -237,65 +216,17 @@ class Campaign:
             milliseconds
         )
 
-    def _put(self, stored: Stored) -> None:
-        self.findings[stored.report.id] = stored
-        self.store.put_finding(stored)
-
-    def _learn(self, known: KnownCase, finding: Finding) -> None:
-        if known.key not in {other.key for other in self.knowledge.cases}:
-            self.knowledge.cases.append(known)
-            self.knowledge.findings[known.key] = (finding,)
-
-    def _note_recheck(self, rechecked: Rechecked) -> None:
-        identifier, failing, stored = rechecked.id, rechecked.failing, self.findings.get(rechecked.id)
-        if rechecked.instead:
-            self.queue.add(rechecked.instead)
-        if failing and not rechecked.known:
-            self._learn(*failing)
-        if not failing and stored and stored.report.cpu not in ("", torch.backends.cpu.get_cpu_capability()):
-            return  # This machine runs other code than the one that showed it.
-        if identifier in self.baseline and not failing:
-            self.stale.append(identifier)
-        # This run may have confirmed another case under the same id meanwhile.
-        if not stored or identifier in self.knowledge.reported:
-            return
-        if failing:
-            self.knowledge.reported.add(identifier)
-            known = rechecked.known if self.settings.use_catalogue else stored.report.known
-            stored = replace(stored, report=replace(stored.report, known=known), last_seen=now())
-        self._put(replace(stored, torch=self.torch, fixed=not failing))
-
-    def _note_sighting(self, job: TriageJob, triaged: Triaged) -> None:
-        """A bug that keeps firing is drawn around, and twice a finding of it is reduced, in case that hides another."""
-        how = "reduced" if triaged.reduced else "recognised"
-        self.unsaved["triage", triaged.id, how] += 1
-        self.times_seen[triaged.id] += 1
-        if not (triaged.known and self.settings.seconds and self.queue.is_severe(job.unreduced)):
-            return
-        self.scheduler.doubted.discard(triaged.id)
-        if self.times_seen[triaged.id] in _DOUBTED_AFTER:
-            self.scheduler.doubted.add(triaged.id)
-        if self.times_seen[triaged.id] >= _AVOIDED_AFTER and not self.settings.target:
-            self.scheduler.avoided[triaged.known.key] = triaged.known.signature
-
     def _record(self, job: TriageJob, triaged: Triaged) -> None:
-        report, before = triaged.report, self.findings.get(triaged.id)
-        if report and report.is_flaky and not report.known and not job.isolated:
+        if triaged.report and triaged.report.is_flaky and not triaged.report.known and not job.isolated:
             # Tries in one process may have leaned on state that earlier ones left behind.
             self.scheduler.retries.append(replace(job, isolated=True))
             return
         self.queue.done(job.unreduced)
-        self._note_sighting(job, triaged)
-        if triaged.learnt:
-            self._learn(*triaged.learnt)
-        if before and triaged.id in self.knowledge.reported:
-            self._put(replace(before, last_seen=now()))
-        elif report:
-            self._put(stored := Stored(report, before.first_seen if before else now(), now(), self.torch))
-            self.knowledge.reported.update([report.id] * (not report.is_flaky))
+        self.unsaved["triage", triaged.id, "reduced" if triaged.reduced else "recognised"] += 1
+        if stored := self.findings.note_triaged(triaged, self.queue.is_severe(job.unreduced)):
             self._save()
             if self._compare(stored):
-                self.unannounced.add(report.id)
+                self.unannounced.add(triaged.id)
             else:
                 self._emit(Found(self._entry(stored)))
 
@@ -306,12 +237,12 @@ class Campaign:
         self.store.add_counts(self.unsaved)
         self.totals.update(self.unsaved)
         self.unsaved = Counter()
-        self.store.add_point(TimelinePoint.of(self.totals, len(self.findings), len(self.arcs)))
+        self.store.add_point(TimelinePoint.of(self.totals, len(self.findings.stored), len(self.arcs)))
         settings, aim = self.settings, self.scheduler.aim
         notes = {
             "torch": self.torch, "seed": settings.seed, "plugins": settings.plugins, "fail_on": settings.fail_on,
             "use_catalogue": settings.use_catalogue, "accepted": sorted(self.baseline),
-            "harness_errors": self.harness_errors[:1000], "stale_baseline": sorted(self.stale),
+            "harness_errors": self.harness_errors[:1000], "stale_baseline": sorted(self.findings.stale),
             "coverage": self.coverage, "signal": self.signal,
             "against": self.against, "against_torch": self.against_torch,
             "lines_asked": _as_text(aim.target.asked if aim else ()), "lines_run": _as_text(aim.ran if aim else ()),

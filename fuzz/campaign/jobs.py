@@ -16,7 +16,7 @@ from shapefuzz.campaign.avoiding import around
 from shapefuzz.campaign.coverage import Tracer
 from shapefuzz.campaign.messages import Called, Ran, Reached, Running, statistics_of
 from shapefuzz.campaign.settings import Settings
-from shapefuzz.campaign.triage_jobs import CompareJob, RecheckJob, TriageJob
+from shapefuzz.campaign.triaging.jobs import CompareJob, RecheckJob, TriageJob
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.judge import judge, quietly
 from shapefuzz.oracles.signature import Signature

@@ -9,9 +9,8 @@ from shapefuzz.aim.index import indexed_profiles
 from shapefuzz.aim.steering import Aim, Steering
 from shapefuzz.campaign.jobs import FuzzJob, Job
 from shapefuzz.campaign.settings import Settings
-from shapefuzz.campaign.triage_jobs import CompareJob, Knowledge, RecheckJob, TriageJob
-from shapefuzz.campaign.triage_queue import TriageQueue
-from shapefuzz.oracles.signature import Signature
+from shapefuzz.campaign.triaging.jobs import CompareJob, Knowledge, RecheckJob, TriageJob
+from shapefuzz.campaign.triaging.queue import TriageQueue
 from shapefuzz.strategies.generate.ops.opinfo import GROUP, is_loaded
 from shapefuzz.strategies.generate.profiles import PROFILES
 
@@ -70,8 +69,6 @@ def activity(job: Job) -> str:
 class Scheduler:
     def __init__(self, settings: Settings, queue: TriageQueue, knowledge: Knowledge) -> None:
         self.settings, self.queue, self.knowledge = settings, queue, knowledge
-        self.doubted: set[str] = set()  # The known bugs whose next finding is reduced all the same.
-        self.avoided: dict[str, Signature] = {}
         self.aim = Aim(settings.target, settings.scope) if settings.target else None
         # A plugin's cases would not load in the runs that lack it, and a few chosen ops would stand for all.
         self.may_index = bool(settings.seconds) and not settings.plugins and not settings.scope.ops
@@ -116,7 +113,7 @@ class Scheduler:
         watches = bool(self.aim and (not self.aim.has_seen_all or self.batches[profile] % _ONE_WATCHED_IN == 1))
         indexes = self.may_index and (profile not in self.indexed or rng.randrange(_ONE_INDEXED_IN) == 0)
         self.indexed.add(profile)
-        avoided = tuple(self.avoided.values())
+        avoided = tuple(self.knowledge.avoided.values())
         return FuzzJob(settings, profile, start, start + count, is_loaded(), turns, steering, watches, indexes, avoided)
 
     def _shares(self) -> dict[str, float]:
@@ -131,7 +128,7 @@ class Scheduler:
         if unreduced is None:
             return None
         seconds = seconds_left + _SECONDS_OF_GRACE
-        return TriageJob(self.settings, unreduced, self.knowledge, set(self.doubted), seconds=seconds)
+        return TriageJob(self.settings, unreduced, self.knowledge, seconds=seconds)
 
     def _by_count(self, running: list[Job]) -> Job | None:
         assert self.settings.cases is not None

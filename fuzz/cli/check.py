@@ -14,7 +14,7 @@ import psutil
 import torch
 
 from shapefuzz.checks.function import ON_PROGRESS, check, check_export, show_progress
-from shapefuzz.checks.model.blame import Blame
+from shapefuzz.checks.model.blaming.blame import Blame
 from shapefuzz.checks.model.report import report_of
 from shapefuzz.checks.model.runner import Progress
 from shapefuzz.checks.model.sites import Site, in_text

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from shapefuzz.oracles.finding import DEATHS, Severity
+from shapefuzz.oracles.properties import PropertyName
 from shapefuzz.oracles.signature import Signature
 from shapefuzz.process.isolation import Limits
 from shapefuzz.process.scripts import own_runner
@@ -62,7 +63,7 @@ def located(report: Report, reduction: Reduction, limits: Limits) -> Report:
 
 def made_public(report: Report, reduction: Reduction, limits: Limits) -> Report:
     case, finding = reduction.case, reduction.finding
-    if finding.severity.rank > Severity.CRASH.rank or finding.property_name == "hang":
+    if finding.severity.rank > Severity.CRASH.rank or finding.property_name == PropertyName.HANG:
         return report
     if method_of(finding.path) != Method.TRACE and not compiles(finding.path):
         return report  # Users meet it in eager mode.

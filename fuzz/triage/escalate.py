@@ -16,7 +16,7 @@ import torch
 from shapefuzz.oracles.finding import DEATHS, Finding, Severity
 from shapefuzz.oracles.judge import quietly
 from shapefuzz.oracles.paths.registry import BY_NAME
-from shapefuzz.oracles.properties import Address, argument_value
+from shapefuzz.oracles.properties import Address, PropertyName, argument_value
 from shapefuzz.process.executor import Executor
 from shapefuzz.process.isolation import Limits
 from shapefuzz.process.scripts import ScriptRun, own_runner
@@ -50,7 +50,7 @@ def _relying_on(finding: Finding, value: str, real: Any) -> list[str]:
     if not isinstance(real, torch.Tensor):
         return [f"torch.ones(1) if {value} == {real!r} else torch.zeros(1)"]
     match finding.property_name:
-        case "stride":
+        case PropertyName.STRIDE:
             # One order of dims is flat in eager and not in the trace, and the other the reverse.
             orders = [real.stride()]
             with suppress(ValueError, SyntaxError):
@@ -59,15 +59,15 @@ def _relying_on(finding: Finding, value: str, real: Any) -> list[str]:
             return [
                 f"{value}.permute({order}).{op}(-1)" for order, op in zip(by_stride, ("view", "reshape"), strict=False)
             ]
-        case "storage_offset":
+        case PropertyName.STORAGE_OFFSET:
             return [f"{value}.as_strided({value}.size(), {value}.stride(), {value}.storage_offset())"]
-        case "storage":
+        case PropertyName.STORAGE:
             return [f"{value}.add_(1)"]
-        case "size":
+        case PropertyName.SIZE:
             return [f"torch.zeros({value}.shape)"]
-        case "dtype":
+        case PropertyName.DTYPE:
             return [f"torch.zeros(1, dtype={value}.dtype)"]
-        case "size range":
+        case PropertyName.SIZE_RANGE:
             return [f"{value} + 1 if {value}.numel() < {real.numel()} else {value}"]
     return []
 
@@ -82,7 +82,7 @@ def _with_consumers(case: Case, finding: Finding) -> Iterator[Case]:
     value = address.step + "".join(f"[{key!r}]" for key in address.keys[1:])
     name = next(f"v{n}" for n in range(len(case.steps) + 1) if all(step.name != f"v{n}" for step in case.steps))
     for code in _relying_on(finding, value, real):
-        outputs = case.outputs if finding.property_name == "storage" else (name,)
+        outputs = case.outputs if finding.property_name == PropertyName.STORAGE else (name,)
         yield replace(case, steps=(*case.steps, Step(name, code)), outputs=outputs)
 
 

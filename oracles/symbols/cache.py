@@ -19,6 +19,7 @@ from shapefuzz.oracles.observation import Answer, Observation
 from shapefuzz.oracles.properties import (
     METADATA,
     Property,
+    PropertyName,
 )
 
 
@@ -58,7 +59,9 @@ def check(observation: Observation) -> Iterator[Finding]:
             yield from_crash("cache", observation, sides[0], sample.got.failure, sides[1])
         found = [*differences(off.got, sample.got, (*METADATA, "value")), *alias_differences(off.got, sample.got)]
         for difference in found:
-            expected = side_of(control, off, difference.query, evaluate=difference.property_name != "storage")
+            expected = side_of(
+                control, off, difference.query, evaluate=difference.property_name != PropertyName.STORAGE
+            )
             yield from_difference("cache", observation, sample, difference, expected)
     # A second run names its unbacked symbols afresh.
     for without, with_cache in () if observation.has_unbacked else paired_answers(observation, EXPRESSIONS.name):

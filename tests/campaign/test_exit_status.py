@@ -12,11 +12,12 @@ import pytest
 from making import ROOT, a_report, start, summary, wait_for
 from plugins import plugin
 
-from shapefuzz.campaign import jobs
-from shapefuzz.campaign.jobs import CompareJob, RecheckJob
+from shapefuzz.campaign.messages import Rechecked
 from shapefuzz.campaign.settings import Settings
+from shapefuzz.campaign.triaging import jobs as triage_jobs
+from shapefuzz.campaign.triaging.jobs import CompareJob, RecheckJob
 from shapefuzz.oracles.finding import Side
-from shapefuzz.process import scripts
+from shapefuzz.process import canary, scripts
 from shapefuzz.process.executor import Executor, Replayed, death
 from shapefuzz.process.isolation import Limits
 from shapefuzz.reports.catalogue import catalogue
@@ -78,12 +79,12 @@ def test_a_replay_that_a_short_run_cuts_off_marks_nothing_fixed(seconds, marked_
     monkeypatch.setattr(Executor, "replay", hangs)
     sent = []
     RecheckJob(Settings(tmp_path, 0, seconds), (("stored", catalogue()["loss-dtype"].case),))(sent.append)
-    assert [not message.still_fails for message in sent] == marked_fixed
+    assert [not message.failing for message in sent if isinstance(message, Rechecked)] == marked_fixed
 
 
 def test_a_script_that_times_out_under_against_is_not_waived(tmp_path, monkeypatch):
     timed_out = scripts.ScriptRun(1, "Timeout (0:02:00)!", 0, "")
-    monkeypatch.setattr(jobs, "runner_for", lambda python: SimpleNamespace(run=lambda *_: timed_out))
+    monkeypatch.setattr(triage_jobs, "runner_for", lambda python: SimpleNamespace(run=lambda *_: timed_out))
     sent = []
     CompareJob(Settings(tmp_path, 0, against="older"), a_report())(sent.append)
     assert "ran out of time" in sent[0].text
@@ -118,7 +119,7 @@ def test_an_emptied_store_is_refused_and_its_reports_stay(shapefuzz_cli, tmp_pat
 
 
 def test_a_full_temporary_folder_is_named(monkeypatch):
-    monkeypatch.setattr(scripts, "_MEGABYTES_OF_DISK", 1 << 40)
+    monkeypatch.setattr(canary, "_MEGABYTES_OF_DISK", 1 << 40)
     with pytest.raises(UsageError, match="the disk of"):
         scripts.own_runner().run("", Limits())
 
@@ -171,13 +172,13 @@ def test_the_nightly_run_publishes_no_stale_report_and_tox_waits_for_the_new(tmp
 
 def test_a_severe_finding_that_was_never_triaged_is_no_pass(shapefuzz_cli, tmp_path):
     (tmp_path / "idle.py").write_text(
-        "from shapefuzz.campaign.triage_queue import TriageQueue\nTriageQueue.take = lambda *_: None"
+        "from shapefuzz.campaign.triaging.queue import TriageQueue\nTriageQueue.take = lambda *_: None"
     )
     ran = shapefuzz_cli("run", *plugin(tmp_path, "widens"), "--plugin", "idle.py", "--cases", "3", "--seed", "1")
     assert (ran.status, "await triage" in ran.out) == (2, True), ran.out
 
 
 def test_a_run_refuses_a_full_temporary_folder(shapefuzz_cli, tmp_path):
-    (tmp_path / "full.py").write_text("from shapefuzz.process import scripts\nscripts._MEGABYTES_OF_DISK = 1 << 40")
+    (tmp_path / "full.py").write_text("from shapefuzz.process import canary\ncanary._MEGABYTES_OF_DISK = 1 << 40")
     ran = shapefuzz_cli("run", "--cases", "2", *NEG, "--plugin", "full.py")
     assert (ran.status, "the disk of" in ran.err) == (2, True), ran.err

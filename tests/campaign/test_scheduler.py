@@ -9,8 +9,8 @@ from making import case_json, tensor
 from shapefuzz.campaign.jobs import FuzzJob
 from shapefuzz.campaign.scheduler import MILD_TRIAGE_SHARE, RECHECK_SHARE, Scheduler, activity
 from shapefuzz.campaign.settings import Settings
-from shapefuzz.campaign.triage_jobs import Knowledge, RecheckJob, TriageJob
-from shapefuzz.campaign.triage_queue import TriageQueue
+from shapefuzz.campaign.triaging.jobs import Knowledge, RecheckJob, TriageJob
+from shapefuzz.campaign.triaging.queue import TriageQueue
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.signature import Signature
 from shapefuzz.store.database import open_store

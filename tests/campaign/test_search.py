@@ -11,7 +11,7 @@ from making import case_json, start, summary, tensor
 from shapefuzz.campaign.coverage import branch_table
 from shapefuzz.campaign.scheduler import RoundRobin
 from shapefuzz.campaign.settings import Settings
-from shapefuzz.campaign.triage_queue import TriageQueue
+from shapefuzz.campaign.triaging.queue import TriageQueue
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.signature import Signature
 from shapefuzz.store.database import open_store

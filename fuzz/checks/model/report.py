@@ -9,7 +9,7 @@ from pathlib import PurePath
 from textwrap import indent
 from typing import Any
 
-from shapefuzz.checks.model.blame import Blame
+from shapefuzz.checks.model.blaming.blame import Blame
 from shapefuzz.checks.model.copying import copy_of
 from shapefuzz.checks.model.kernels import KernelFault
 from shapefuzz.checks.model.search.inputs import Trial

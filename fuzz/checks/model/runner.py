@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from shapefuzz.checks.model import blame
-from shapefuzz.checks.model.blame import Blame
+from shapefuzz.checks.model.blaming import blame
+from shapefuzz.checks.model.blaming.blame import Blame
 from shapefuzz.checks.model.kernels import KernelFault, kernel_faults
 from shapefuzz.checks.model.paths.artefact import Artefact
 from shapefuzz.checks.model.paths.base import Path

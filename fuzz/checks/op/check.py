@@ -20,6 +20,7 @@ from shapefuzz.checks.session import CheckExecutor, Session
 from shapefuzz.oracles.execute.eager import fresh_inputs, needs_gradients
 from shapefuzz.oracles.finding import Finding, Severity
 from shapefuzz.oracles.judge import Verdict, quietly
+from shapefuzz.oracles.properties import PropertyName
 from shapefuzz.reports.report import Report
 from shapefuzz.strategies.case.source import externals, namespace
 from shapefuzz.strategies.errors import UsageError
@@ -82,7 +83,7 @@ class _Rules:
             finding
             for finding in verdict.findings
             # Fake kernels need not validate, and only the schema says what an op may write to.
-            if finding.severity != Severity.LENIENT and finding.property_name != "mutated"
+            if finding.severity != Severity.LENIENT and finding.property_name != PropertyName.MUTATED
             if not (finding.raise_site and (refused or self._outside_domain(verdict.case, finding)))
         ]  # fmt: skip
         for observation in verdict.observations[:1]:
@@ -107,7 +108,7 @@ def _is_upstream(report: Report, backend: str) -> bool:
     above_fake = report.path in ("cached", "compile", "export") and "gradient" not in report.traits
     return (
         report.known is not None
-        or report.aspect == "guards expression"
+        or report.aspect == PropertyName.GUARDS_EXPRESSION
         or report.oracle in ("cache", "identity")
         or above_fake
     )

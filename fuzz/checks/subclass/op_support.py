@@ -8,6 +8,7 @@ from shapefuzz.checks.subclass.reference import PlainReference, Values
 from shapefuzz.oracles.compare import eager_side, from_crash, side_of
 from shapefuzz.oracles.finding import Finding, Severity
 from shapefuzz.oracles.judge import Verdict
+from shapefuzz.oracles.properties import PropertyName
 from shapefuzz.oracles.signature import Signature
 from shapefuzz.oracles.skips import Skip
 from shapefuzz.reports.report import report_of
@@ -152,5 +153,5 @@ class OpSupportScan:
         if first_of_its_kind:
             reduce = finding.path != "real" and len(result.findings) < _MOST_REDUCED
             # Sizes shrunk until they are equal share a symbol, and the wrong dim would be named.
-            edits = _EDITS[:-1] if finding.property_name == "pinned" else _EDITS
+            edits = _EDITS[:-1] if finding.property_name == PropertyName.PINNED else _EDITS
             session.add(session.reduced(case, finding, edits) if reduce else report)

@@ -11,7 +11,7 @@ from torch.fx.experimental.sym_node import SymNode
 from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
 from shapefuzz.oracles.finding import Finding
-from shapefuzz.oracles.properties import TENSOR_PROPERTIES, Address, argument_value
+from shapefuzz.oracles.properties import TENSOR_PROPERTIES, Address, PropertyName, argument_value
 from shapefuzz.oracles.readers import SYMBOLIC, Trace, has_symbols, hints_of, numbers_in, read_source
 from shapefuzz.strategies.case.source import PROGRAM_FILE, build_inputs
 from shapefuzz.strategies.model import Case
@@ -34,7 +34,7 @@ def _is_like(final: Any, property_name: str) -> Callable[[Any], bool]:
         return lambda value: _expression(value) is not None and _expression(value) == _expression(final)
 
     def read(tensor: torch.Tensor) -> object:
-        if property_name == "storage":
+        if property_name == PropertyName.STORAGE:
             return tensor.untyped_storage()._cdata
         # As text, since comparing symbols would guard on them.
         return str(TENSOR_PROPERTIES.get(property_name, TENSOR_PROPERTIES["size"]).read(tensor))
@@ -110,7 +110,7 @@ def first_wrong(root: Call, trace: Trace, case: Case, finding: Finding) -> list[
     if not address or not address.step:
         return []
     final = argument_value(address, vars(trace), build_inputs)
-    if finding.property_name == "range":
+    if finding.property_name == PropertyName.RANGE:
         return _who_bounded(final) if isinstance(final, SYMBOLIC) else []
     program = [stack[-1] for stack in root.walk() if stack[-1].code.co_filename.startswith(PROGRAM_FILE)]
     last_run = [call for call in program if call.code.co_name == "program"][-1]

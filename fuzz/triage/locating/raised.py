@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from shapefuzz.oracles.finding import DEATHS
+from shapefuzz.oracles.properties import PropertyName
 from shapefuzz.reports.report import Report
 from shapefuzz.triage.locating.causes import PASSING_ON
 from shapefuzz.triage.locating.culprit import KERNELS
@@ -32,7 +33,9 @@ def raised_in(report: Report) -> tuple[str, bool]:
         file, function, _ = ours[0]
         # Where time or memory runs out is chance. Below the last frame of torch is its C++, unless a library shows.
         is_own = bool(KERNELS.search(file)) or ours[0] != frames[0]
-        return _name(file, function), is_plugin(file, report) or (is_own and report.aspect in ("segfault", "abort"))
+        return _name(file, function), is_plugin(file, report) or (
+            is_own and report.aspect in (PropertyName.SEGFAULT, PropertyName.ABORT)
+        )
     exception, site = report.cause.partition(" ")[0], "".join(report.cause.split()[2:3])
     at = max((position for position, frame in enumerate(frames) if frame[1] == site), default=len(frames))
     if in_plugins := [frame for frame in frames[at:] if is_plugin(frame[0], report)]:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
+from shapefuzz.strategies.case.syntax import op_name
 from shapefuzz.strategies.draw import chance, integers, pick, pick_distinct, weighted
 from shapefuzz.strategies.generate.builder import (
     DTYPE_WEIGHTS,
@@ -267,7 +268,7 @@ class Operands:
 
     def item(self) -> str:
         ints = {value.code for value in self.builder.ints}
-        items = [step.name for step in self.builder.steps if step.code.endswith(".item()") and step.name in ints]
+        items = [step.name for step in self.builder.steps if op_name(step.code) == "item" and step.name in ints]
         if self.draw(chance(60)) and items:
             return pick(self.draw, items)
         return self.item_equal_to(self._size_between(1, 6))

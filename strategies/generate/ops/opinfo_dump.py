@@ -75,9 +75,6 @@ def _usable(name: str, sample: Any) -> dict[str, Any] | None:
         code = read_step(f"v0 = {code}", scope.keys()).code
     except Exception:
         return None
-    pairs = zip(scope.values(), tensors, strict=True)
-    if not name.endswith("_") and any(now._version or not now.allclose(was, 0, 0, True) for now, was in pairs):
-        return None
     return {"code": code, "tensors": [_described(tensor) for tensor in tensors]} if len(tensors) <= 8 else None
 
 
@@ -109,7 +106,7 @@ def _usable_module(name: str, sample: Any) -> dict[str, Any] | None:
         code = read_step(f"v0 = {code}", {"m0", *(f"t{position}" for position in range(len(tensors)))}).code
     except ValueError:
         return None
-    if "inplace=True" in constructor or len(tensors) > 8:  # Its name would not say that it writes to its input.
+    if len(tensors) > 8:
         return None
     return {"code": code, "tensors": [_described(tensor) for tensor in tensors], "module": constructor}
 

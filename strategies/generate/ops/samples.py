@@ -99,7 +99,7 @@ class _Variation:
         values = tuple(operand.values)
         if self.level and operand.dtype == "int64" and position:
             values = tuple(int(value) % 2 for value in values[:5])
-        elif position and "_polynomial_" in self.sample.code:
+        elif position and "_polynomial_" in op_name(self.sample.code):
             values = _DEGREES
         elif self.level:
             values = values[:7] if operand.dtype == "bool" or self.draw(chance(20)) else RAMP

@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 
+from shapefuzz.checks.model.blaming.timeline import Arcs, Branches
 from shapefuzz.checks.model.guards import Guard
 from shapefuzz.checks.model.search.dims import Dim
 from shapefuzz.checks.model.search.inputs import Call, Trial
 from shapefuzz.checks.model.subject import Function, Outcome, Subject
-from shapefuzz.checks.model.timeline import Arcs, Branches
 
 # Runs a graph on flat arguments, in the place of whatever would have run it.
 GraphRunner = Callable[[torch.fx.GraphModule, Any], Any]

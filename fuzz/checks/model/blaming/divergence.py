@@ -6,11 +6,11 @@ from typing import Any
 import torch
 
 from shapefuzz.checks.model import sites
+from shapefuzz.checks.model.blaming.timeline import Fork, Timeline
 from shapefuzz.checks.model.paths.base import Path
 from shapefuzz.checks.model.search.inputs import Trial
 from shapefuzz.checks.model.sites import Site
 from shapefuzz.checks.model.subject import Subject
-from shapefuzz.checks.model.timeline import Fork, Timeline
 from shapefuzz.oracles.tolerance.dispatch import plain_tensors
 
 

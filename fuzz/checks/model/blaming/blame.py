@@ -9,7 +9,8 @@ from typing import Any
 import torch
 
 from shapefuzz.checks.model import sites
-from shapefuzz.checks.model.divergence import first_divergence
+from shapefuzz.checks.model.blaming.divergence import first_divergence
+from shapefuzz.checks.model.blaming.timeline import Timeline
 from shapefuzz.checks.model.guards import Guard
 from shapefuzz.checks.model.kernels import KernelFault, kernel_faults
 from shapefuzz.checks.model.paths.artefact import Artefact, refuses_input
@@ -20,7 +21,6 @@ from shapefuzz.checks.model.paths.shipped import Shipped
 from shapefuzz.checks.model.search.inputs import Trial
 from shapefuzz.checks.model.sites import Site
 from shapefuzz.checks.model.subject import Difference, Subject
-from shapefuzz.checks.model.timeline import Timeline
 from shapefuzz.checks.result import Fault
 
 

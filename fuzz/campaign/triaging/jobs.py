@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -30,11 +29,13 @@ from shapefuzz.triage.unreduced import UnreducedFinding
 
 @dataclass
 class Knowledge:
-    """What a run has learnt so far, for its triage to go by."""
+    """What a run has learnt so far, for its later jobs to go by."""
 
     cases: list[KnownCase] = field(default_factory=list)  # Of its own findings, and of the baseline.
     findings: dict[str, tuple[Finding, ...]] = field(default_factory=dict)  # What each known case gave when it ran.
     reported: set[str] = field(default_factory=set)  # The ids that are confirmed on this torch.
+    doubted: set[str] = field(default_factory=set)  # The known bugs whose next finding is reduced all the same.
+    avoided: dict[str, Signature] = field(default_factory=dict)  # Of the known cases that keep firing, by their keys.
 
     def recogniser(self, settings: Settings, send: Send) -> Recogniser:
         executor = Executor(plugins=settings.plugins, limits=settings.limits, beat=lambda: send("alive"))
@@ -52,7 +53,6 @@ class TriageJob:
     settings: Settings
     unreduced: UnreducedFinding
     knowledge: Knowledge = field(default_factory=Knowledge)
-    doubted: Collection[str] = ()
     isolated: bool = False
     seconds: float = math.inf
 
@@ -64,8 +64,10 @@ class TriageJob:
         load_plugins(self.settings.plugins)
         limits, signature = self.settings.limits, self.unreduced.signature
         recogniser = self.knowledge.recogniser(self.settings, send)
-        triage = Triage(recogniser, limits, self.knowledge.reported, self.doubted, lambda cpu: send(Spent(cpu)))
-        if (known := recogniser.by_signature(signature)) and known.name not in self.doubted:
+        triage = Triage(
+            recogniser, limits, self.knowledge.reported, self.knowledge.doubted, lambda cpu: send(Spent(cpu))
+        )
+        if (known := recogniser.by_signature(signature)) and known.name not in self.knowledge.doubted:
             triaged = triage.as_known(known, signature)
         elif reduction := self._seen_again(send):
             triaged = triage(reduction)

@@ -1,0 +1,1 @@
+"""Finding the line at which a path and eager part."""
