@@ -181,7 +181,7 @@ class Campaign:
                 assert isinstance(job, TriageJob)
                 self._record(job, message)
             case Reproduced(findings):
-                self.knowledge.findings.update(findings)
+                self.findings.knowledge.findings.update(findings)
             case Rechecked(instead=instead):
                 self.findings.note_recheck(message)
                 if instead:
