@@ -30,6 +30,7 @@ from shapefuzz.strategies.model import (
     Setting,
     State,
     Step,
+    Wrapper,
     method_of,
     tensors_of,
 )
@@ -59,6 +60,7 @@ OF_INPUTS: dict[str, Callable[[Input], object]] = {
 # A trait that starts with one of these is about the diverging op itself, and not about the inputs.
 AFTER, ARGUMENT, USES, NESTS = "after ", "argument ", "uses ", "nests "
 VIEW_RESULT = "returns a view"
+CLASS_HAS = "class has "
 # These take every size for a symbol, whatever the case declares.
 _WITH_DYNAMIC_SIZES = ("compile.dynamic", "compile.globals", "compile.closure", "compile.attribute", "inductor.dynamic")
 _DEFINING = {
@@ -80,13 +82,21 @@ def defining(traits: Iterable[str]) -> tuple[str, ...]:
 
 def shown(traits: Iterable[str]) -> tuple[str, ...]:
     """Without those that the program itself makes plain to a reader."""
-    return tuple(t for t in traits if not t.startswith((AFTER, ARGUMENT, NESTS, VIEW_RESULT, "wrapper", "integer")))
+    plain = (AFTER, ARGUMENT, NESTS, VIEW_RESULT, CLASS_HAS, "wrapper", "integer")
+    return tuple(trait for trait in traits if not trait.startswith(plain))
 
 
 def _reaches_beyond_its_base(call: Arguments) -> bool:
     """Past its end, or into the gaps between its elements."""
     specs = {spec.name: spec for spec in tensors_of(call)}
     return any(spec.alias_of and not positions(spec) <= positions(specs[spec.alias_of]) for spec in specs.values())
+
+
+def _class_traits(wrapper: Wrapper) -> list[str]:
+    """Each way in which a generated class differs from the plainest."""
+    choices = FAMILIES[wrapper.family].traits
+    drawn = wrapper.traits if wrapper.family == "generated" else ()
+    return [CLASS_HAS + name for name, value in drawn if value != choices[name][0]]
 
 
 def input_traits(case: Case) -> set[str]:
@@ -105,6 +115,7 @@ def input_traits(case: Case) -> set[str]:
     return {
         *(name for name, holds in has.items() if holds),
         *case.families,
+        *(name for spec in tensors for wrapper in spec.wrappers for name in _class_traits(wrapper)),
         *(step.region for step in case.steps if step.region),
         *(f"state in {spec.holder}" for spec in arguments if isinstance(spec, State)),
         *(f"under {spec.setting}" for spec in arguments if isinstance(spec, Setting) and spec.setting != "default"),

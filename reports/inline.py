@@ -30,19 +30,23 @@ def _oracle_modules() -> list[ModuleType]:
 
 
 @cache
-def _library() -> dict[str, ast.stmt]:
+def _bindings_in(module: ModuleType) -> dict[str, ast.stmt]:
+    bindings: dict[str, ast.stmt] = {}
+    for node in _WithoutAnnotations().visit(ast.parse(inspect.getsource(module))).body:
+        match node:
+            case ast.FunctionDef(name=name) | ast.ClassDef(name=name) | ast.Assign(targets=[ast.Name(id=name)]):
+                bindings[name] = node
+            case ast.Import(names=aliases):
+                bindings.update({alias.asname or alias.name: ast.Import([alias]) for alias in aliases})
+            case ast.ImportFrom(module=str(source), names=aliases) if not source.startswith("shapefuzz"):
+                bindings.update({alias.name: ast.ImportFrom(source, [alias], 0) for alias in aliases})
+    return bindings
+
+
+def definitions() -> dict[str, ast.stmt]:
     """Each top-level name, with the statement that binds it."""
-    library: dict[str, ast.stmt] = {}
-    for module in (*_oracle_modules(), *RUNTIME_MODULES, *PATH_MODULES, readers):
-        for node in _WithoutAnnotations().visit(ast.parse(inspect.getsource(module))).body:
-            match node:
-                case ast.FunctionDef(name=name) | ast.ClassDef(name=name) | ast.Assign(targets=[ast.Name(id=name)]):
-                    library[name] = node
-                case ast.Import(names=aliases):
-                    library.update({alias.asname or alias.name: ast.Import([alias]) for alias in aliases})
-                case ast.ImportFrom(module=str(source), names=aliases) if not source.startswith("shapefuzz"):
-                    library.update({alias.name: ast.ImportFrom(source, [alias], 0) for alias in aliases})
-    return library
+    modules = (*_oracle_modules(), *RUNTIME_MODULES, *PATH_MODULES, readers)
+    return {name: node for module in modules for name, node in _bindings_in(module).items()}
 
 
 def names_used(tree: ast.AST) -> set[str]:
@@ -52,7 +56,7 @@ def names_used(tree: ast.AST) -> set[str]:
 
 def support_for(script: str) -> tuple[list[str], list[str]]:
     """The import lines and the definitions that `script` needs."""
-    library = _library()
+    library = definitions()
     needed, waiting = {"torch"}, names_used(ast.parse(script))
     while waiting:
         name = waiting.pop()
@@ -61,5 +65,5 @@ def support_for(script: str) -> tuple[list[str], list[str]]:
             waiting |= names_used(library[name])
     statements = [node for name, node in library.items() if name in needed]
     imports = [ast.unparse(node) for node in statements if isinstance(node, ast.Import | ast.ImportFrom)]
-    definitions = [ast.unparse(node) for node in statements if not isinstance(node, ast.Import | ast.ImportFrom)]
-    return sorted(imports, key=lambda line: (line.startswith("from"), line)), definitions
+    defined = [ast.unparse(node) for node in statements if not isinstance(node, ast.Import | ast.ImportFrom)]
+    return sorted(imports, key=lambda line: (line.startswith("from"), line)), defined

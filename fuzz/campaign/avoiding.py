@@ -5,7 +5,7 @@ from random import Random
 
 from shapefuzz.oracles.facts.steps import facts_of
 from shapefuzz.oracles.signature import Signature
-from shapefuzz.oracles.traits import OF_INPUTS, input_traits
+from shapefuzz.oracles.traits import CLASS_HAS, OF_INPUTS, input_traits
 from shapefuzz.strategies.case.syntax import op_in
 from shapefuzz.strategies.model import Case, compiles
 from shapefuzz.triage.edits.triggers import inputs_without
@@ -21,13 +21,12 @@ def around(case: Case, avoided: Sequence[Signature], seed: str) -> Case:
     rng, ops = Random(seed), {op_in(case, step.code) for step in case.steps}
     for bug in avoided if rng.random() < _SHARE_CHANGED else ():
         # A compiler meets the bugs of the layers under it too.
-        reaches = any(
-            variant.startswith(bug.path) or (compiles(variant) and bug.op in ops) for variant in case.variants
-        )
+        is_on_its_path = any(variant.startswith(bug.path) for variant in case.variants)
+        reaches = is_on_its_path or bug.raise_site or (bug.op in ops and any(map(compiles, case.variants)))
         if not (reaches and (bug.is_of_any_op or bug.op in ops)):
             continue
         missing = set(bug.traits) - input_traits(case) - {"mutation", "later call"}
-        removable = sorted(set(bug.traits) & OF_INPUTS.keys() - _KEPT)
+        removable = [t for t in bug.traits if t in OF_INPUTS.keys() - _KEPT or t.startswith(CLASS_HAS)]
         if removable and not missing:
             changed = inputs_without(case, rng.choice(removable))
             case = next((other for other in changed if not any(f.raises for f in facts_of(other).values())), case)

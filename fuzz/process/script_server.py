@@ -6,6 +6,8 @@ Each line of input is a limit in seconds, one in megabytes, and a folder with `r
 """
 
 import ctypes
+import gc
+import importlib
 import os
 import resource
 import runpy
@@ -14,6 +16,13 @@ import sys
 import tempfile
 import traceback
 from contextlib import suppress
+
+# What torch imports on first use, which takes most scripts longer than all else that they do.
+_IMPORTED_LATE = (
+    "sympy.physics.units", "torch._functorch.aot_autograd", "torch._dynamo.backends.debugging", "torch.export._trace",
+    "torch._inductor.compile_fx", "torch._inductor.lowering", "torch._inductor.pattern_matcher",
+    "torch.distributed.tensor",
+)  # fmt: skip
 
 
 def _fork() -> int:
@@ -84,6 +93,10 @@ if __name__ == "__main__":
     import torch._dynamo
     import torch._inductor.codecache
 
+    for module in _IMPORTED_LATE:
+        with suppress(ImportError):
+            importlib.import_module(module)
+    gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     for line in sys.stdin:
         time_limit, memory_limit, path = line.rstrip("\n").split(" ", 2)

@@ -17,6 +17,7 @@ from shapefuzz.process.canary import require_working
 from shapefuzz.process.folders import own_compiler_cache
 from shapefuzz.process.helper import hide_gpus
 from shapefuzz.process.isolation import kill_all
+from shapefuzz.reports.inline import definitions
 from shapefuzz.strategies.case.codec import from_json
 from shapefuzz.strategies.errors import UsageError
 
@@ -78,6 +79,7 @@ def _warm_up(compiled: bool, /) -> None:
         judge(replace(case, variants=("compile.dynamic", "export.nonstrict")) if compiled else case, probing=False)
     for module in _IMPORTED_LATE[compiled]:
         importlib.import_module(module)
+    definitions()  # Each script is made of these.
     gc.collect()
     gc.freeze()
     # Frozen objects are never freed, which Triton's bindings would report at length as leaks.

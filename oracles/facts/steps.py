@@ -121,7 +121,8 @@ def _optional_arguments(func: Any, given: dict[str, Any]) -> Iterator[str]:
 
 
 def _is_not_finite(value: Any) -> bool:
-    if type(value) is torch.Tensor and _storages(value) and value.is_cpu:
+    # `expand` does not check the sizes of new dims, so one may be negative.
+    if type(value) is torch.Tensor and _storages(value) and value.is_cpu and min(value.shape, default=0) >= 0:
         return not value.isfinite().all()
     return type(value) is float and not math.isfinite(value)
 

@@ -68,3 +68,7 @@ def test_the_ops_and_their_optional_arguments():
 def test_a_step_that_writes_to_a_value_feeds_it():
     subject = case(X, "v0 = x0.clone()", "v1 = v0.t()", "v2 = v1.add_(1)", "v3 = x1.add_(1)", "v4 = v0.sum()")
     assert feeding(subject, facts_of(subject), ["v4"]) == {"x0", "v0", "v1", "v2", "v4"}
+
+
+def test_a_tensor_of_negative_size_has_facts_too():
+    assert last("v0 = x1.expand(-2, 3)", "v1 = v0.t()").aliases == {"x1", "v0"}

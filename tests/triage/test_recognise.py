@@ -88,6 +88,29 @@ def test_a_bug_with_no_trigger_does_not_cover_a_fault_that_has_one():
     assert recogniser.recognise(failing(dtype="bool")) is None
 
 
+def _raising_for_bools(x):
+    if x.dtype == torch.bool or (FAULTS and x.dtype == torch.int32):
+        raise KeyError("planted")
+    return torch.empty(2)
+
+
+for _name in ("first", "second"):
+    torch.library.custom_op(f"recognised::{_name}", _op._init_fn, mutates_args=()).register_fake(_raising_for_bools)
+    REGISTERED.add(f"torch.ops.recognised.{_name}")
+
+
+def raising(op, dtype):
+    subject = case([tensor("x0", 3, dtype=dtype)], f"v0 = torch.ops.recognised.{op}(x0)", variant="fake.static")
+    return Reduction(subject, Executor()(subject).first[0], Executor())
+
+
+def test_the_same_exception_in_another_op_is_known_only_if_it_has_the_same_trigger():
+    recogniser = known_by(raising("first", "bool"))
+    assert outcome(raising("second", "bool"), recogniser) == ("bug", False)
+    FAULTS.append(True)
+    assert outcome(raising("second", "int32"), recogniser) == (None, True)
+
+
 class Everything:
     """As the ids that are reported already, it spares the scripts."""
 

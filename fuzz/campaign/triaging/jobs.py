@@ -73,7 +73,7 @@ class TriageJob:
             triaged = triage(reduction)
         else:
             report = unrepeatable(from_json(self.unreduced.case), signature)
-            elusive = next((known for known in recogniser.candidates(signature) if known.is_elusive), None)
+            elusive = next((known for known in recogniser.covering(signature) if known.is_elusive), None)
             report = named_as(report, elusive) if elusive else report
             triaged = Triaged(report.id, report)
         send(self.knowledge.news_of(recogniser))

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from shapefuzz.oracles.traits import AFTER, ARGUMENT, NESTS, OF_INPUTS, USES
+from shapefuzz.oracles.traits import AFTER, ARGUMENT, CLASS_HAS, NESTS, OF_INPUTS, USES
 from shapefuzz.strategies.case.source import REGIONS
 from shapefuzz.strategies.case.syntax import op_in, operations_in, parse, rewrite
 from shapefuzz.strategies.input_kinds.layout import contiguous, resized
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
-from shapefuzz.strategies.model import RAMP, Case, Input, Setting, tensors_of
+from shapefuzz.strategies.model import RAMP, Case, Input, Setting, Wrapper, tensors_of
 from shapefuzz.triage.edits.expressions import abstract_arithmetic, simplify_step
 from shapefuzz.triage.edits.inputs import Change, changing
 from shapefuzz.triage.edits.programs import cut_step, with_code, with_steps
@@ -46,6 +46,12 @@ def _where(has_trait: Callable[[Input], object], change: Change) -> Change:
     return lambda spec: change(spec) if has_trait(spec) else spec
 
 
+def _class_without(wrapper: Wrapper, trait: str) -> Wrapper:
+    choices = FAMILIES[wrapper.family].traits
+    traits = ((name, choices[name][0] if CLASS_HAS + name == trait else value) for name, value in wrapper.traits)
+    return replace(wrapper, traits=tuple(traits))
+
+
 def inputs_without(case: Case, trait: str) -> Iterator[Case]:
     """The case with other inputs, if they are what has the trait."""
     if trait in _WITHOUT:
@@ -62,6 +68,8 @@ def inputs_without(case: Case, trait: str) -> Iterator[Case]:
             yield changing(case, partial(replace, dtype=dtype))
     elif trait in FAMILIES:
         yield changing(case, lambda s: replace(s, wrappers=tuple(w for w in s.wrappers if w.family != trait)))
+    elif trait.startswith(CLASS_HAS):
+        yield changing(case, lambda s: replace(s, wrappers=tuple(_class_without(w, trait) for w in s.wrappers)))
     elif trait.startswith("under "):
         calls = [tuple(replace(s, setting="default") if isinstance(s, Setting) else s for s in c) for c in case.calls]
         yield case.with_calls(calls)

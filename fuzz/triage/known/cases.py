@@ -9,7 +9,7 @@ import torch
 
 from shapefuzz.oracles.finding import Finding
 from shapefuzz.oracles.signature import Signature
-from shapefuzz.oracles.traits import AFTER, ARGUMENT, INCIDENTAL, VIEW_RESULT
+from shapefuzz.oracles.traits import AFTER, ARGUMENT, INCIDENTAL, NESTS, USES, VIEW_RESULT
 from shapefuzz.reports.catalogue import KnownBug, catalogue
 from shapefuzz.strategies.model import Case
 
@@ -45,7 +45,8 @@ def generalised(signature: Signature) -> Signature:
         spare.add(VIEW_RESULT)
     if signature.op == "arithmetic":  # It is symbolic by way of a dim, an int or data.
         spare.add("dynamic")
-    of_the_op = (AFTER, ARGUMENT, "random") if signature.is_of_any_op else ()
+    of_the_op: tuple[str, ...] = (AFTER, ARGUMENT, "random") if signature.is_of_any_op else ()
+    of_the_op += (USES, NESTS) if signature.any_op else ()
     return replace(
         signature, traits=tuple(t for t in signature.traits if t not in spare and not t.startswith(of_the_op))
     )

@@ -21,6 +21,23 @@ def _speaks_for_itself(signature: Signature) -> bool:
     return bool(signature.raise_site and not signature.any_op) or signature.severity == Severity.LENIENT
 
 
+def _covers(known: Signature, found: Signature) -> bool:
+    """An exception may show on any path. Its text changes between releases, so in the same op its type will do."""
+    site = found.raise_site
+    if known.raise_site and site and known.raise_site.exception == site.exception and known.op == found.op:
+        known = replace(known, raise_site=site, message=found.message)
+    return known.covers(replace(found, path=found.path if found.path and not site else known.path))
+
+
+def _nearly_covers(known: Signature, found: Signature) -> bool:
+    """The same exception by way of another op, or the same op where eager has other words for its refusal."""
+    if _covers(known, found) or not set(known.traits) - _NO_EVIDENCE:
+        return False
+    if found.severity == Severity.LENIENT:
+        return _covers(replace(known, message=found.message), found)
+    return bool(found.raise_site) and _covers(replace(known, any_op=True), found)
+
+
 @dataclass
 class Recogniser:
     """`executor` runs the known cases. `findings` holds what each gave, by its key, so that none runs twice."""
@@ -29,19 +46,13 @@ class Recogniser:
     executor: Executor
     findings: dict[str, tuple[Finding, ...]] = field(default_factory=dict)
 
+    def covering(self, signature: Signature) -> Iterator[KnownCase]:
+        return (known for known in self.known if _covers(known.signature, signature))
+
     def candidates(self, signature: Signature) -> Iterator[KnownCase]:
-        """Nothing runs. The text of an exception changes between releases, so in the same op its type will do."""
-        for known in self.known:
-            stored, site = known.signature, signature.raise_site
-            if (
-                stored.raise_site
-                and site
-                and stored.raise_site.exception == site.exception
-                and stored.op == signature.op
-            ):
-                stored = replace(stored, raise_site=site, message=signature.message)
-            if stored.covers(replace(signature, path=signature.path or stored.path)):
-                yield known
+        """Nothing runs. Those that cover the finding come before those that nearly do."""
+        yield from self.covering(signature)
+        yield from (known for known in self.known if _nearly_covers(known.signature, signature))
 
     def reproduced(self, known: KnownCase, like: Signature) -> tuple[Case, Finding] | None:
         """The known case with its finding, if that shows on this torch, with these plugins, and with `like`'s error."""
@@ -58,9 +69,8 @@ class Recogniser:
     def by_signature(self, signature: Signature) -> KnownCase | None:
         """For a finding that needs no run of its own to be told from others."""
         for known in filter(lambda known: _speaks_for_itself(known.signature), self.known):
-            if known.signature.covers(replace(signature, path=known.signature.path)) and self.reproduced(
-                known, signature
-            ):
+            is_covered = known.signature.covers(replace(signature, path=known.signature.path))
+            if is_covered and self.reproduced(known, signature):
                 return known
         return None
 
@@ -72,8 +82,9 @@ class Recogniser:
             is_its_case = loadable(known.case) == reduction.case and known.signature.covers(reduction.signature)
             if is_its_case:
                 self.findings.setdefault(known.key, (reduction.finding,))
-            is_here = known.is_elusive or self.reproduced(known, reduction.signature)
-            if is_here and (is_its_case or _has_the_same_triggers(reduction, known.signature)):
+            like = known.signature if known.signature.severity == Severity.LENIENT else reduction.signature
+            is_here = known.is_elusive or self.reproduced(known, like)
+            if is_here and (is_its_case or _has_the_same_triggers(reduction, known)):
                 return known
         return None
 
@@ -88,17 +99,19 @@ class Recogniser:
         return all(own) and all(any(map(side.needs, sorted(only))) for side, only in zip(pair, own, strict=True))
 
 
-def _has_the_same_triggers(reduction: Reduction, known: Signature) -> bool:
-    answers = []
+def _has_the_same_triggers(reduction: Reduction, case: KnownCase) -> bool:
+    known, answers = case.signature, []
     for trigger in (trait for trait in known.traits if trait not in _NO_EVIDENCE):
         answers.append(reduction.needs(trigger))
         if answers[-1] is False:
             return False
-    stands_for_others = known.is_of_any_op and not (
-        known.any_op or known.raise_site or reduction.signature.is_of_any_op
-    )
-    if stands_for_others and not reduction.shows_with_plainest_op():
+    if not _covers(known, reduction.signature):
+        return any(answers)
+    is_of_shared_code = known.any_op or known.raise_site or reduction.signature.is_of_any_op
+    if known.is_of_any_op and not is_of_shared_code and not reduction.shows_with_plainest_op():
         return False
-    # With no trigger to go by, the finding must at least need nothing that the known case lacks.
+    if any(answers) or known.raise_site or (case.bug and case.bug.any_op):
+        return True
+    # With neither a trigger nor an exception to go by, the finding must need nothing that the known case lacks.
     spare = (trait for trait in reduction.signature.traits if trait not in {*known.traits, *_NO_EVIDENCE})
-    return any(answers) or not any(map(reduction.needs, spare))
+    return not any(map(reduction.needs, spare))
