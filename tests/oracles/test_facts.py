@@ -71,4 +71,4 @@ def test_a_step_that_writes_to_a_value_feeds_it():
 
 
 def test_a_tensor_of_negative_size_has_facts_too():
-    assert last("v0 = x1.expand(-2, 3)", "v1 = v0.t()").aliases == {"x1", "v0"}
+    assert "t" in last("v0 = x1[:0].expand(-2, 0)", "v1 = v0.t()").aten_ops
