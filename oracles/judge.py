@@ -10,7 +10,7 @@ from importlib import import_module
 import torch
 
 from shapefuzz.oracles.compare import Oracle
-from shapefuzz.oracles.execute.calling import observe_compile
+from shapefuzz.oracles.execute.calling import Compiled, observe_compile
 from shapefuzz.oracles.execute.distributing import observe_ranks
 from shapefuzz.oracles.execute.eager import Admits, Eager, needs_gradients
 from shapefuzz.oracles.execute.exporting import observe_export
@@ -151,14 +151,14 @@ def _require_fit(case: Case, variant: Variant, eager: Eager) -> None:
             raise Skipped(Skip.NOT_ONLY_TENSORS)
 
 
-def _observe(case: Case, variant: Variant, eager: Eager) -> Observation:
+def _observe(case: Case, variant: Variant, eager: Eager, ahead: Compiled | None) -> Observation:
     try:
         _require_fit(case, variant, eager)
         variant, eager = _comparable(case, variant, eager)
         match method_of(variant.name):
             case Method.COMPILE:
                 with own_disk_cache(variant.name in GENERATING_CODE):
-                    observation = observe_compile(case, variant, eager)
+                    observation = observe_compile(case, variant, eager, ahead=ahead)
             case Method.EXPORT:
                 with own_disk_cache(variant.name in GENERATING_CODE):
                     observation = observe_export(case, variant, eager)
@@ -190,8 +190,12 @@ def judge(
     announce: Callable[[Side], None] = lambda side: None,
     probing: bool = True,
     admits: Admits = lambda *_: True,
+    ahead: Compiled | None = None,
 ) -> Verdict:
-    """Run the case in this process. `announce` hears of each run before it starts."""
+    """Run the case in this process. `announce` hears of each run before it starts.
+
+    `ahead` is the case's one variant, if that is compiled already.
+    """
     for earlier in case.history:
         judge(earlier)
     observed: dict[str, Observation] = {}
@@ -205,7 +209,7 @@ def judge(
         nonlocal running
         if variant.name not in observed:
             running = variant.name
-            observed[variant.name] = _observe(case, variant, eager)
+            observed[variant.name] = _observe(case, variant, eager, ahead)
         return observed[variant.name]
 
     verdict, eager = Verdict(case), Eager(case, announce_run, probing, admits)

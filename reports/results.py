@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.reports.report import Report
@@ -85,6 +85,38 @@ class AimedAt:
         return lines
 
 
+@dataclass(frozen=True)
+class Tally:
+    """Of the cells in the last run's scope."""
+
+    total: int = 0
+    done: int = 0
+
+
+class Square(NamedTuple):
+    """The cells of one op and dtype, in one column, that came out alike.
+
+    `outcome` is `agrees`, `no verdict` or the severity of a finding. `detail` is the reason for no verdict, or the id
+    of the finding once it has one.
+    """
+
+    op: str
+    dtype: str
+    column: str
+    outcome: str
+    detail: str
+    cells: int
+
+
+@dataclass(frozen=True)
+class MatrixTable:
+    """`ops` has the dtypes of each."""
+
+    ops: dict[str, list[str]]
+    columns: list[str]
+    squares: list[Square]
+
+
 @dataclass
 class Results:
     """`counts` is keyed by tuples such as `("path", "fake", "ran")`; `under` and `table` read it.
@@ -109,6 +141,8 @@ class Results:
     signal: int = 0
     against: str = ""  # The torch release of `--against`.
     aimed_at: AimedAt | None = None
+    cells: Tally = Tally()
+    matrix: MatrixTable | None = None
 
     @property
     def coverage(self) -> dict[str, int]:
@@ -212,6 +246,8 @@ class Progress:
     fraction: float
     cases: int
     findings: int
+    cells: tuple[int, int] | None = None  # In a sweep: those done, and all.
+    seconds_left: float | None = None
 
 
 @dataclass(frozen=True)

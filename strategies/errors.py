@@ -9,18 +9,23 @@ class UsageError(ValueError):
     """Bad input. The message is one line that names the cause."""
 
 
-def unknown(what: str, name: object, known: Iterable[str]) -> UsageError:
-    # A strict search is quick, and there are thousands of ops.
-    names, typed = sorted(known), str(name)[:80]
-    nearest = get_close_matches(typed, names, n=1, cutoff=0.8) or get_close_matches(typed, names, n=1, cutoff=0.3)
-    hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
-    return UsageError(f"unknown {what} {typed!r}{hint}")
+class UnknownName(UsageError):
+    """The hint is worked out only when it is read, since that takes long among thousands of ops."""
+
+    def __init__(self, what: str, name: object, known: Iterable[str]) -> None:
+        super().__init__(what, str(name)[:80], tuple(known))
+
+    def __str__(self) -> str:
+        what, typed, names = self.args
+        nearest = get_close_matches(typed, names, n=1, cutoff=0.8) or get_close_matches(typed, names, n=1, cutoff=0.3)
+        hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
+        return f"unknown {what} {typed!r}{hint}"
 
 
 def require_known(what: str, name: object, known: Iterable[str]) -> None:
     names = list(known)
     if name not in names:
-        raise unknown(what, name, names)
+        raise UnknownName(what, name, names)
 
 
 T = TypeVar("T")

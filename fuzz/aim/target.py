@@ -10,7 +10,7 @@ from unidiff.errors import UnidiffParseError
 from unidiff.patch import Hunk, PatchedFile, PatchSet
 
 from shapefuzz.aim.source import Function, functions_in, installed, installed_name
-from shapefuzz.strategies.errors import UsageError, unknown
+from shapefuzz.strategies.errors import UnknownName, UsageError
 
 MAX_PATCH_BYTES = 10 << 20
 Line = tuple[str, int]  # A file such as `torch/_refs/__init__.py`, and a line of it.
@@ -66,7 +66,7 @@ def _around(text: str) -> list[Function]:
     chosen = [function for function in functions if not name or _is_named(function, name)]
     if not chosen:
         names = {part for function in functions for part in (function.name, *function.name.split("."))}
-        problem = unknown("function", name, names) if name else "the file has no function"
+        problem = UnknownName("function", name, names) if name else "the file has no function"
         raise UsageError(f"--around {text}: {problem}")
     return chosen
 

@@ -13,9 +13,10 @@ from typing import Any
 import torch
 
 from shapefuzz.aim.index import remember
+from shapefuzz.campaign.cells import CellQueue
 from shapefuzz.campaign.coverage import branch_table
 from shapefuzz.campaign.jobs import Job
-from shapefuzz.campaign.messages import Called, Ran, RanAgainst, Reached, Rechecked, Reproduced
+from shapefuzz.campaign.messages import Called, Ran, RanAgainst, Reached, Rechecked, Reproduced, Settled
 from shapefuzz.campaign.pools import LocalPool, Pool, Retry, prepare
 from shapefuzz.campaign.scheduler import Scheduler, activity
 from shapefuzz.campaign.settings import Settings
@@ -61,7 +62,8 @@ class Campaign:
         self.torch = str(torch.__version__)
         self.findings = Findings(settings, store, baseline)
         self.queue = TriageQueue(store, self.torch, settings)
-        self.scheduler = Scheduler(settings, self.queue, self.findings.knowledge)
+        self.cells = CellQueue(settings, store)
+        self.scheduler = Scheduler(settings, self.queue, self.findings.knowledge, self.cells)
         catalogue()  # Workers inherit it.
         self.arcs = store.arcs(self.torch)
         self.unindexed: list[Called] = []
@@ -127,8 +129,7 @@ class Campaign:
                     self._save()
                 if elapsed - shown >= 0.25:
                     shown = elapsed
-                    fraction = elapsed / settings.seconds if settings.seconds else self.cases / (settings.cases or 1)
-                    self._emit(Progress(elapsed, fraction, self.cases, len(self.findings.stored)))
+                    self._emit(self._progress(elapsed))
         except UsageError as error:  # The cluster is gone. What has come back is still saved and reported.
             self.harness_errors.append(str(error))
         finally:
@@ -144,13 +145,25 @@ class Campaign:
         self._emit(Finished(results))
         return results
 
+    def _progress(self, elapsed: float) -> Progress:
+        settings, cells = self.settings, self.cells
+        fraction = elapsed / settings.seconds if settings.seconds else self.cases / (settings.cases or math.inf)
+        progress = Progress(elapsed, fraction, self.cases, len(self.findings.stored))
+        if not settings.sweeps:
+            return progress
+        left = (cells.total - cells.done) * elapsed / cells.done_in_this_run if cells.done_in_this_run else None
+        fraction = max(fraction, cells.done / (cells.total or 1))
+        return replace(progress, fraction=fraction, cells=(cells.done, cells.total), seconds_left=left)
+
     def _unproved(self) -> list[str]:
         reasons = [f"the run was cut short by {signal.Signals(self.signal).name}"] if self.signal else []
         if severe := self.queue.severe():
             reasons.append(f"{len(severe)} findings at or above '{self.settings.fail_on}' await triage")
         if (aim := self.scheduler.aim) and not aim.target.asked & aim.ran:
             reasons.append("none of the statements aimed at ran")
-        return reasons + self.settings.never_compared(self.this_run)
+        # What earlier runs of a sweep have compared, they have compared on this very build.
+        earlier = self.cells.compared_before if self.settings.sweeps else Counts()
+        return reasons + self.settings.never_compared(self.this_run + earlier)
 
     def _take_in(self, dump: OpInfoDump) -> None:
         try:
@@ -165,12 +178,12 @@ class Campaign:
                 self.cases += 1
                 self.this_run.update(counts)
                 self.add_arcs(arcs)
-                if self.settings.seconds:  # Timing must have no say in a run by counts.
-                    self.scheduler.compared.update(key[1] for key in counts if key[0] == "op")
                 if self.store.add_case(digest):
                     self.unsaved.update({**counts, ("cases",): 1})
                 for unreduced in filter(self.worth_triage, unreduced_findings):
-                    self.queue.add(unreduced)
+                    self.queue.add(replace(unreduced, source=activity(job)))
+            case Settled():
+                self.cells.settle(message, self.queue.key_of)
             case Reached(example, statements, fresh) if self.scheduler.aim:
                 self.scheduler.aim.note(example, statements, fresh)
             case Called():
@@ -209,7 +222,7 @@ class Campaign:
             self.unindexed.clear()
 
     def _account(self, job: Job, ended: Spent) -> None:
-        self.scheduler.seconds[activity(job)] += ended.cpu_seconds
+        self.scheduler.note_spent(job, ended.cpu_seconds)
         milliseconds = round(1000 * ended.cpu_seconds)
         self.unsaved["cpu ms",] += milliseconds
         self.unsaved[("triage cpu ms",) if isinstance(job, TriageJob) else ("kind", activity(job), "cpu_ms")] += (
@@ -221,10 +234,12 @@ class Campaign:
             # Tries in one process may have leaned on state that earlier ones left behind.
             self.scheduler.retries.append(replace(job, isolated=True))
             return
-        self.queue.done(job.unreduced)
+        self.queue.done(job.unreduced, triaged.id)
         self.unsaved["triage", triaged.id, "reduced" if triaged.reduced else "recognised"] += 1
         if stored := self.findings.note_triaged(triaged, self.queue.is_severe(job.unreduced)):
             self._save()
+            if self._entry(stored).fails(self.settings.fail_on):
+                self.scheduler.note_news(job.unreduced.source)
             if self._compare(stored):
                 self.unannounced.add(triaged.id)
             else:
@@ -247,6 +262,7 @@ class Campaign:
             "against": self.against, "against_torch": self.against_torch,
             "lines_asked": _as_text(aim.target.asked if aim else ()), "lines_run": _as_text(aim.ran if aim else ()),
             "untraceable": aim.target.untraceable if aim else (), "left_out": settings.left_out(),
+            "cells": {"{}/{}".format(*settings.shard): (self.cells.total, self.cells.done)},
             "unproved": self._unproved() if ended else ["the run has not come to its end"],
         }  # fmt: skip
         for key, value in notes.items():

@@ -18,6 +18,11 @@ def _better(a: Stored, b: Stored) -> Stored:
     return replace(best, first_seen=min(a.first_seen, b.first_seen), last_seen=max(a.last_seen, b.last_seen))
 
 
+def _most_cells(a: dict[str, list[int]], b: dict[str, list[int]]) -> dict[str, list[int]]:
+    """Each shard's total and how many of those are done. Two runs of one shard may have done the same ones."""
+    return {shard: max(a.get(shard, []), b.get(shard, [])) for shard in {**a, **b}}
+
+
 def _absorb(target: Store, source: Store) -> None:
     findings = target.findings()
     for identifier, stored in source.findings().items():
@@ -27,12 +32,14 @@ def _absorb(target: Store, source: Store) -> None:
         target.put_unreduced(key, release, min(theirs, waiting.get((key, release), theirs), key=size_of))
     target.absorb_counts(source)
     target.absorb_coverage(source)
+    target.matrix.absorb(source.matrix)
     for digest in source.digests():
         target.add_case(digest)
     notes, theirs_notes = target.notes(), source.notes()
     for key, value in theirs_notes.items():
         merged = list(dict.fromkeys([*notes.get(key, []), *value])) if isinstance(value, list) else value
         merged = {**notes.get(key, {}), **value} if key == "against" else merged
+        merged = _most_cells(notes.get(key, {}), value) if key == "cells" else merged
         merged = merged or notes.get(key, value) if key in ("coverage", "signal", "against_torch") else merged
         target.put_note(key, None if key == "seed" and notes.get(key, value) != value else merged)
 

@@ -1,25 +1,46 @@
 """What workers send back."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from shapefuzz.aim.index import Example
 from shapefuzz.aim.target import Line
 from shapefuzz.oracles.finding import Finding
 from shapefuzz.oracles.judge import ORACLES, Verdict
+from shapefuzz.oracles.signature import Signature
 from shapefuzz.reports.results import Counts
 from shapefuzz.strategies.case.syntax import is_arithmetic, names_in, op_in
+from shapefuzz.strategies.cells.cell import Cell
 from shapefuzz.strategies.model import Case, Method, Scalar, method_of, path_of, tensors_of
 from shapefuzz.triage.known.cases import KnownCase
 from shapefuzz.triage.unreduced import UnreducedFinding
 
+# The number of a profile's case, or a cell.
+Item = int | Cell
+
 
 @dataclass(frozen=True)
 class Running:
-    """The case that a death would be put down to, and its number in the job."""
+    """What a death would be put down to. A cell has no `case` while that is built, which runs only eager."""
 
-    case: Case
-    number: int
+    item: Item | None
+    case: Case | None = None
+
+
+@dataclass(frozen=True)
+class Settled:
+    """For each path of a cell: the worst finding, or the reason for no verdict, or None if it agrees with eager."""
+
+    cell: Cell
+    outcomes: dict[str, Signature | str | None]
+
+
+@dataclass(frozen=True)
+class Done:
+    """The last message about an item."""
+
+    item: Item
 
 
 @dataclass(frozen=True)
@@ -119,3 +140,16 @@ def statistics_of(profile: str, verdict: Verdict) -> Counts:
         counts.update([("family", family, "cases")])
         counts.update([("family reason", family, reasons[0]) if reasons else ("family", family, "verdict")])
     return counts
+
+
+def outcomes_of(verdict: Verdict, first: Sequence[UnreducedFinding]) -> dict[str, Signature | str | None]:
+    """A path that repeats what a lower one gets wrong has that one's finding."""
+    outcomes: dict[str, Signature | str | None] = {}
+    signatures = sorted((unreduced.signature for unreduced in first), key=lambda signature: signature.severity.rank)
+    for path in dict.fromkeys(map(path_of, verdict.case.variants)):
+        reasons = [o.inconclusive for o in verdict.observations if path_of(o.variant.name) == path]
+        if any(finding.path == path for finding in verdict.findings):
+            outcomes[path] = next((own for own in signatures if own.path == path), signatures[0])
+        else:
+            outcomes[path] = reasons[0] if all(reasons) else None
+    return outcomes

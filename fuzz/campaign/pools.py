@@ -7,13 +7,14 @@ from multiprocessing.connection import wait
 from typing import Any, Protocol
 
 from shapefuzz.campaign.jobs import FuzzJob, Job, ran_until_death
-from shapefuzz.campaign.messages import Ran, Running
+from shapefuzz.campaign.messages import Done, Item, Running
 from shapefuzz.campaign.settings import Settings
 from shapefuzz.process.canary import require_working
 from shapefuzz.process.isolation import Child, Died, HarnessError
 from shapefuzz.process.scripts import own_runner, runner_for
 from shapefuzz.process.warm_up import SECONDS_TO_WARM_UP, time_limit, warm_up, warm_up_inductor
 from shapefuzz.strategies.availability import missing_for
+from shapefuzz.strategies.cells.cell import Cell, NoCase
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
 from shapefuzz.strategies.model import Case
 from shapefuzz.triage.other_releases import require_dynamo_under
@@ -61,9 +62,8 @@ class Worker:
 
     job: Job
     child: Child
-    running: Case | None = None
-    number: int = -1
-    done: list[Case] = field(default_factory=list)
+    running: Running = field(default_factory=lambda: Running(None))
+    done: dict[Item, Case | None] = field(default_factory=dict)
     winding_up: bool = False
 
     @classmethod
@@ -82,31 +82,42 @@ class Worker:
     def messages(self, timeout: float = 0) -> Iterator[Any]:
         for message in self.child.messages(timeout):
             match message:
-                case Running(case, number):
-                    self.running, self.number = case, number
+                case Running():
+                    self.running = message
+                case Done(item):
+                    self.done[item], self.running = self.running.case, Running(None)
                 case Died():
                     yield from self._after(message)
                 case "alive":
                     pass
                 case _:
-                    if isinstance(message, Ran) and self.running:
-                        self.done.append(self.running)
-                        self.running = None
                     yield message
 
     def _after(self, died: Died) -> Iterator[Any]:
-        job = self.job
-        if isinstance(job, FuzzJob):
-            if self.running:
-                yield ran_until_death(died, self.running, self.done)
-            elif died.how != "out of memory":
-                yield HarnessError(f"a worker died outside any case: {died.how}")
-            if (start := max(job.start, self.number) + 1) < job.stop:
-                yield Retry(replace(job, start=start))
-        elif not job.isolated:
-            yield Retry(replace(job, isolated=True))
+        if isinstance(self.job, FuzzJob):
+            yield from self._after_fuzzing(self.job, died)
+        elif not self.job.isolated:
+            yield Retry(replace(self.job, isolated=True))
         else:
             yield HarnessError(f"a worker died outside any case: {died.how}")
+
+    def _after_fuzzing(self, job: FuzzJob, died: Died) -> Iterator[Any]:
+        item, case = self.running.item, self.running.case
+        left = [other for other in job.items if other not in self.done and other != item]
+        if case:
+            yield (ran := ran_until_death(died, case, list(filter(None, self.done.values()))))
+            yield from [job.settled(item, ran.unreduced_findings[0].signature)] if isinstance(item, Cell) else ()
+        elif isinstance(item, Cell) and item not in job.plain:
+            job, left = replace(job, plain=job.plain | {item}), [item, *left]
+        elif isinstance(item, Cell):
+            yield job.settled(item, NoCase.DIES)
+        elif job.shares_compiler:
+            job = replace(job, shares_compiler=False)
+        else:
+            left = left[1:]
+            yield from [HarnessError(f"a worker died outside any case: {died.how}")] * (died.how != "out of memory")
+        if left:
+            yield Retry(replace(job, items=tuple(left)))
 
 
 class LocalPool:
@@ -128,9 +139,9 @@ class LocalPool:
     def poll(self, timeout: float) -> Iterator[tuple[Job, Any]]:
         wait([worker.child.connection for worker in self.workers], timeout)
         for worker in list(self.workers):
-            before = worker.number
+            before = worker.running.item
             messages = list(worker.messages())
-            in_same_case = worker.running is not None and worker.number == before
+            in_same_case = before is not None and worker.running.item == before
             if worker.winding_up and not worker.child.ended and not in_same_case:
                 messages.append(worker.child.kill())
             if worker.child.ended:

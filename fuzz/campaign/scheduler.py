@@ -1,45 +1,20 @@
 """Which job comes next. With `--cases` it goes by counts alone; with `--time`, by shares of CPU time."""
 
 import math
-from collections import Counter, defaultdict, deque
-from collections.abc import Mapping, Set
+from collections import defaultdict, deque
+from collections.abc import Mapping
+from dataclasses import replace
 from random import Random
 
 from shapefuzz.aim.index import indexed_profiles
 from shapefuzz.aim.steering import Aim, Steering
+from shapefuzz.campaign.cells import CELL_SOURCES, CellQueue
 from shapefuzz.campaign.jobs import FuzzJob, Job
 from shapefuzz.campaign.settings import Settings
 from shapefuzz.campaign.triaging.jobs import CompareJob, Knowledge, RecheckJob, TriageJob
 from shapefuzz.campaign.triaging.queue import TriageQueue
-from shapefuzz.strategies.generate.ops.opinfo import GROUP, is_loaded
+from shapefuzz.strategies.generate.ops.opinfo import is_loaded
 from shapefuzz.strategies.generate.profiles import PROFILES
-
-# An op that no path has compared yet gets so many turns before the others get their first.
-_TURNS_OWED = 2
-
-
-class RoundRobin:
-    """An op is known by its position among the scope's. `compared` holds names, and grows as the campaign goes."""
-
-    def __init__(self, settings: Settings, compared: Set[str]) -> None:
-        self.names = [op.name for op in settings.scope.selected_ops() if op.group == GROUP]
-        self.order = Random(f"{settings.seed}/{settings.shard}").sample(range(len(self.names)), len(self.names))
-        self.compared = compared
-        self.turns: Counter[int] = Counter()
-
-    def _served(self, position: int) -> int:
-        return self.turns[position] + _TURNS_OWED * (self.names[position] in self.compared)
-
-    @property
-    def owes_turns(self) -> bool:
-        return any(self._served(position) < _TURNS_OWED for position in self.order)
-
-    def take(self, count: int) -> tuple[int, ...]:
-        due = sorted(self.order, key=self._served)
-        chosen = tuple(due[number % len(due)] for number in range(count))
-        self.turns.update(chosen)
-        return chosen
-
 
 # Of the CPU time. Severe findings are seen to at once, up to their share. Milder ones wait for theirs.
 SEVERE_TRIAGE_SHARE = 1 / 2
@@ -49,10 +24,13 @@ RECHECK_SHARE = 1 / 6
 _TYPICAL_JOB_SECONDS = 3.0
 # The first compile in a process takes several seconds, which a very short run cannot spare.
 _SECONDS_TO_START_COMPILING = 12.0
-# A run of this length owes each op of OpInfo its turn, whatever that yields.
-_SECONDS_FOR_EVERY_OP = 480
-_UNTIL_EVERY_OP_HAS_RUN = 2
-_SECONDS_TO_FULL_BATCHES = 400
+# Of the time for cases, by whether a source gives cells and whether it keeps to the core paths.
+SHARES = {(True, True): 0.22, (True, False): 0.28, (False, True): 0.26, (False, False): 0.24}
+# Within its share, a source weighs 1 more for each of its new causes, up to a limit. That halves as it uses time.
+_MOST_CREDIT, _SECONDS_TO_HALVE_CREDIT = 3, 30
+# A job is to take about so long, which leaves the fork and the C++ compiler's fixed second a small part of it.
+_SECONDS_FOR_A_JOB, _SECONDS_FOR_COMPILED_CELLS = 4, 12
+_CELLS_AT_FIRST, _MOST_ITEMS = 12, 150
 # Noting every function that is called about doubles a batch's time, and so does watching a target's lines.
 _ONE_INDEXED_IN = 25
 _ONE_WATCHED_IN = 4
@@ -63,17 +41,18 @@ _SECONDS_OF_GRACE = 45
 def activity(job: Job) -> str:
     if isinstance(job, TriageJob):
         return "triage" if job.unreduced.signature.severity.rank <= job.settings.fail_on.rank else "mild triage"
-    return job.profile if isinstance(job, FuzzJob) else "recheck"
+    return job.source if isinstance(job, FuzzJob) else "recheck"
 
 
 class Scheduler:
-    def __init__(self, settings: Settings, queue: TriageQueue, knowledge: Knowledge) -> None:
-        self.settings, self.queue, self.knowledge = settings, queue, knowledge
+    def __init__(self, settings: Settings, queue: TriageQueue, knowledge: Knowledge, cells: CellQueue) -> None:
+        self.settings, self.queue, self.knowledge, self.cells = settings, queue, knowledge, cells
         self.aim = Aim(settings.target, settings.scope) if settings.target else None
         # A plugin's cases would not load in the runs that lack it, and a few chosen ops would stand for all.
         self.may_index = bool(settings.seconds) and not settings.plugins and not settings.scope.ops
         self.indexed = indexed_profiles() if self.may_index else set()
-        self.compared: set[str] = set()  # The ops that a path has compared, in a run by time.
+        self.credit: dict[str, float] = defaultdict(float)
+        self.finished: dict[str, int] = defaultdict(int)
         self.batches: dict[str, int] = defaultdict(int)
         self.drawn: dict[str, int] = defaultdict(int)
         self.seconds: dict[str, float] = defaultdict(float)
@@ -84,8 +63,17 @@ class Scheduler:
 
     def take_stock(self) -> None:
         """Call it again when ops have been added."""
-        self.profiles = self.settings.scope.profiles()
-        self.round_robin = RoundRobin(self.settings, self.compared)
+        self.profiles = [] if self.settings.sweeps else self.settings.scope.profiles()
+        self.cells.take_stock()
+
+    def note_spent(self, job: Job, seconds: float) -> None:
+        self.seconds[activity(job)] += seconds
+        self.finished[activity(job)] += len(job.items) if isinstance(job, FuzzJob) else 0
+        self.credit[activity(job)] *= 0.5 ** (seconds / _SECONDS_TO_HALVE_CREDIT)
+
+    def note_news(self, source: str) -> None:
+        """Timing must have no say in a run by counts."""
+        self.credit[source] = min(self.credit[source] + (self.settings.cases is None), _MOST_CREDIT)
 
     def next(self, running: list[Job], seconds_left: float) -> Job | None:
         while self.retries:
@@ -102,26 +90,39 @@ class Scheduler:
         """Whether the exit status depends on the job, so that it runs even when time is up."""
         return isinstance(job, CompareJob) or (isinstance(job, TriageJob) and self.queue.is_severe(job.unreduced))
 
-    def _fuzz(self, profile: str, count: int) -> FuzzJob:
-        settings, start = self.settings, self.drawn[profile]
-        self.drawn[profile] += count
-        self.batches[profile] += 1
-        rng = Random(f"{settings.seed}/{settings.shard}/{profile}/{start}")
-        steering = self.aim.steering(profile, self.profiles, rng) if self.aim else Steering()
-        turns = self.round_robin.take(count) if profile == GROUP and not steering.ops else ()
+    def _fuzz(self, source: str, count: int) -> FuzzJob:
+        settings, start = self.settings, self.drawn[source]
+        self.batches[source] += 1
         # A statement is reported as never run only if no case has gone unwatched.
-        watches = bool(self.aim and (not self.aim.has_seen_all or self.batches[profile] % _ONE_WATCHED_IN == 1))
-        indexes = self.may_index and (profile not in self.indexed or rng.randrange(_ONE_INDEXED_IN) == 0)
-        self.indexed.add(profile)
-        avoided = tuple(self.knowledge.avoided.values())
-        return FuzzJob(settings, profile, start, start + count, is_loaded(), turns, steering, watches, indexes, avoided)
+        watches = bool(self.aim and (not self.aim.has_seen_all or self.batches[source] % _ONE_WATCHED_IN == 1))
+        items = self.cells.take(source, count) if source in CELL_SOURCES else tuple(range(start, start + count))
+        self.drawn[source] += len(items)
+        job = FuzzJob(settings, source, items, is_loaded(), watches_target=watches)
+        if source in CELL_SOURCES:
+            return job
+        rng = Random(f"{settings.seed}/{settings.shard}/{source}/{start}")
+        steering = self.aim.steering(source, self.profiles, rng) if self.aim else Steering()
+        indexes = self.may_index and (source not in self.indexed or rng.randrange(_ONE_INDEXED_IN) == 0)
+        self.indexed.add(source)
+        return replace(job, steering=steering, indexes=indexes, avoided=tuple(self.knowledge.avoided.values()))
 
-    def _shares(self) -> dict[str, float]:
-        factors = self.aim.shares(self.profiles) if self.aim else dict.fromkeys(self.profiles, 1.0)
-        long_run = (self.settings.seconds or 0) >= _SECONDS_FOR_EVERY_OP
-        if GROUP in factors and long_run and self.round_robin.owes_turns:
-            factors[GROUP] *= _UNTIL_EVERY_OP_HAS_RUN
-        return {name: PROFILES[name].share * factor for name, factor in factors.items()}
+    def shares(self) -> dict[str, float]:
+        """Of the sources that have cases left. They need not add up to 1."""
+        weights = {source: 1 + self.credit[source] for source in (*self.cells.sources(), *self.profiles)}
+        kinds = {s: (s in CELL_SOURCES, CELL_SOURCES[s] if s in CELL_SOURCES else PROFILES[s].is_core) for s in weights}
+        if self.aim and self.profiles:  # The way to the target counts for more than the paths.
+            weights |= self.aim.shares(self.profiles)
+            kinds |= dict.fromkeys(self.profiles, (False, True))
+        totals: dict[tuple[bool, bool], float] = defaultdict(float)
+        for source, weight in weights.items():
+            totals[kinds[source]] += weight
+        return {source: SHARES[kinds[source]] * weight / totals[kinds[source]] for source, weight in weights.items()}
+
+    def _furthest_behind(self, spent: Mapping[str, float], next_batch: float) -> str:
+        if self.settings.sweeps:
+            return self.cells.sources()[0]
+        shares = self.shares()
+        return min(spent, key=lambda source: (spent[source] + next_batch * bool(self.aim)) / shares[source])
 
     def _triage(self, running: list[Job], severe: bool, seconds_left: float = math.inf) -> TriageJob | None:
         unreduced = self.queue.take(severe, (job.unreduced for job in running if isinstance(job, TriageJob)))
@@ -135,19 +136,15 @@ class Scheduler:
         if self.rechecks:
             return self.rechecks.popleft()
         left = self.settings.cases - sum(self.drawn.values())
-        if left <= 0:
+        batches = {source: _usual_batch(source) for source in self.shares()}
+        if left <= 0 or not batches:
             # Triage waits for the last case, so that its order does not depend on timing.
             is_drawing = any(isinstance(job, FuzzJob | RecheckJob) for job in running)
             return None if is_drawing else self._triage(running, True) or self._triage(running, False)
-        # A batch of any profile takes about the same time; small runs get smaller ones, to see every profile.
-        profile = self._furthest_behind({name: self.drawn[name] / PROFILES[name].batch for name in self.profiles}, 1)
-        scale = min(1, self.settings.cases / (3 * sum(PROFILES[name].batch for name in self.profiles)))
-        return self._fuzz(profile, min(left, max(1, round(PROFILES[profile].batch * scale))))
-
-    def _furthest_behind(self, spent: Mapping[str, float], next_batch: float) -> str:
-        """An unaimed run gives every profile a first batch. An aimed one does so only when its share is due."""
-        shares = self._shares()
-        return min(spent, key=lambda name: (spent[name] + next_batch * bool(self.aim)) / shares[name])
+        # A batch of any source takes about the same time; small runs get smaller ones, to see every source.
+        source = self._furthest_behind({source: self.drawn[source] / batch for source, batch in batches.items()}, 1)
+        scale = 3 if self.settings.sweeps else min(1, self.settings.cases / (3 * sum(batches.values())))
+        return self._fuzz(source, min(left, max(1, round(batches[source] * scale))))
 
     def _by_time(self, running: list[Job], seconds_left: float) -> Job | None:
         spent = defaultdict(float, self.seconds)
@@ -163,11 +160,24 @@ class Scheduler:
             is_due = spent[name] < share * total or (severe and (closing or backlog > seconds_left))
             if is_due and (triage := self._triage(running, severe, seconds_left)):
                 return triage
-        affordable = not closing and (self.compiling or seconds_left > _SECONDS_TO_START_COMPILING)
-        profiles = [
-            k for k in self.profiles if affordable or not FuzzJob(self.settings, k, 0, 0).compiles
-        ] or self.profiles
-        profile = self._furthest_behind({name: spent[name] for name in profiles}, _TYPICAL_JOB_SECONDS / 3)
-        # Small batches at first: a short run then sees every profile.
-        scale = min(1, 0.35 + total / _SECONDS_TO_FULL_BATCHES)
-        return self._fuzz(profile, max(1, round(PROFILES[profile].batch * scale)))
+        if not (sources := list(self.shares())):
+            return self._triage(running, True, seconds_left) or self._triage(running, False, seconds_left)
+        if closing or not (self.compiling or seconds_left > _SECONDS_TO_START_COMPILING):
+            sources = [source for source in sources if not self._compiles(source)] or sources
+        source = self._furthest_behind({source: spent[source] for source in sources}, _TYPICAL_JOB_SECONDS / 3)
+        return self._fuzz(source, self._batch(source, seconds_left))
+
+    def _compiles(self, source: str) -> bool:
+        return not CELL_SOURCES[source] if source in CELL_SOURCES else FuzzJob(self.settings, source, ()).compiles
+
+    def _batch(self, source: str, seconds_left: float) -> int:
+        """Small at first, so that a short run sees every source, and then as many as have fitted into a job's time."""
+        if not (self.seconds[source] and self.finished[source]):
+            return max(1, _usual_batch(source) // (1 if source in CELL_SOURCES else 3))
+        seconds = _SECONDS_FOR_COMPILED_CELLS if CELL_SOURCES.get(source) is False else _SECONDS_FOR_A_JOB
+        affordable = min(seconds, max(1, seconds_left / 8))
+        return max(1, min(round(affordable * self.finished[source] / self.seconds[source]), _MOST_ITEMS))
+
+
+def _usual_batch(source: str) -> int:
+    return _CELLS_AT_FIRST if source in CELL_SOURCES else PROFILES[source].batch

@@ -11,17 +11,18 @@ from shapefuzz.process.executor import Executor
 from shapefuzz.process.isolation import Limits
 from shapefuzz.reports.results import Counts
 from shapefuzz.strategies.availability import missing_for, require_backend
+from shapefuzz.strategies.cells.order import Cells
 from shapefuzz.strategies.errors import UsageError, require_known
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
 from shapefuzz.strategies.generate.ops.registry import OPS, names_in_programs
 from shapefuzz.strategies.generate.profiles import Scope
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
-from shapefuzz.strategies.model import ALL_VARIANTS, PATHS, path_of
+from shapefuzz.strategies.model import ALL_VARIANTS, DTYPES, PATHS, path_of
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Exactly one of `seconds` and `cases` bounds the run."""
+    """One of `seconds` and `cases` bounds the run. One that `sweeps` has only cells, and ends with them."""
 
     out: Path
     seed: int
@@ -42,6 +43,7 @@ class Settings:
     measured: tuple[str, ...] = CORE_FILES  # The files whose coverage that is.
     against: str | None = None
     target: Target | None = None
+    sweeps: bool = False
 
     def validate(self) -> None:
         """Call once plugins are loaded, since they add names."""
@@ -49,16 +51,18 @@ class Settings:
             ("path", self.scope.paths, PATHS),
             ("oracle", self.oracles, ORACLES),
             ("subclass family", self.scope.families or (), FAMILIES),
+            ("dtype", self.scope.dtypes, DTYPES),
         ):
             for name in chosen:
                 require_known(what, name, known)
         if self.scope.backend:
             require_backend(self.scope.backend)
         # A timed run takes OpInfo in when it is ready, unless a name may mean nothing without it.
-        if not set(self.scope.ops) <= {op.name for op in OPS}:
+        if self.sweeps or not set(self.scope.ops) <= {op.name for op in OPS}:
             load_opinfo()
-        if not self.scope.profiles():
+        if (self.sweeps or not self.scope.profiles()) and not any(Cells(self.scope)):
             advice = "choose a path to compare with real, and ops that it can take"
+            advice += "; a sweep has only the ops, dtypes and subclasses that torch lists" * self.sweeps
             raise UsageError(f"nothing to run: {'; '.join(self.left_out()) or advice}")
 
     @property

@@ -53,42 +53,7 @@ def _loaded(plugins: tuple[str, ...], seconds: float = _SECONDS_FOR_PLUGINS) -> 
     return found
 
 
-@cli.command()
-@click.option(
-    "--time", type=Duration(), help="How long to run. Severe findings are confirmed even after that. [default: 60s]"
-)
-@click.option("--cases", type=click.IntRange(1), help="Run this many cases instead, then triage all that they show.")
-@click.option("--seed", type=int, help="[default: random]")
-@options.workers
-@click.option(
-    "--out", type=PATH, default=options.DEFAULT_OUT, show_default=True, help="The campaign to make or resume."
-)
-@click.option("--paths", type=Names(), help="Paths to compare with eager. [default: all; inductor and aoti from 5m]")
-@click.option("--oracles", type=Names(), help="[default: all]")
-@click.option("--ops", type=Names(), help="Globs of op names. [default: all]")
-@click.option("--subclasses", type=Names(), help="Subclass families, or 'none'. [default: all]")
-@click.option("--backend", type=TEXT, help="The Dynamo backend of the compile path. [default: aot_eager and eager]")
-@options.plugin
-@click.option("--coverage", is_flag=True, help="Measure branch coverage of torch's symbolic-shape stack. Slower.")
-@click.option(
-    "--around", metavar="FILE[:FUNCTION]", multiple=True, help="Aim at this code, as in torch/_refs/__init__.py:roll."
-)
-@click.option(
-    "--diff", type=PATH, metavar="PATCH", help="Aim at the functions of torch that this unified diff changes."
-)
-@click.option("--no-known", is_flag=True, help="Ignore the catalogue of known bugs.")
-@options.baseline
-@click.option(
-    "--against", type=TEXT, metavar="PYTHON", help="Fail only on findings that this interpreter's torch does not have."
-)
-@click.option("--fail-on", type=click.Choice(options.SEVERITIES), default="crash", show_default=True)
-@click.option("--shard", type=options.Shard(), default="1/1", help="Draw cases that the other shards do not.")
-@click.option("--scheduler", type=TEXT, metavar="ADDRESS", help="Run on this Dask cluster.")
-@options.case_time
-@options.case_memory
-@click.pass_context
-def run(context: click.Context, /, **given: Any) -> int:
-    """Fuzz the installed torch."""
+def _campaign(context: click.Context, given: dict[str, Any], sweeps: bool) -> int:
     if given["time"] and given["cases"]:
         typed = [
             n for n in ("time", "cases") if context.get_parameter_source(n) == click.core.ParameterSource.COMMANDLINE
@@ -101,7 +66,7 @@ def run(context: click.Context, /, **given: Any) -> int:
         from shapefuzz.campaign.coverage import arcs_of_importing_torch
 
         arcs = arcs_of_importing_torch()
-    seconds = None if given["cases"] else given["time"] or 60
+    seconds = given["time"] or (None if given["cases"] or sweeps else 60)
     plugins = _loaded(given["plugin"], seconds or _SECONDS_FOR_PLUGINS)
 
     from shapefuzz.aim.target import target_of
@@ -115,7 +80,7 @@ def run(context: click.Context, /, **given: Any) -> int:
 
     target = target_of(given["around"], given["diff"]) if given["around"] or given["diff"] else None
     aims_at_inductor = target and target.needs_inductor
-    has_time = (seconds or 0) >= SECONDS_FOR_GENERATED_CODE
+    has_time = sweeps or (seconds or 0) >= SECONDS_FOR_GENERATED_CODE
     paths = given["paths"] or (Scope.paths if has_time or aims_at_inductor else QUICK_PATHS)
     families = () if given["subclasses"] == ("none",) else given["subclasses"]
     settings = Settings(
@@ -124,7 +89,7 @@ def run(context: click.Context, /, **given: Any) -> int:
         seconds=seconds,
         cases=given["cases"],
         workers=given["workers"],
-        scope=Scope(paths, given["ops"] or (), families, given["backend"]),
+        scope=Scope(paths, given["ops"] or (), families, given["backend"], dtypes=given.get("dtypes") or ()),
         named_paths=given["paths"] or (),
         oracles=given["oracles"] or (),
         plugins=plugins,
@@ -137,11 +102,35 @@ def run(context: click.Context, /, **given: Any) -> int:
         coverage=given["coverage"],
         against=given["against"] and os.path.expanduser(given["against"]),
         target=target,
+        sweeps=sweeps,
     )
     settings.validate()
     terminal = Terminal()
     context.call_on_close(terminal.close)
     return run_campaign(settings, [Files(settings.out), terminal], STARTED, arcs).exit_status
+
+
+@cli.command()
+@click.option(
+    "--time", type=Duration(), help="How long to run. Severe findings are confirmed even after that. [default: 60s]"
+)
+@click.option("--paths", type=Names(), help="Paths to compare with eager. [default: all; inductor and aoti from 5m]")
+@options.of_campaigns
+@click.pass_context
+def run(context: click.Context, /, **given: Any) -> int:
+    """Fuzz the installed torch."""
+    return _campaign(context, given, sweeps=False)
+
+
+@cli.command()
+@click.option("--time", type=Duration(), help="Stop after this long. [default: when all cells are done]")
+@click.option("--paths", type=Names(), help="Paths to compare with eager. [default: all]")
+@click.option("--dtypes", type=Names(), help="Such as float16,int8. [default: all]")
+@options.of_campaigns
+@click.pass_context
+def sweep(context: click.Context, /, **given: Any) -> int:
+    """Run each op that torch lists, in each dtype and form of call, once. It goes on where it stopped."""
+    return _campaign(context, given, sweeps=True)
 
 
 @cli.command()

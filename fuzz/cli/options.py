@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+from collections.abc import Callable
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -80,6 +81,44 @@ case_memory = click.option(
     "--case-memory", type=click.IntRange(64), default=2048, show_default=True, help="Megabytes that a case may take."
 )
 campaign = click.argument("folder", type=PATH, default=DEFAULT_OUT)
+_OF_CAMPAIGNS = (
+    click.option("--cases", type=click.IntRange(1), help="Run this many cases, then triage all that they show."),
+    click.option("--seed", type=int, help="[default: random]"),
+    workers,
+    click.option("--out", type=PATH, default=DEFAULT_OUT, show_default=True, help="The campaign to make or resume."),
+    click.option("--oracles", type=Names(), help="[default: all]"),
+    click.option("--ops", type=Names(), help="Globs of op names. [default: all]"),
+    click.option("--subclasses", type=Names(), help="Subclass families, or 'none'. [default: all]"),
+    click.option("--backend", type=TEXT, help="The Dynamo backend of the compile path. [default: aot_eager and eager]"),
+    plugin,
+    click.option("--coverage", is_flag=True, help="Measure branch coverage of torch's symbolic-shape stack. Slower."),
+    click.option(
+        "--around",
+        metavar="FILE[:FUNCTION]",
+        multiple=True,
+        help="Aim at code, as in torch/_refs/__init__.py:roll.",
+    ),
+    click.option("--diff", type=PATH, metavar="PATCH", help="Aim at the functions that this unified diff changes."),
+    click.option("--no-known", is_flag=True, help="Ignore the catalogue of known bugs."),
+    baseline,
+    click.option(
+        "--against",
+        type=TEXT,
+        metavar="PYTHON",
+        help="Fail only on findings that this interpreter's torch lacks.",
+    ),
+    click.option("--fail-on", type=click.Choice(SEVERITIES), default="crash", show_default=True),
+    click.option("--shard", type=Shard(), default="1/1", help="Run cases that the other shards do not."),
+    click.option("--scheduler", type=TEXT, metavar="ADDRESS", help="Run on this Dask cluster."),
+    case_time,
+    case_memory,
+)
+
+
+def of_campaigns(command: Callable[..., int]) -> Callable[..., int]:
+    for option in reversed(_OF_CAMPAIGNS):
+        command = option(command)
+    return command
 
 
 def project_defaults(commands: dict[str, click.Command]) -> dict[str, dict[str, Any]]:
@@ -95,7 +134,9 @@ def project_defaults(commands: dict[str, click.Command]) -> dict[str, dict[str, 
         key: settings[key] for key in ("plugin", "baseline", "case_time", "case_memory") if key in settings
     }
     shared |= {"folder": settings["out"]} if "out" in settings else {}
-    return {name: settings if name == "run" else shared for name in commands}
+    # The bound that a project sets for its runs would cut a sweep short.
+    unbounded = {key: value for key, value in settings.items() if key not in ("time", "cases")}
+    return dict.fromkeys(commands, shared) | {"run": settings, "sweep": unbounded}
 
 
 def _settings(tools: Any, run: click.Command) -> dict[str, Any]:

@@ -16,12 +16,15 @@ from typing import Any
 from shapefuzz.oracles.signature import Signature
 from shapefuzz.reports.report import Report
 from shapefuzz.reports.results import STORE_FILE, Counts, TimelinePoint
+from shapefuzz.store.matrix import Matrix
+from shapefuzz.store.migrate import migrate
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.triage.unreduced import UnreducedFinding
 
-FORMAT = 1
+FORMAT = 2
 _APPLICATION_ID = 0x7366757A
 
+# Format 1. A new store is migrated from it like any other.
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE cases (digest INTEGER PRIMARY KEY);
@@ -39,7 +42,7 @@ CREATE TABLE corpus (topic TEXT, digest INTEGER, kind TEXT NOT NULL, case_json T
 CREATE TABLE timeline (cpu_seconds REAL, cases INTEGER, findings INTEGER, covered INTEGER);
 CREATE TABLE notes (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT};
+PRAGMA user_version = 1;
 COMMIT;
 """
 # SQLite before 3.35 has to be told which columns conflict.
@@ -82,7 +85,7 @@ class Store:
 
     def __init__(self, folder: Path, connection: sqlite3.Connection) -> None:
         self.folder, self.sql = folder, connection
-        self.run = uuid.uuid4().hex
+        self.run, self.matrix = uuid.uuid4().hex, Matrix(connection)
 
     def commit(self) -> None:
         self.sql.commit()
@@ -205,6 +208,7 @@ def open_store(folder: Path, write: bool = False) -> Iterator[Store]:
                 if not write or (folder / "summary.json").exists() or (folder / "findings").exists():
                     raise UsageError(f"{path} is empty; restore it, or start again in a new folder")
                 connection.executescript(_SCHEMA)
+            migrate(connection, for_good=write)
             yield Store(folder, connection)
             connection.commit()
     except sqlite3.Error as error:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.reports.catalogue import catalogue
-from shapefuzz.reports.results import AimedAt, Entry, Results
+from shapefuzz.reports.results import AimedAt, Entry, Results, Tally
 from shapefuzz.store.database import Store, Stored
 
 
@@ -56,5 +56,7 @@ def results_of(store: Store, accepted: Collection[str] | None = None, fail_on: S
         against=notes.get("against_torch", ""),
         signal=notes.get("signal", 0),
         coverage_by_file=notes.get("coverage", {}),
+        cells=Tally(*map(sum, zip(*notes.get("cells", {}).values(), strict=True))),
+        matrix=store.matrix.table(notes["matrix"]) if "matrix" in notes else None,
         aimed_at=AimedAt.of(*(notes.get(key, []) for key in ("lines_asked", "lines_run", "untraceable"))),
     )

@@ -22,10 +22,11 @@ from shapefuzz.process.isolation import Limits
 from shapefuzz.process.scripts import ScriptRun, own_runner
 from shapefuzz.reports.public_script import PublicScript, public_scripts
 from shapefuzz.strategies.case.source import EXTERNALS, build_inputs, build_program
-from shapefuzz.strategies.case.syntax import names_in
+from shapefuzz.strategies.case.syntax import BACKWARD_OF, names_in, op_name
 from shapefuzz.strategies.input_kinds.layout import extent
 from shapefuzz.strategies.model import Case, Input, Step, compiles, tensors_of
 from shapefuzz.triage.confirm import dies_as_stated
+from shapefuzz.triage.edits.programs import with_steps
 
 _MOST_SCRIPTS = 4
 # A graph must neither come from the user's cache nor stay in it. This shares the first line, to keep the numbers.
@@ -104,6 +105,8 @@ def _candidates(case: Case, finding: Finding) -> Iterator[Case]:
     if compiles(finding.path):
         return
     case = replace(case.with_calls(list(dict.fromkeys([case.inputs, finding.comparison.actual.call]))), twin=None)
+    # A compiled function is differentiated from outside.
+    case = with_steps(case, (step for step in case.steps if op_name(step.code) != BACKWARD_OF))
     if any("unbacked" in spec.dims for spec in tensors_of(case.inputs)):
         compiling = "compile.marked"
     else:

@@ -30,7 +30,7 @@ def _with_input_names(case: Case, text: str) -> str:
     return re.sub(r"L\['t(\d+)'\]", lambda found: case.inputs[int(found[1])].name, text)
 
 
-def _traced_guards(case: Case) -> list[str]:
+def traced_guards(case: Case) -> list[str]:
     """The guards of the fake path, each traced to its step by running ever longer prefixes."""
     found: dict[Any, str] = {}
     for count, step in enumerate(case.steps, start=1):
@@ -76,7 +76,7 @@ def explained(report: Report, reduction: Reduction) -> Report:
             if is_compiled(case):
                 guards = reduction.judged(case, False).guards
             elif BY_NAME[finding.variant].symbolic:
-                guards = tuple(_traced_guards(case))
+                guards = tuple(traced_guards(case))
         if is_number and finding.comparison.actual.stage == "trace":
             report = replace(report, detail=_traced_expression(case, finding))
     one_per_path = {path_of(v): v for v in reduction.lower_variants() if path_of(v) != finding.path}

@@ -1,6 +1,6 @@
 """A finding as a worker first meets it, before triage."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from shapefuzz.oracles.finding import Finding
@@ -25,6 +25,7 @@ class UnreducedFinding:
     case: dict[str, Any]
     earlier: tuple[dict[str, Any], ...] = ()
     sliced: dict[str, Any] | None = None
+    source: str = field(default="", compare=False)  # The profile or the cells that it is from, within one run.
 
     @property
     def expensive(self) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ContextDecorator, suppress
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -74,13 +75,31 @@ def _has_ops_to_compile(eager: Eager, call: Arguments) -> bool:
     return any(map(torch.is_tensor, tree_leaves(made)))
 
 
-def observe_compile(case: Case, variant: Variant, eager: Eager, is_control: bool = False) -> Observation:
-    reset()
-    observation = Observation(case, variant, admits=eager.admits)
+@dataclass(frozen=True)
+class Compiled:
+    """A case's program under `torch.compile`, with the graphs that it has made so far."""
+
+    function: Program
+    graphs: list[Any]
+    runs: _GraphRuns
+
+
+def compiled_for(case: Case, variant: Variant) -> Compiled:
     graphs: list[Any] = []
     runs = _GraphRuns()
     backend = runs.counting(recording(variant.backend or case.backend, graphs))
-    compiled = variant.prepare(case, build_program(case), case.inputs, backend)()
+    return Compiled(variant.prepare(case, build_program(case), case.inputs, backend)(), graphs, runs)
+
+
+def observe_compile(
+    case: Case, variant: Variant, eager: Eager, is_control: bool = False, ahead: Compiled | None = None
+) -> Observation:
+    if ahead is None:
+        reset()
+        ahead = compiled_for(case, variant)
+    compiled, graphs, runs = ahead.function, ahead.graphs, ahead.runs
+    torch._dynamo.utils.counters["stats"]["unique_graphs"] = len(graphs)
+    observation = Observation(case, variant, admits=eager.admits)
     earlier: tuple[Arguments, ...] = ()
     for call in case.calls:
         compiling_calls = len({answer.value for answer in observation.answers})

@@ -53,6 +53,7 @@ def summary_json(results: Results) -> str:
         "torch": results.torch,
         "seed": results.seed,
         "cases": results.total("cases"),
+        "cells": asdict(results.cells),
         "probes": results.total("probes"),
         "harness_errors": len(results.harness_errors),
         "cpu_seconds": results.total("cpu ms") / 1000,

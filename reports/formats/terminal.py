@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections import Counter
+from datetime import timedelta
 
 from rich.console import Console
 from rich.padding import Padding
@@ -96,6 +97,8 @@ def print_results(out: Console, results: Results, everything: bool = False) -> N
         out.print(f"coverage: {covered:,} of {branches:,} branches ({covered / branches:.1%})")
     for line in results.aimed_at.in_words() if results.aimed_at else ():
         out.print(printable(line))
+    if results.cells.done:
+        out.print(f"Cells: {results.cells.done:,} of {results.cells.total:,} done.")
     if results.waiting:
         out.print(f"{results.waiting} findings await triage; run again on this folder to go on.")
     for reason in results.left_out:
@@ -120,8 +123,10 @@ class Terminal:
 
     def __call__(self, event: Event) -> None:
         match event:
-            case Progress(seconds, fraction, cases, findings):
-                line = f"{seconds:.0f}s, {cases:,} cases, {findings} findings"
+            case Progress(seconds, fraction, cases, findings, cells, seconds_left):
+                work = "{:,} of {:,} cells".format(*cells) if cells else f"{cases:,} cases"
+                line = f"{seconds:.0f}s, {work}, {findings} findings"
+                line += f", about {timedelta(seconds=round(seconds_left))} left" if seconds_left else ""
                 if self.out.is_terminal:
                     self.bar.start()
                     self.bar.update(self.task, completed=fraction, description=line, refresh=True)

@@ -9,8 +9,8 @@ from collections.abc import Set
 
 from shapefuzz.strategies.case.allowed import callees, is_allowed
 from shapefuzz.strategies.case.source import REGIONS
-from shapefuzz.strategies.case.syntax import OPERATORS, SCALAR_FUNCTIONS, SIZE_QUERIES
-from shapefuzz.strategies.errors import UsageError, require_known, unknown
+from shapefuzz.strategies.case.syntax import BACKWARD_OF, OPERATORS, SCALAR_FUNCTIONS, SIZE_QUERIES
+from shapefuzz.strategies.errors import UnknownName, UsageError, require_known
 from shapefuzz.strategies.model import DTYPES, Step
 
 MAX_STEP_LENGTH = 2000
@@ -19,11 +19,12 @@ MAX_EXPONENT = 64
 
 NAME = re.compile(r"[a-z][0-9]{1,4}")
 _STRING = re.compile(r"[\w ,.>-]{0,40}")
+_POWER_METHOD = re.compile(r"__[ri]?(pow|lshift)__")
 _CONSTANTS = {
     f"torch.{name}" for name in (*DTYPES, "contiguous_format", "channels_last", "channels_last_3d", "preserve_format")
 }
 ATTRIBUTES = ("T", "H", "mT", "mH", "real", "imag", "shape", "device_mesh", "gain", "value")
-_HELPERS = (*SCALAR_FUNCTIONS, "Shard", "Replicate", "Partial")
+_HELPERS = (*SCALAR_FUNCTIONS, "Shard", "Replicate", "Partial", BACKWARD_OF)
 _CONTAINERS = (ast.List, ast.Tuple, ast.Subscript, ast.Slice, ast.IfExp, ast.BinOp, ast.UnaryOp, ast.Compare)
 
 
@@ -72,6 +73,9 @@ def _check(node: ast.AST, defined: Set[str], depth: int) -> None:
         _check(child, defined, depth + 1)
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow | ast.LShift):
         _check_exponent(node.right)
+    match node:
+        case ast.Call(func=ast.Attribute(attr=method)) if _POWER_METHOD.fullmatch(method):
+            _check_exponent(node)
 
 
 def _allowed_children(node: ast.AST, defined: Set[str]) -> list[ast.expr]:
@@ -115,16 +119,16 @@ def _check_callee(callee: ast.expr) -> list[ast.expr]:
     if isinstance(root, ast.Name) and not (attributes and NAME.fullmatch(root.id)):
         dotted = ".".join([root.id, *reversed(attributes)])
         if dotted not in _HELPERS and not is_allowed(dotted):
-            raise unknown("op", dotted, (*_HELPERS, *callees()))
+            raise UnknownName("op", dotted, (*_HELPERS, *callees()))
         return []
     if isinstance(callee, ast.Attribute):
         if callee.attr not in SIZE_QUERIES and not is_allowed(f"torch.{callee.attr}"):
-            raise unknown("op", callee.attr, (*SIZE_QUERIES, *(name.removeprefix("torch.") for name in callees())))
+            raise UnknownName("op", callee.attr, (*SIZE_QUERIES, *(name.removeprefix("torch.") for name in callees())))
         return [callee.value]
     match callee:
         case ast.Call(func=ast.Attribute(value=ast.Name(id="torch"), attr="vmap")):
             return [callee]
-    raise unknown("op", type(callee).__name__, ())
+    raise UnknownName("op", type(callee).__name__, ())
 
 
 def _check_exponent(exponent: ast.expr) -> None:

@@ -45,3 +45,10 @@ def distributed(whole: torch.Tensor, mesh: DeviceMesh, placements: list[Any]) ->
 def jagged(values: torch.Tensor) -> torch.Tensor:
     rows = len(values)
     return torch.nested.nested_tensor_from_jagged(values, torch.tensor([0, rows // 3, rows // 2, rows]))
+
+
+def backward_of(results: Any, *operands: torch.Tensor) -> list[torch.Tensor]:
+    """Puts a backward pass into a trace. How a gradient is laid out is autograd's choice, so they are copied."""
+    results = [leaf for leaf in tree_leaves(results) if torch.is_tensor(leaf) and leaf.requires_grad]
+    gradients = torch.autograd.grad(results, operands, list(map(torch.ones_like, results)), materialize_grads=True)
+    return [gradient.clone(memory_format=torch.contiguous_format) for gradient in gradients]

@@ -18,6 +18,7 @@ SCALAR_FUNCTIONS = (
     "torch.sym_sum", "math.sqrt", "math.log2",
 )  # fmt: skip
 SIZE_QUERIES = ("size", "numel", "stride", "storage_offset", "dim")
+BACKWARD_OF = "backward_of"
 _NAMESPACES = ("linalg", "fft", "special", "masked", "windows")
 
 
@@ -57,8 +58,10 @@ def op_name(code: str) -> str:
 
 
 def op_in(case: Case, code: str) -> str:
-    """As `op_name`, but a call of one of the case's modules goes by its class, such as `nn.Linear`."""
+    """As `op_name`. A module goes by its class, such as `nn.Linear`, and a backward pass by its forward op."""
     name = op_name(code)
+    if name == BACKWARD_OF:
+        return next((op_in(case, step.code) for step in case.steps if step.name in names_in(code)), name)
     return f"nn.{case.modules[name].class_name}" if name in case.modules else name
 
 

@@ -198,7 +198,7 @@ class CaseBuilder:
         context = f"with {REGIONS[step.region]}: " if step.region else ""
         program = compile(f"{context}{step.name} = {step.code}", "<builder>", "exec")
         try:
-            with refusing_overflow(step.code):
+            with refusing_overflow([step]):
                 exec(program, self.scope)
         except Exception as error:
             raise EagerRefused(step) from error

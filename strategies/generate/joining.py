@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from shapefuzz.strategies.case.codec import MAX_INPUTS
-from shapefuzz.strategies.case.source import build_inputs, build_program, program_source
+from shapefuzz.strategies.case.source import build_inputs, build_program
 from shapefuzz.strategies.case.syntax import renamed
 from shapefuzz.strategies.generate.ops.division import refusing_overflow
 from shapefuzz.strategies.input_kinds.registry import kind_of
@@ -14,7 +14,7 @@ from shapefuzz.strategies.model import Argument, Arguments, Case, Input, Step
 
 def runs_in_eager(case: Case, call: Arguments) -> bool:
     try:
-        with warnings.catch_warnings(action="ignore"), refusing_overflow(program_source(case)):
+        with warnings.catch_warnings(action="ignore"), refusing_overflow(case.steps):
             build_program(case)(*build_inputs(call))
     except Exception:  # Eager may refuse a value for any reason.
         return False

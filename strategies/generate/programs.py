@@ -39,13 +39,12 @@ _GROUPS_OF_CALLEES = {
 class Hints:
     """How a campaign steers one draw.
 
-    `without` holds the groups of steps that this batch leaves out, so that the others meet more often. `turn` is the
-    position of an `opinfo` case's op. With `parents`, the case is a mutant of the first, spliced with the others.
+    `without` holds the groups of steps that this batch leaves out, so that the others meet more often. With
+    `parents`, the case is a mutant of the first, spliced with the others.
     `family` and `variants` are used where the profile and the scope allow them.
     """
 
     without: frozenset[str] = frozenset()
-    turn: int | None = None
     parents: Sequence[Case] = ()
     family: str | None = None
     variants: tuple[str, ...] = ()
@@ -77,9 +76,9 @@ def _add_first_inputs(step_builder: StepBuilder, profile_name: str, family: str 
         builder.add_scalar(draw(integers(-2, 6)))
 
 
-def _add_in_turn(step_builder: StepBuilder, length: int, turn: int | None) -> None:
+def _add_listed_op(step_builder: StepBuilder, length: int) -> None:
     builder, draw, ops = step_builder.builder, step_builder.draw, step_builder.groups["opinfo"]
-    op = pick(draw, ops) if turn is None else ops[turn % len(ops)]
+    op = pick(draw, ops)
     if length > 1 and draw(chance(70)):
         step_builder.insist(step_builder.add)
     builder.attempt(lambda: step_builder.write(op))
@@ -95,12 +94,12 @@ def _can_hold(weights: Weights, step: Step) -> bool:
     return all(weights.get(group) for group in needs if group)
 
 
-def _start(step_builder: StepBuilder, profile_name: str, family: str | None, hints: Hints, length: int) -> None:
+def _start(step_builder: StepBuilder, profile_name: str, family: str | None, length: int) -> None:
     builder = step_builder.builder
     if profile_name == "invalid":
         step_builder.add_refused()
     if profile_name == "opinfo" and not builder.steps:
-        _add_in_turn(step_builder, length, hints.turn)
+        _add_listed_op(step_builder, length)
     if not builder.inputs and not step_builder.insist(lambda: _add_first_inputs(step_builder, profile_name, family)):
         builder.style = Style()
         builder.add_input([2, 3], "float32")
@@ -118,7 +117,8 @@ def _step_weights(profile: Profile, wrapper: Wrapper | None, variants: Sequence[
     if wrapper:
         choices = FAMILIES[wrapper.family].traits
         for name in (wrapper.family, *(trait for trait, value in wrapper.traits if value != choices[trait][0])):
-            weights |= FAMILY_STEPS.get(name, {})
+            if own := FAMILY_STEPS.get(name):
+                weights |= dict.fromkeys(own, max(1, sum(profile.steps.values()) // (2 * len(own))))
     for group, able in ONLY_ON.items():
         if not all(path_of(variant) in able or variant in able for variant in variants):
             weights.pop(group, None)
@@ -169,7 +169,7 @@ def _draw_program(
         torch.default_generator.manual_seed(0)
         for parent in hints.parents:
             graft(builder, parent, partial(_can_hold, weights))
-        _start(step_builder, profile_name, family, hints, length)
+        _start(step_builder, profile_name, family, length)
         if hints.parents:
             shortest, length = 1, len(builder.steps) + draw(integers(0, 2)) or 1
         ends_invalid = profile_name == "tensor" and draw(chance(5))

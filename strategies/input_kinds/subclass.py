@@ -32,7 +32,7 @@ class Family:
 FAMILIES: dict[str, Family] = {}
 
 MESHES = {"2": (2,), "3": (3,), "2x2": (2, 2)}
-PLACEMENTS = ("Replicate()", "Shard(0)", "Shard(1)", "Partial()")
+PLACEMENTS = ("Replicate()", "Shard(0)", "Shard(1)", "Partial()", "Shard(2)", "Shard(3)")
 
 
 def mesh_source(traits: Traits) -> str:

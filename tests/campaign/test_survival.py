@@ -220,7 +220,7 @@ def test_sigterm_before_the_first_case_is_no_pass(tmp_path):
     # An empty cache keeps the run waiting for OpInfo's ops.
     environment = {**os.environ, "XDG_CACHE_HOME": str(tmp_path / "cache")}
     with start(tmp_path, "run", "--cases", "500", env=environment) as run:
-        wait_for(lambda: any("opinfo_dump" in " ".join(p.cmdline()) for p in alive(psutil.Process(run.pid).children())))
+        wait_for(lambda: any(".dump" in " ".join(p.cmdline()) for p in alive(psutil.Process(run.pid).children())))
         run.terminate()
         output = run.communicate()[0]
     assert (run.returncode, summary(tmp_path / "shapefuzz-out")["cases"]) == (143, 0), output

@@ -354,7 +354,7 @@ def test_a_guard_recorded_at_the_wrong_line_is_found(monkeypatch):
 
 def test_a_resized_out_argument_is_blamed_on_the_op_that_resizes_it():
     subject = case(X, "v0 = x0.new_zeros([0])", "v1 = torch.neg(x0, out=v0)")
-    assert step_of(judge(subject).observations[0], OUT.item("v0")) == "v1"
+    assert step_of(subject, OUT.item("v0")) == "v1"
 
 
 def test_each_case_has_an_empty_cache_on_disk_and_leaves_the_users_alone():

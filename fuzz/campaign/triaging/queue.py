@@ -47,11 +47,13 @@ class TriageQueue:
     def is_severe(self, unreduced: UnreducedFinding) -> bool:
         return unreduced.signature.severity.rank <= self.fail_on.rank
 
-    def add(self, unreduced: UnreducedFinding) -> None:
+    def key_of(self, signature: Signature) -> str:
         """What cannot fail the run is told apart by fewer traits."""
-        signature = unreduced.signature
-        traits = signature.traits if self.is_severe(unreduced) else defining(signature.traits)
-        key = "|".join((*signature.stored.values(), *traits))
+        traits = signature.traits if signature.severity.rank <= self.fail_on.rank else defining(signature.traits)
+        return "|".join((*signature.stored.values(), *traits))
+
+    def add(self, unreduced: UnreducedFinding) -> None:
+        key = self.key_of(unreduced.signature)
         self.seen[key] += 1
         if key not in self.taken and (key in self.waiting or self.seen[key] in DUE_AT):
             self.waiting[key] = min(self.waiting.get(key, unreduced), unreduced, key=size_of)
@@ -78,7 +80,8 @@ class TriageQueue:
         self.served[self.taken[key].signature] += 1
         return self.taken[key]
 
-    def done(self, unreduced: UnreducedFinding) -> None:
+    def done(self, unreduced: UnreducedFinding, identifier: str) -> None:
         for key in [key for key, taken in self.taken.items() if taken is unreduced]:
             del self.taken[key]
             self.store.drop_unreduced(key, self.torch)
+            self.store.matrix.put_id(key, identifier)

@@ -1,6 +1,7 @@
 """The processor traps on the least integer divided by -1, which would kill the process that is drawing a case."""
 
 import re
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -8,8 +9,9 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from shapefuzz.strategies.case.syntax import callees_in, has_function
+from shapefuzz.strategies.model import Step
 
-_DIVIDES = re.compile("div|fmod|remainder|gcd|lcm")
+_DIVIDES = re.compile("div|mod|remainder|gcd|lcm")
 
 
 def _holds(operand: Any, number: int) -> bool:
@@ -30,8 +32,8 @@ class _RefusingOverflow(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-def refusing_overflow(code: str) -> AbstractContextManager[Any]:
-    """While `code` runs, such a division raises."""
+def refusing_overflow(steps: Sequence[Step]) -> AbstractContextManager[Any]:
+    """While the steps run, such a division raises."""
+    divides = any(_DIVIDES.search(callee) for step in steps for callee in callees_in(step.code))
     # Under vmap or a trace, data cannot be read.
-    divides = any(map(_DIVIDES.search, callees_in(code)))
-    return _RefusingOverflow() if divides and not has_function(code) else nullcontext()
+    return _RefusingOverflow() if divides and not any(has_function(step.code) for step in steps) else nullcontext()

@@ -1,4 +1,4 @@
-"""The ops of the installed torch's OpInfo and ModuleInfo databases, dumped once for each release and then cached."""
+"""The ops that the installed torch lists in its own tables, dumped once for each release and then cached."""
 
 import json
 import os
@@ -12,12 +12,12 @@ from pathlib import Path
 import torch
 
 from shapefuzz.strategies.case import allowed
-from shapefuzz.strategies.case.syntax import op_name
 from shapefuzz.strategies.errors import UsageError
+from shapefuzz.strategies.generate.listings import dump
+from shapefuzz.strategies.generate.listings.listing import SAMPLE, Listing
 from shapefuzz.strategies.generate.ops.registry import OPS, Op
-from shapefuzz.strategies.generate.ops.samples import Operand, Sample
 
-GROUP, MODULE_GROUP = "opinfo", "module"
+LISTINGS: dict[str, Listing] = {}
 
 
 def cache_file() -> Path:
@@ -27,35 +27,28 @@ def cache_file() -> Path:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise UsageError(f"{folder}: {error.strerror}; set XDG_CACHE_HOME to a folder for the op cache") from None
-    makers = b"".join(
-        file.read_bytes() for file in (Path(__file__).with_name("opinfo_dump.py"), Path(allowed.__file__))
-    )
+    makers = b"".join(map(Path.read_bytes, [*sorted(Path(dump.__file__).parent.glob("*.py")), Path(allowed.__file__)]))
     return folder / f"ops-{torch.__version__}-{zlib.crc32(makers + str(torch.version.git_version).encode()):08x}.json"
 
 
-def read_cache() -> dict[str, tuple[Sample, ...]]:
-    """By OpInfo name, or as `nn.Linear`. Empty if the cache is missing or damaged."""
+def read_cache() -> list[Listing]:
+    """Empty if the cache is missing or damaged."""
     path = cache_file()
     try:
-        return {
-            name: tuple(Sample(**row | {"tensors": tuple(Operand(**t) for t in row["tensors"])}) for row in rows)
-            for name, rows in json.loads(path.read_bytes()).items()
-        }
+        return list(map(Listing.from_json, json.loads(path.read_bytes())))
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
-        return {}
+        return []
 
 
 def is_loaded() -> bool:
-    return any(op.group == GROUP for op in OPS)
+    return bool(LISTINGS)
 
 
 def _load_cached() -> bool:
-    if not is_loaded():
-        for name, samples in read_cache().items():
-            first = samples[0]
-            OPS.append(
-                Op(name, "", MODULE_GROUP, samples) if first.module else Op(op_name(first.code), "", GROUP, samples)
-            )
+    for listing in () if is_loaded() else read_cache():
+        LISTINGS[listing.name] = listing
+        if listing.samples:
+            OPS.append(Op(listing.op, "", listing.group, listing.samples[SAMPLE]))
     return is_loaded()
 
 
@@ -66,7 +59,7 @@ class OpInfoDump:
         self.process: subprocess.Popen[bytes] | None = None
         if not _load_cached():
             self.errors = tempfile.TemporaryFile()  # noqa: SIM115
-            command = [sys.executable, "-P", "-m", "shapefuzz.strategies.generate.ops.opinfo_dump", str(cache_file())]
+            command = [sys.executable, "-P", "-m", dump.__name__, str(cache_file())]
             self.process = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=self.errors, stderr=self.errors, process_group=0
             )

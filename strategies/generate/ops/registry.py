@@ -1,7 +1,7 @@
 """The op registry. An op is a line of Python with `{placeholders}`, which `operands` fills in."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -9,9 +9,9 @@ from functools import lru_cache
 from shapefuzz.strategies.case.allowed import REGISTERED
 from shapefuzz.strategies.case.source import EXTERNALS
 from shapefuzz.strategies.case.syntax import op_name
-from shapefuzz.strategies.errors import require_known, unknown
+from shapefuzz.strategies.errors import UnknownName, require_known
+from shapefuzz.strategies.generate.listings.listing import Sample
 from shapefuzz.strategies.generate.ops.operands import FILLERS, PLACEHOLDER
-from shapefuzz.strategies.generate.ops.samples import Sample
 from shapefuzz.strategies.generate.ops.table import TABLE
 
 _CALLEE = re.compile(r"(\.?[A-Za-z_][\w.]*)\(")
@@ -19,12 +19,12 @@ _CALLEE = re.compile(r"(\.?[A-Za-z_][\w.]*)\(")
 
 @dataclass(frozen=True)
 class Op:
-    """An op from OpInfo or ModuleInfo has samples in place of a template."""
+    """An op from torch's own tables has samples in place of a template."""
 
     name: str
     template: str
     group: str
-    samples: tuple[Sample, ...] = ()
+    samples: Sequence[Sample] = ()
 
 
 OPS: list[Op] = []
@@ -53,7 +53,7 @@ def select_ops(globs: Iterable[str] = ()) -> list[Op]:
     for glob in globs:
         matching = {name for name, spelling in spellings if fnmatchcase(spelling, glob)}
         if not matching:
-            raise unknown("op", glob, (spelling for _, spelling in spellings))
+            raise UnknownName("op", glob, (spelling for _, spelling in spellings))
         chosen |= matching
     return [op for op in OPS if op.name in chosen]
 

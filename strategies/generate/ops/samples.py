@@ -3,7 +3,6 @@
 import ast
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import torch
@@ -11,6 +10,7 @@ import torch
 from shapefuzz.strategies.case.syntax import op_name, parse, rewrite
 from shapefuzz.strategies.draw import chance, pick
 from shapefuzz.strategies.generate.builder import CaseBuilder, Value, dtype_name
+from shapefuzz.strategies.generate.listings.listing import Operand, Sample
 from shapefuzz.strategies.model import RAMP
 
 # Flipping these would make an op write to an input.
@@ -22,20 +22,8 @@ _MOST_INPUTS = 12
 _DEGREES = (2, 0, 3, 1, -1, 5, 12)
 
 
-@dataclass(frozen=True)
-class Operand:
-    sizes: Sequence[int]
-    dtype: str
-    values: Sequence[float]
-
-
-@dataclass(frozen=True)
-class Sample:
-    """`code` calls the op on `t0`, `t1`, ..., which `tensors` describes. It may call `m0`, which `module` makes."""
-
-    code: str
-    tensors: tuple[Operand, ...]
-    module: str = ""
+def is_degree(sample: Sample, position: int) -> bool:
+    return bool(position) and "_polynomial_" in op_name(sample.code)
 
 
 def _modes_in(code: str) -> list[ast.expr]:
@@ -99,7 +87,7 @@ class _Variation:
         values = tuple(operand.values)
         if self.level and operand.dtype == "int64" and position:
             values = tuple(int(value) % 2 for value in values[:5])
-        elif position and "_polynomial_" in op_name(self.sample.code):
+        elif is_degree(self.sample, position):
             values = _DEGREES
         elif self.level:
             values = values[:7] if operand.dtype == "bool" or self.draw(chance(20)) else RAMP

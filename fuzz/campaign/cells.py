@@ -1,0 +1,147 @@
+"""The cells that a campaign has still to run, and what becomes of those that it has run."""
+
+import hashlib
+import importlib.util
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache
+from itertools import islice
+from pathlib import Path
+
+import torch
+
+from shapefuzz.aim.source import torch_folder
+from shapefuzz.aim.steering import ops_named_by
+from shapefuzz.campaign.messages import Settled
+from shapefuzz.campaign.settings import Settings
+from shapefuzz.oracles.judge import ORACLES
+from shapefuzz.oracles.signature import Signature
+from shapefuzz.reports.results import Counts
+from shapefuzz.store.database import Store
+from shapefuzz.store.matrix import AGREES, NO_VERDICT
+from shapefuzz.strategies.cells.cell import TARGETS, Cell
+from shapefuzz.strategies.cells.order import OP_BY_DTYPE, PAIRS, REST, TIERS, Cells
+from shapefuzz.strategies.generate.ops.opinfo import LISTINGS
+from shapefuzz.strategies.generate.ops.registry import OPS
+from shapefuzz.strategies.model import PATHS
+
+# Whether each keeps to the core paths.
+CELL_SOURCES = {"core cells": True, "compiled cells": False}
+
+
+@cache
+def _torch_checksum() -> int:
+    """A checkout is edited with no change to its version. Libraries go by their sizes."""
+    checksum = 0
+    for file in sorted(torch_folder().glob("**/*.py")):
+        checksum = zlib.crc32(file.read_bytes(), checksum)
+    return zlib.crc32(repr(sorted(file.stat().st_size for file in torch_folder().glob("lib/*"))).encode(), checksum)
+
+
+def _plugin_text(plugin: str) -> bytes:
+    spec = None if plugin.endswith(".py") else importlib.util.find_spec(plugin)
+    file = Path(spec.origin or plugin) if spec else Path(plugin)
+    return file.read_bytes() if file.is_file() else plugin.encode()
+
+
+def build_of(settings: Settings) -> str:
+    """A name for all that a cell's verdict depends on."""
+    plugins = list(map(_plugin_text, settings.plugins))
+    parts = torch.__version__, _torch_checksum(), plugins, sorted(settings.oracles), settings.scope.backend
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:10]
+
+
+def _cells_of(settings: Settings) -> Cells:
+    """An aimed run has those of the ops that its target's functions name."""
+    scope = settings.scope
+    if settings.target:
+        named = {op for function in settings.target.functions for op in ops_named_by(function, scope)}
+        scope = replace(scope, ops=tuple(sorted(named)) or scope.ops, opinfo=bool(named) or settings.sweeps)
+    return Cells(scope, settings.shard)
+
+
+class CellQueue:
+    """`done` counts the cells of the scope that have a verdict on this build, or a reason for none."""
+
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self.settings, self.store, self.build = settings, store, build_of(settings)
+        self.total = self.done = self.done_in_this_run = 0
+        self.compared_before = Counts()
+        self._settled: dict[Cell, tuple[str, ...]] = {}
+        self._streams: dict[str, Iterator[tuple[int, Cell]]] = {}
+        self._next: dict[str, tuple[int, Cell]] = {}
+        self._taken = dict.fromkeys(CELL_SOURCES, 0)
+        self._stocked_at = -1
+
+    def take_stock(self) -> None:
+        """Call it again when ops have been added."""
+        if self._stocked_at == len(OPS):
+            return
+        self._stocked_at, self.cells = len(OPS), _cells_of(self.settings)
+        for cell, path, outcome in self.store.matrix.rows(self.build):
+            self._settled[cell] = (*self._settled.get(cell, ()), path)
+            if outcome != NO_VERDICT and cell.op in LISTINGS and path in self.cells.paths.get(cell.target, ()):
+                self._note_compared(cell, path)
+        done = list(map(self._is_done, self.cells))
+        self.total, self.done = len(done), sum(done)
+        for source, is_core in CELL_SOURCES.items():
+            self._streams[source] = self._left(is_core)
+            self._advance(source)
+        if self.total:
+            self.store.put_note("matrix", {"build": self.build, "ops": self._ops(), "columns": self._columns()})
+
+    def _note_compared(self, cell: Cell, path: str) -> None:
+        """In the keys of a run's own counts."""
+        target, scope = TARGETS[cell.target], self.settings.scope
+        backends = {"compile": scope.backend, "inductor": None if target.label else "inductor"}
+        keys = ("path", path, "ran"), ("op by path", LISTINGS[cell.op].op, path), ("backend", backends.get(path) or "")
+        self.compared_before.update([*keys, ("family", target.family or "", "verdict")])
+        self.compared_before.update(("oracle", name) for name in self.settings.oracles if name in ORACLES)
+
+    def _ops(self) -> dict[str, list[str]]:
+        return {listing.name: self.cells.dtypes(listing) for listing in self.cells.listings}
+
+    def _columns(self) -> list[str]:
+        pairs = [(TARGETS[name], path) for name, paths in self.cells.paths.items() for path in paths]
+        pairs.sort(key=lambda pair: (bool(pair[0].family), PATHS.index(pair[1])))
+        return list(dict.fromkeys(target.column(path) for target, path in pairs))
+
+    def _is_done(self, cell: Cell) -> bool:
+        return cell in self._settled and all(path in self._settled[cell] for path in self.cells.paths[cell.target])
+
+    def _left(self, is_core: bool) -> Iterator[tuple[int, Cell]]:
+        """Each with its stage. A run is too short for a whole tier, so it mixes the first two."""
+        settings = self.settings
+        stages = [[tier] for tier in TIERS] if settings.sweeps else [[OP_BY_DTYPE, PAIRS], [REST]]
+        # The seed alone says which cases a run by counts has.
+        repeats = settings.cases is not None and not settings.sweeps
+        for stage, tiers in enumerate(stages):
+            cells = self.cells.in_order(is_core, tiers, settings.seed)
+            yield from ((stage, cell) for cell in cells if repeats or not self._is_done(cell))
+
+    def _advance(self, source: str) -> None:
+        self._next.pop(source, None)
+        self._next.update((source, head) for head in islice(self._streams[source], 1))
+
+    def sources(self) -> list[str]:
+        """Those that have cells left, the one that is furthest behind first."""
+        return sorted(self._next, key=lambda source: (self._next[source][0], self._taken[source], source))
+
+    def take(self, source: str, count: int) -> tuple[Cell, ...]:
+        cells: list[Cell] = []
+        while source in self._next and len(cells) < count:
+            cells.append(self._next[source][1])
+            self._advance(source)
+        self._taken[source] += len(cells)
+        return tuple(cells)
+
+    def settle(self, settled: Settled, key_of: Callable[[Signature], str]) -> None:
+        cell = settled.cell
+        for path, outcome in settled.outcomes.items():
+            if isinstance(outcome, Signature):
+                self.store.matrix.put(self.build, cell, path, outcome.severity, key_of(outcome))
+            else:
+                self.store.matrix.put(self.build, cell, path, NO_VERDICT if outcome else AGREES, outcome or "")
+        is_new = not self._is_done(cell)
+        self.done, self.done_in_this_run = self.done + is_new, self.done_in_this_run + is_new

@@ -1,0 +1,34 @@
+"""Writes the listings of the installed torch to a file.
+
+Run it as a process of its own: importing torch's test databases freezes `torch.backends` flags.
+"""
+
+import json
+import os
+import sys
+import warnings
+from pathlib import Path
+from threading import Thread
+
+import torch
+
+from shapefuzz.strategies.generate.listings.listing import Listing
+
+
+def listings() -> list[Listing]:
+    from shapefuzz.strategies.generate.listings.aten import aten_listings
+    from shapefuzz.strategies.generate.listings.opinfo import module_listings, op_listings
+
+    ops, calls = zip(*op_listings(), strict=True)
+    return [*ops, *module_listings(), *aten_listings(calls)]
+
+
+if __name__ == "__main__":
+    # Standard input is a pipe that only the parent holds, so it ends when the parent does.
+    Thread(target=lambda: os.read(0, 1) or os._exit(1), daemon=True).start()
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
+    target = Path(sys.argv[1])
+    partial = target.with_suffix(f".{os.getpid()}")
+    partial.write_text(json.dumps(listings(), default=vars, separators=(",", ":")), encoding="utf-8")
+    partial.replace(target)
