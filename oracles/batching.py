@@ -7,12 +7,15 @@ graph, so its kernels are the ones that it would get alone, and they are built w
 import array
 import re
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 from unittest.mock import patch
 
 import torch
+from torch._inductor.codecache import CppPythonBindingsCodeCache
+from torch._inductor.exc import CppCompileError
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 from shapefuzz.oracles.execute.calling import Compiled, compiled_for, reset
@@ -57,14 +60,11 @@ def _joined(kernels: Mapping[int, _Kernel]) -> str:
     return "\n".join([header, *parts, '#line 1 "entry.cpp"', *entry, "switch (number) {", *calls, "}}", ""])
 
 
-def _build(kernels: dict[int, _Kernel]) -> None:
+def _build(kernels: dict[int, _Kernel], load: Callable[..., Any]) -> None:
     """Those that the compiler rejects stay unbuilt."""
-    from torch._inductor.codecache import CppPythonBindingsCodeCache
-    from torch._inductor.exc import CppCompileError
-
     for _ in range(_BUILDS if kernels else 0):
         try:
-            entry = CppPythonBindingsCodeCache.load_pybinding(["int64_t", "uintptr_t"], _joined(kernels))
+            entry = load(["int64_t", "uintptr_t"], _joined(kernels))
         except CppCompileError as error:
             rejected = {int(number) for number in re.findall(r"kernel_(\d+)\.cpp:\d", _errors_in(str(error)))}
             kernels = {number: kernel for number, kernel in kernels.items() if number not in rejected}
@@ -74,7 +74,7 @@ def _build(kernels: dict[int, _Kernel]) -> None:
             pass
         else:
             for number, kernel in kernels.items():
-                kernel.run = lambda address, number=number, entry=entry: entry(number, address)
+                kernel.run = partial(entry, number)
         return
 
 
@@ -85,15 +85,15 @@ def _errors_in(output: str) -> str:
 
 @dataclass
 class _HeldBack:
-    """In place of `AsyncCompile.cpp_pybinding`. `latest` collects the kernels of one case."""
+    """In place of `load_pybinding`. `latest` collects the kernels of one case."""
 
     original: Callable[..., Any]
     by_source: dict[str, _Kernel] = field(default_factory=dict)
     latest: list[_Kernel] = field(default_factory=list)
 
-    def hold(self, compiler: Any, types: list[str], source: str) -> Any:
+    def hold(self, types: list[str], source: str) -> Any:
         if "float" in types:  # It would not pass as an integer.
-            return self.original(compiler, types, source)
+            return self.original(types, source)
         self.latest.append(self.by_source.setdefault(source, _Kernel(types, source)))
         return self.latest[-1]
 
@@ -110,9 +110,7 @@ def compiled_ahead(
 
     `announce` hears which case is compiled next, and None before the C++ compiler starts.
     """
-    from torch._inductor.async_compile import AsyncCompile
-
-    held, found = _HeldBack(AsyncCompile.cpp_pybinding), dict[Key, tuple[Compiled, list[_Kernel]]]()
+    held, found = _HeldBack(CppPythonBindingsCodeCache.load_pybinding), dict[Key, tuple[Compiled, list[_Kernel]]]()
     options = torch._functorch.config
     # Where torch lacks this option, a backward pass compiles its own kernels when it first runs.
     backward_too = {name: True for name in ["force_non_lazy_backward_lowering"] if hasattr(options, name)}
@@ -121,7 +119,7 @@ def compiled_ahead(
         own_disk_cache(generates_code=True),
         options.patch(backward_too),
         torch._inductor.config.patch(fx_graph_cache=False),
-        patch.object(AsyncCompile, "cpp_pybinding", lambda *arguments: held.hold(*arguments)),
+        patch.object(CppPythonBindingsCodeCache, "load_pybinding", held.hold),
     ):
         for key, case in cases.items():
             announce(key, case)
@@ -132,5 +130,18 @@ def compiled_ahead(
                     compiled.function(*fresh_inputs(case.inputs))
                 found[key] = compiled, held.latest
         announce(None, None)
-        _build(dict(enumerate(held.by_source.values())))
+        _build(dict(enumerate(held.by_source.values())), held.original)
     return {key: compiled for key, (compiled, kernels) in found.items() if all(kernel.run for kernel in kernels)}
+
+
+def reusing_kernels() -> AbstractContextManager[Any]:
+    """For the tries of one reduction, many of which generate the same C++. All before that step is done afresh."""
+    load, built = CppPythonBindingsCodeCache.load_pybinding, dict[tuple[Any, ...], Any]()
+
+    def load_once(types: list[str], source: str) -> Any:
+        key = (*types, source, torch._inductor.config.cpp.simdlen)
+        if key not in built:
+            built[key] = load(types, source)
+        return built[key]
+
+    return patch.object(CppPythonBindingsCodeCache, "load_pybinding", load_once)

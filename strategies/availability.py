@@ -8,6 +8,7 @@ import torch._dynamo
 import torch._inductor.config
 
 from shapefuzz.strategies.errors import require_known
+from shapefuzz.strategies.model import Case
 
 GENERATING_CODE = ("inductor.static", "inductor.dynamic", "inductor.overwritten", "inductor.restarted", "aoti.dynamic")
 
@@ -34,3 +35,8 @@ def missing_for(variant: str) -> str | None:
 
 def require_backend(backend: object) -> None:
     require_known("backend", backend, torch._dynamo.list_backends(exclude_tags=()))
+
+
+def generates_code(case: Case) -> bool:
+    """Then each run takes the C++ compiler a second or more."""
+    return bool(set(case.variants) & set(GENERATING_CODE))

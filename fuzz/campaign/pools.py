@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from shapefuzz.campaign.jobs import FuzzJob, Job, ran_until_death
 from shapefuzz.campaign.messages import Done, Item, Running
 from shapefuzz.campaign.settings import Settings
+from shapefuzz.campaign.triaging.jobs import TriageJob
 from shapefuzz.process.canary import require_working
 from shapefuzz.process.isolation import Child, Died, HarnessError
 from shapefuzz.process.scripts import own_runner, runner_for
@@ -77,6 +78,8 @@ class Worker:
             warm_up(job.compiles)
             if job.compiles and "inductor" in job.settings.scope.paths and not missing_for("inductor.static"):
                 warm_up_inductor()
+                if isinstance(job, TriageJob):
+                    own_runner().expect_kernels()
         return cls(job, Child(job, job.settings.limits))
 
     def messages(self, timeout: float = 0) -> Iterator[Any]:

@@ -2,7 +2,7 @@
 
 Run as a file, by any Python that has torch; it never imports shapefuzz. Its argument is a folder for inductor's cache.
 Each line of input is a limit in seconds, one in megabytes, and a folder with `repro.py`, to which go `errors` and then
-`status`. A script whose folder is removed is stopped.
+`status`. A script whose folder is removed is stopped. At an empty line, it has inductor probe the CPU.
 """
 
 import ctypes
@@ -82,6 +82,15 @@ def _watch(seconds: int, megabytes: int, folder: str) -> None:
     os.rename(f"{folder}/partial", f"{folder}/status")
 
 
+def _probe_cpu() -> None:
+    from torch._inductor.cpu_vec_isa import valid_vec_isa_list
+
+    ignored = signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # The probes' exit statuses count.
+    with suppress(Exception):
+        valid_vec_isa_list()
+    signal.signal(signal.SIGCHLD, ignored)
+
+
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
@@ -99,6 +108,9 @@ if __name__ == "__main__":
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     for line in sys.stdin:
+        if not line.strip():
+            _probe_cpu()
+            continue
         time_limit, memory_limit, path = line.rstrip("\n").split(" ", 2)
         if _fork() == 0:
             try:

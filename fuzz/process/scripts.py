@@ -31,10 +31,10 @@ class ScriptRun:
 
 
 class ScriptRunner:
-    """Forks of the process that made it may use it too, at the same time."""
+    """Forks of the process that made it may use it too, at the same time. `cpu_seconds` counts each one's scripts."""
 
     def __init__(self, python: str) -> None:
-        self.python = python
+        self.python, self.cpu_seconds = python, 0.0
         hide_gpus()
         # -P keeps the server's own folder, which is shapefuzz's, off the import path.
         command = [python, "-P", str(_SERVER), str(compiler_cache())]
@@ -73,7 +73,14 @@ class ScriptRunner:
                 beat()
                 time.sleep(0.05)
             status, cpu, release = Path(folder, "status").read_text().split()
+            self.cpu_seconds += float(cpu)
             return ScriptRun(int(status), Path(folder, "errors").read_text(errors="replace"), float(cpu), release)
+
+    def expect_kernels(self) -> None:
+        """Has the server probe the CPU, which would take each script that generates code several seconds."""
+        assert self.server.stdin
+        with suppress(BrokenPipeError):
+            os.write(self.server.stdin.fileno(), b"\n")
 
     def close(self) -> None:
         self.server.kill()

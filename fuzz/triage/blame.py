@@ -15,6 +15,7 @@ from shapefuzz.oracles.properties import GRADIENTS, PropertyName
 from shapefuzz.oracles.signature import Signature
 from shapefuzz.oracles.traits import traits_of
 from shapefuzz.process.executor import Executor, is_compiled
+from shapefuzz.strategies.availability import generates_code
 from shapefuzz.strategies.generate.joining import renumbered
 from shapefuzz.strategies.model import ALL_VARIANTS, Case, path_of
 from shapefuzz.triage.edits.inputs import without_unused_values
@@ -65,6 +66,9 @@ class Reduction:
     def _is_late(self) -> bool:
         self.cut_short |= time.monotonic() > self.deadline
         return self.cut_short
+
+    def _adopt_in_time(self, case: Case) -> bool:
+        return not self._is_late() and self.adopt(case)
 
     def needs(self, trait: str) -> bool | None:
         """Whether the finding goes without the trait. If it stays, so does the change. None if that cannot be tried."""
@@ -124,7 +128,7 @@ class Reduction:
             for compiling_budget in (32, 12, 8):
                 budget = compiling_budget if is_compiled(self.case) else 250
                 budget = 12 if self.finding.property_name == PropertyName.HANG else budget
-                minimise(self.case, lambda case: not self._is_late() and self.adopt(case), budget, self.edits, until)
+                minimise(self.case, self._adopt_in_time, budget, self.edits, until, not generates_code(self.case))
                 if until():
                     return False
                 blames = self.blame_example, self.blame_lowest_path, self._blame_first_step, self._blame_part

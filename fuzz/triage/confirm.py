@@ -2,7 +2,6 @@
 
 import re
 import signal
-from collections.abc import Callable
 from dataclasses import replace
 
 from shapefuzz.oracles.finding import DEATHS
@@ -55,13 +54,12 @@ def with_script(reduction: Reduction, limits: Limits) -> Report:
     return replace(report, script=script, plugins=plugins)
 
 
-def confirmed(reduction: Reduction, limits: Limits, spent: Callable[[float], None] = lambda seconds: None) -> Report:
+def confirmed(reduction: Reduction, limits: Limits) -> Report:
     """The report, whose state says whether its script has failed as stated."""
     report = explained(with_script(reduction, limits), reduction)
     if reduction.cut_short:
         report = replace(report, detail=f"Time ran out; `shapefuzz reduce` makes this case smaller.\n{report.detail}")
     ran = own_runner().run(report.script, for_scripts(limits), reduction.executor.beat)
-    spent(ran.cpu_seconds)
     if fails_as_stated(report, ran.status, ran.errors):
         return replace(report, state="confirmed", log=portable(ran.errors))
     ending = "".join(ran.errors.strip().splitlines()[-1:])

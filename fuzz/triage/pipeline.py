@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from shapefuzz.oracles.finding import Finding
@@ -59,9 +59,9 @@ def named_as(report: Report, known: KnownCase) -> Report:
     return replace(report, id=known.name, known=known.name, case=case)
 
 
-def in_full(reduction: Reduction, limits: Limits, spent: Callable[[float], None] = lambda seconds: None) -> Report:
+def in_full(reduction: Reduction, limits: Limits) -> Report:
     """A run that is out of time gives the finding without its public script."""
-    report = confirmed(reduction, limits, spent)
+    report = confirmed(reduction, limits)
     if report.is_flaky:
         return report
     report = located(report, reduction, limits)
@@ -70,13 +70,12 @@ def in_full(reduction: Reduction, limits: Limits, spent: Callable[[float], None]
 
 @dataclass(frozen=True)
 class Triage:
-    """`reported` holds the ids that need no second report. `spent` hears the CPU seconds of scripts."""
+    """`reported` holds the ids that need no second report."""
 
     recogniser: Recogniser
     limits: Limits
     reported: Collection[str] = ()
     doubted: Collection[str] = ()
-    spent: Callable[[float], None] = lambda seconds: None
 
     def as_known(self, known: KnownCase, signature: Signature, reduction: Reduction | None = None) -> Triaged:
         """The known case is small already, so the report is of that, unless it passes on this machine."""
@@ -88,7 +87,7 @@ class Triage:
         if known.is_expected:
             report = replace(with_script(reduction, self.limits), state="reproduced")
         else:
-            report = in_full(reduction, self.limits, self.spent)
+            report = in_full(reduction, self.limits)
         return Triaged(known.name, named_as(report, known), known=known)
 
     def __call__(self, reduction: Reduction) -> Triaged:
@@ -101,7 +100,7 @@ class Triage:
         learnt = replace(usual, name=name), reduction.finding
         if name in self.reported:
             return Triaged(name, reduced=True, learnt=learnt)
-        report = replace(in_full(reduction, self.limits, self.spent), id=name)
+        report = replace(in_full(reduction, self.limits), id=name)
         return Triaged(name, report, reduced=True, learnt=None if report.is_flaky else learnt)
 
     def _own_id(self, usual: str, reduction: Reduction, signature: Signature) -> str:

@@ -20,6 +20,7 @@ EDITS: tuple[Edit, ...] = (
     programs.use_plainest_op,
     programs.drop_settings,
     inputs.simplify_inputs,
+    inputs.use_float32,
     expressions.simplify_expressions,
     expressions.abstract_arithmetic,
     inputs.drop_dims,
@@ -37,8 +38,12 @@ def minimise(
     budget: int = 300,
     edits: Sequence[Edit] = EDITS,
     enough: Callable[[], bool] = lambda: False,
+    is_thorough: bool = True,
 ) -> Case:
-    """Apply edits to a fixpoint, or until `holds` has been asked `budget` times, or until that is `enough`."""
+    """Apply edits to a fixpoint, or until `holds` has been asked `budget` times, or until that is `enough`.
+
+    Unless it `is_thorough`, it goes over the edits again only after a step has gone.
+    """
     tried = {case}
 
     while True:
@@ -56,5 +61,5 @@ def minimise(
                     position += 1
             if enough():
                 return case
-        if case is before:
+        if case is before or not (is_thorough or len(case.steps) < len(before.steps)):
             return case

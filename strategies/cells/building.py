@@ -9,7 +9,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from shapefuzz.strategies.case.source import build_inputs, build_program
-from shapefuzz.strategies.case.syntax import BACKWARD_OF, names_in, renamed
+from shapefuzz.strategies.case.syntax import BACKWARD_OF, names_in, op_name, renamed
 from shapefuzz.strategies.cells.cell import TARGETS, Cell, NoCase, Target
 from shapefuzz.strategies.cells.inputs import CHANGES, MOST_ELEMENTS, USUAL, Operands, at_edges, in_dtype, with_vectors
 from shapefuzz.strategies.generate.builder import dtype_name
@@ -39,7 +39,8 @@ def _results(case: Case, call: Arguments) -> list[Any] | None:
         tensors = list(filter(torch.is_tensor, results))
         if any(tensor.numel() > 8 * MOST_ELEMENTS for tensor in tensors):
             return None
-        if differentiable := [tensor for tensor in tensors if tensor.requires_grad]:
+        differentiable = [tensor for tensor in tensors if tensor.requires_grad]
+        if differentiable and op_name(case.steps[-1].code) != BACKWARD_OF:
             torch.autograd.backward(differentiable, list(map(torch.ones_like, differentiable)))
     except Exception:  # Eager may refuse for any reason.
         return None

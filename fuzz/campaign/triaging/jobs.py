@@ -7,13 +7,14 @@ from typing import Any
 
 from shapefuzz.campaign.messages import RanAgainst, Rechecked, Reproduced
 from shapefuzz.campaign.settings import Settings
+from shapefuzz.oracles.batching import reusing_kernels
 from shapefuzz.oracles.finding import DEATHS, Comparison, Finding, Side
 from shapefuzz.oracles.properties import PropertyName
 from shapefuzz.oracles.signature import Signature
 from shapefuzz.plugins import load_plugins
 from shapefuzz.process.executor import Executor, is_compiled
 from shapefuzz.process.isolation import HarnessError, Send, Spent
-from shapefuzz.process.scripts import runner_for
+from shapefuzz.process.scripts import own_runner, runner_for
 from shapefuzz.reports.report import Report, report_of
 from shapefuzz.strategies.case.codec import from_json, loadable
 from shapefuzz.strategies.case.syntax import op_in
@@ -62,22 +63,24 @@ class TriageJob:
 
     def __call__(self, send: Send) -> None:
         load_plugins(self.settings.plugins)
-        limits, signature = self.settings.limits, self.unreduced.signature
-        recogniser = self.knowledge.recogniser(self.settings, send)
-        triage = Triage(
-            recogniser, limits, self.knowledge.reported, self.knowledge.doubted, lambda cpu: send(Spent(cpu))
-        )
-        if (known := recogniser.by_signature(signature)) and known.name not in self.knowledge.doubted:
-            triaged = triage.as_known(known, signature)
-        elif reduction := self._seen_again(send):
-            triaged = triage(reduction)
-        else:
-            report = unrepeatable(from_json(self.unreduced.case), signature)
-            elusive = next((known for known in recogniser.covering(signature) if known.is_elusive), None)
-            report = named_as(report, elusive) if elusive else report
-            triaged = Triaged(report.id, report)
+        recogniser, before = self.knowledge.recogniser(self.settings, send), own_runner().cpu_seconds
+        with reusing_kernels():
+            triaged = self._triaged(recogniser, send)
+        send(Spent(own_runner().cpu_seconds - before))
         send(self.knowledge.news_of(recogniser))
         send(triaged)
+
+    def _triaged(self, recogniser: Recogniser, send: Send) -> Triaged:
+        signature = self.unreduced.signature
+        triage = Triage(recogniser, self.settings.limits, self.knowledge.reported, self.knowledge.doubted)
+        if (known := recogniser.by_signature(signature)) and known.name not in self.knowledge.doubted:
+            return triage.as_known(known, signature)
+        if reduction := self._seen_again(send):
+            return triage(reduction)
+        report = unrepeatable(from_json(self.unreduced.case), signature)
+        elusive = next((known for known in recogniser.covering(signature) if known.is_elusive), None)
+        report = named_as(report, elusive) if elusive else report
+        return Triaged(report.id, report)
 
     def _seen_again(self, send: Send) -> Reduction | None:
         deadline, unreduced, signature = time.monotonic() + self.seconds, self.unreduced, self.unreduced.signature

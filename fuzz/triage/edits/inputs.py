@@ -40,7 +40,6 @@ _SIMPLER: tuple[Change, ...] = (
     _dense,
     lambda spec: replace(spec, offset=0),
     lambda spec: replace(spec, offset=min(spec.offset, 1)),
-    lambda spec: replace(spec, dtype="float32") if spec.values == RAMP else spec,
     lambda spec: replace(spec, dims=tuple("static" if kind == "static" else "dynamic" for kind in spec.dims)),
 )
 
@@ -101,6 +100,17 @@ def drop_gradients(case: Case) -> Iterator[Case]:
     yield from _all_then_each(case, lambda spec: replace(spec, requires_grad=False))
 
 
+def _as_float32(dtype: str, spec: Input) -> Input:
+    return replace(spec, dtype="float32") if spec.dtype == dtype else spec
+
+
+def use_float32(case: Case) -> Iterator[Case]:
+    """Operands of one dtype change together, since mixed ones take other code. Indices and masks may have to stay."""
+    for dtype in dict.fromkeys(spec.dtype for spec in tensors_of(case.inputs) if spec.dtype != "float32"):
+        change = partial(_as_float32, dtype)
+        yield from _all_then_each(case, change) if dtype in ("int64", "bool") else [changing(case, change)]
+
+
 def simplify_inputs(case: Case) -> Iterator[Case]:
     for change in _SIMPLER:
         yield from _all_then_each(case, change)
@@ -109,9 +119,8 @@ def simplify_inputs(case: Case) -> Iterator[Case]:
 
 
 def use_plain_data(case: Case) -> Iterator[Case]:
-    """Only indices, masks and the like keep values of their own, and with them their dtype."""
-    for spec in (spec for spec in tensors_of(case.inputs) if spec.values != RAMP):
-        yield changing(case, lambda spec: replace(spec, values=RAMP, dtype="float32"), spec.name)
+    """Only indices, masks and the like keep values of their own."""
+    yield from _all_then_each(case, lambda spec: replace(spec, values=RAMP))
 
 
 def without_unused_values(case: Case) -> Case:

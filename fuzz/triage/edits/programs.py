@@ -10,6 +10,7 @@ import torch
 from shapefuzz.oracles.execute.eager import Eager
 from shapefuzz.oracles.facts.steps import StepFacts, facts_of, feeding
 from shapefuzz.oracles.skips import Skipped
+from shapefuzz.strategies.availability import generates_code
 from shapefuzz.strategies.case.syntax import (
     has_function,
     is_arithmetic,
@@ -174,7 +175,10 @@ def plainer_ops(case: Case, name: str | None) -> Iterator[Case]:
     for step in (step for step in case.steps if step.name == name):
         op = op_name(step.code)
         operands = [operand for operand in defined if operand in names_in(step.code)][:2]
-        for plainer in list(PLAINEST_OPS)[: list(PLAINEST_OPS).index(op) if op in PLAINEST_OPS else None]:
+        plainest = list(PLAINEST_OPS)[: list(PLAINEST_OPS).index(op) if op in PLAINEST_OPS else None]
+        if generates_code(case) and op not in PLAINEST_OPS and not facts_of(case)[step.name].aliases:
+            operands, plainest = operands[:1], plainest[1:]  # A kernel that negates also shows what a copy would.
+        for plainer in plainest:
             if plainer != "add_" or facts_of(case)[step.name].writes:
                 yield from (with_code(case, step, PLAINEST_OPS[plainer].format(operand)) for operand in operands)
 

@@ -19,7 +19,7 @@ from shapefuzz.process.helper import pinned_hash_seed
 from shapefuzz.process.isolation import Limits, Send, run_child
 from shapefuzz.process.warm_up import warm_up, warm_up_inductor
 from shapefuzz.reports.catalogue import FOLDER, KnownBug
-from shapefuzz.strategies.availability import GENERATING_CODE
+from shapefuzz.strategies.availability import generates_code
 from shapefuzz.strategies.case.codec import loadable, pretty
 from shapefuzz.strategies.model import Case
 from shapefuzz.triage.blame import Reduction
@@ -46,7 +46,7 @@ def _signature_rows(data: dict[str, Any]) -> list[dict[str, Any]]:
     if (case := loadable(data)) is None:
         return []
     warm_up(is_compiled(case))
-    if set(case.variants) & set(GENERATING_CODE):
+    if generates_code(case):
         warm_up_inductor()
 
     def work(send: Send) -> None:
