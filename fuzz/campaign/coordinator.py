@@ -222,7 +222,7 @@ class Campaign:
             self.unindexed.clear()
 
     def _account(self, job: Job, ended: Spent) -> None:
-        self.scheduler.note_spent(job, ended.cpu_seconds)
+        self.scheduler.note_spent(job, ended)
         milliseconds = round(1000 * ended.cpu_seconds)
         self.unsaved["cpu ms",] += milliseconds
         self.unsaved[("triage cpu ms",) if isinstance(job, TriageJob) else ("kind", activity(job), "cpu_ms")] += (

@@ -13,6 +13,7 @@ from shapefuzz.campaign.jobs import FuzzJob, Job
 from shapefuzz.campaign.settings import Settings
 from shapefuzz.campaign.triaging.jobs import CompareJob, Knowledge, RecheckJob, TriageJob
 from shapefuzz.campaign.triaging.queue import TriageQueue
+from shapefuzz.process.isolation import Ended, Spent
 from shapefuzz.strategies.generate.ops.opinfo import is_loaded
 from shapefuzz.strategies.generate.profiles import PROFILES
 
@@ -29,7 +30,7 @@ SHARES = {(True, True): 0.22, (True, False): 0.28, (False, True): 0.26, (False, 
 # Within its share, a source weighs 1 more for each of its new causes, up to a limit. That halves as it uses time.
 _MOST_CREDIT, _SECONDS_TO_HALVE_CREDIT = 3, 30
 # A job is to take about so long, which leaves the fork and the C++ compiler's fixed second a small part of it.
-_SECONDS_FOR_A_JOB, _SECONDS_FOR_COMPILED_CELLS = 4, 12
+_SECONDS_FOR_A_JOB, _SECONDS_FOR_COMPILED_CELLS = 4, 20
 _CELLS_AT_FIRST, _MOST_ITEMS = 12, 150
 # Noting every function that is called about doubles a batch's time, and so does watching a target's lines.
 _ONE_INDEXED_IN = 25
@@ -66,9 +67,11 @@ class Scheduler:
         self.profiles = [] if self.settings.sweeps else self.settings.scope.profiles()
         self.cells.take_stock()
 
-    def note_spent(self, job: Job, seconds: float) -> None:
+    def note_spent(self, job: Job, spent: Spent) -> None:
+        seconds = spent.cpu_seconds
         self.seconds[activity(job)] += seconds
-        self.finished[activity(job)] += len(job.items) if isinstance(job, FuzzJob) else 0
+        if isinstance(spent, Ended):
+            self.finished[activity(job)] += len(job.items) if isinstance(job, FuzzJob) else 1
         self.credit[activity(job)] *= 0.5 ** (seconds / _SECONDS_TO_HALVE_CREDIT)
 
     def note_news(self, source: str) -> None:
@@ -155,7 +158,8 @@ class Scheduler:
             return self.rechecks.popleft()
         # Near the end, a new finding could not be triaged any more, and a waiting one can.
         closing = seconds_left < min(20.0, (self.settings.seconds or 0) / 8)
-        backlog = len(self.queue.severe()) * _TYPICAL_JOB_SECONDS / self.settings.workers
+        each = (self.seconds["triage"] + _TYPICAL_JOB_SECONDS) / (self.finished["triage"] + 1)
+        backlog = len(self.queue.severe()) * each / self.settings.workers
         for severe, name, share in ((True, "triage", SEVERE_TRIAGE_SHARE), (False, "mild triage", MILD_TRIAGE_SHARE)):
             is_due = spent[name] < share * total or (severe and (closing or backlog > seconds_left))
             if is_due and (triage := self._triage(running, severe, seconds_left)):

@@ -94,7 +94,9 @@ def _is_by_chance(marks: torch.Tensor) -> torch.Tensor:
 
 
 def same_data(a: torch.Tensor, b: torch.Tensor) -> bool:
-    return a.dtype == b.dtype and a.shape == b.shape and (torch.equal(a, b) or not differing(a, b).any())
+    if a.dtype != b.dtype or a.shape != b.shape:
+        return False
+    return (a.dtype != torch.complex32 and torch.equal(a, b)) or not differing(a, b).any()
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,7 @@ _FROM_TERMS_NEAR_ONE = re.compile(
 _SERIES = "special_"
 # A bicubic weight is at most 1, but is what remains of terms as large as this.
 _BICUBIC, _LARGEST_CUBIC_TERM = 2, 15
+_SQUARE_OVERFLOWS = torch.finfo(torch.float32).max ** 0.5
 
 
 def _is_inexact_type(tensor: torch.Tensor) -> bool:
@@ -123,6 +124,16 @@ def _may_overflow_midway(call: OpCall, product: torch.Tensor) -> torch.Tensor:
     return product.isfinite() & largest.isinf()
 
 
+def _overflowing_sums(call: OpCall) -> list[torch.Tensor]:
+    """For each result, the elements whose terms would overflow if those of one sign were added up first."""
+    inexact = [operand for operand in call.operands if _is_inexact_type(operand) and operand.numel()]
+    largest = max((float(operand.abs().nan_to_num(0, 0, 0).max()) for operand in inexact), default=0)
+    if call.is_elementwise or largest < _SQUARE_OVERFLOWS:
+        return []
+    sizes = call.results_on(lambda t: t.abs().nan_to_num(0, 0, 0).to(t.dtype) if _is_inexact_type(t) else t)
+    return [~result.isfinite() for result in sizes]
+
+
 class Rounding(OnPlainTensors):
     """`direction` is 1 or -1 to move every element that way; any other number seeds a sign for each."""
 
@@ -158,6 +169,7 @@ class Rounding(OnPlainTensors):
         moved = {id(operand): self._moved(call, operand) for operand in call.operands} if has_terms else {}
         moved_given = cache(lambda: _given(call, list(moved.values())))
         others = call.results_on(lambda t: moved[id(t)].clone() if id(t) in moved else t) if moved else []
+        overflowing = _overflowing_sums(call)
         out = call.run()
         results = call.results(out)
         others = others if [t.shape for t in others] == [t.shape for t in results] else results
@@ -176,6 +188,9 @@ class Rounding(OnPlainTensors):
                     overflowed = result.isinf() & bool(given.isfinite().all())
                     other = torch.where(overflowed, result.nan_to_num(), other)
                 result.copy_(other + step)
+        for result, where in zip(results, overflowing, strict=False):
+            if _is_inexact_type(result) and result.shape == where.shape and where.any():
+                result.copy_(torch.where(where, torch.where(result.isnan(), 0, torch.nan), result))
         is_float_product = call.aten == "prod" and out.is_floating_point() and call.args[0].is_floating_point()
         if is_float_product and not call.written:
             out.masked_fill_(_may_overflow_midway(call, out), torch.nan)

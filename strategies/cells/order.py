@@ -72,8 +72,8 @@ class Cells:
             if target in (TRACED, INDUCTOR):
                 forms = {d: BACKWARD if d in listing.backward_dtypes else FUNCTION for d in self.dtypes(listing)}
                 usual = [Cell(listing.name, dtype, form, USUAL, target) for dtype, form in forms.items()]
-                # A call of a rare overload differs little from its op's.
-                cells += usual if tier == (PAIRS if listing.group == ATEN else OP_BY_DTYPE) else ()
+                # The ops come before rare overloads of them, and before patterns.
+                cells += usual if tier == (PAIRS if listing.group in (ATEN, PATTERN) else OP_BY_DTYPE) else ()
             for form, inputs, dtypes in self._choices(listing, target) if listing.samples and tier else ():
                 first = rng.choice(dtypes) if dtypes else None
                 chosen = (dtype for dtype in dtypes if (dtype == first) == (tier == PAIRS))

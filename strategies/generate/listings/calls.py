@@ -21,6 +21,16 @@ _MOST_TENSORS, _MOST_ELEMENTS, _MOST_VALUES = 8, 10_000, 128
 _WIDER = {"float32": torch.float64, "int64": torch.int32}
 
 
+@dataclass(frozen=True)
+class Named:
+    """An argument that is an operand or an earlier result."""
+
+    name: str
+
+    def __repr__(self) -> str:
+        return self.name
+
+
 def source_of(value: Any, tensors: list[torch.Tensor]) -> str:
     """Tensors become `t0`, `t1`, ... Raises ValueError for what a case cannot hold."""
     if isinstance(value, torch.Tensor):
@@ -59,18 +69,28 @@ def with_dtype(code: str, old: str, new: str) -> str:
 
 @dataclass(frozen=True)
 class Call:
+    """As a Sample, with real tensors."""
+
     code: str
     tensors: list[torch.Tensor]
+    earlier: tuple[str, ...] = ()
+    also_returns: tuple[str, ...] = ()
 
     def run(self) -> Any:
         scope = {f"t{position}": tensor.clone() for position, tensor in enumerate(self.tensors)}
-        return eval(self.code, {"torch": torch, "F": torch.nn.functional}, scope)
+        for position, code in enumerate((*self.earlier, self.code)):
+            scope[f"v{position}"] = eval(code, {"torch": torch, "F": torch.nn.functional}, scope)
+        return scope[f"v{len(self.earlier)}"]
 
     def sample(self) -> Sample | None:
         """None if a case may not hold it."""
+        defined, steps = {f"t{position}" for position in range(len(self.tensors))}, []
         with suppress(ValueError):
-            code = read_step(f"v0 = {self.code}", {f"t{position}" for position in range(len(self.tensors))}).code
-            return Sample(code, tuple(map(described, self.tensors))) if len(self.tensors) <= _MOST_TENSORS else None
+            for position, code in enumerate((*self.earlier, self.code)):
+                steps.append(read_step(f"v{position} = {code}", defined).code)
+                defined.add(f"v{position}")
+            if len(self.tensors) <= _MOST_TENSORS:
+                return Sample(steps[-1], tuple(map(described, self.tensors)), "", steps[:-1], self.also_returns)
         return None
 
     @property
@@ -86,7 +106,8 @@ class Call:
 
     def cast(self, base: str, dtype: str) -> "Call":
         tensors = [t.to(getattr(torch, dtype)) if dtype_name(t) == base else t for t in self.tensors]
-        return Call(with_dtype(self.code, base, dtype), tensors)
+        *earlier, code = (with_dtype(code, base, dtype) for code in (*self.earlier, self.code))
+        return Call(code, tensors, tuple(earlier), self.also_returns)
 
     def forms(self, base: str) -> Iterator[str]:
         """Those in which eager takes it too."""
