@@ -1,17 +1,11 @@
-"""What the oracles leave out, which lies they notice, and what the inductor path costs."""
-
-import os
-from functools import partial
+"""What the oracles leave out, and which lies they notice."""
 
 from corrupting import exempt_elements
 from lying import ENTRIES, lies_told
 
-from shapefuzz.oracles.judge import judge, quietly
-from shapefuzz.process.isolation import Limits, run_child
-from shapefuzz.process.warm_up import warm_up_inductor
+from shapefuzz.oracles.judge import quietly
 from shapefuzz.strategies.draw import example
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
-from shapefuzz.strategies.generate.profiles import Scope
 from shapefuzz.strategies.generate.programs import cases_of
 
 
@@ -38,23 +32,3 @@ def lies():
         print(
             "".join(f"  passes: {liar} {list(liar.told)}\n" for liar, failed in told if not failed), end="", flush=True
         )
-
-
-def _compared_calls(seed, send):
-    (observation,) = judge(drawn("codegen", seed, Scope(("real", "inductor")))).observations
-    send((observation.variant.backend == "inductor", len(observation.samples)))
-
-
-def inductor():
-    """Drawing and judging, with the C++ compiler's time, after the header has been precompiled.
-
-    Each program has a fork of its own, since generated code can corrupt memory.
-    """
-    load_opinfo()
-    warm_up_inductor()
-    started, programs = sum(os.times()[:4]), 40
-    messages = (message for seed in range(programs) for message in run_child(partial(_compared_calls, seed), Limits()))
-    generated, calls = map(sum, zip(*(message for message in messages if type(message) is tuple), strict=True))
-    minutes = (sum(os.times()[:4]) - started) / 60
-    print(f"{programs / minutes:.0f} programs and {calls / minutes:.0f} compared calls a CPU minute")
-    print(f"{generated} of {programs} programs generated code; the others ran the decompositions alone")

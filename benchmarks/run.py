@@ -11,18 +11,19 @@ import torch
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 from checks import ops, subclasses
-from judging import exempt, inductor, lies
+from judging import exempt, lies
 from locating import locating
 from mutants import survivors, wide_reach
 from shrinking import shrinking
 from speed import speed
+from sweeps import fixed, inductor, sweep
 from triage import causes, planted_values, public_scripts, triage
 
 from shapefuzz.cli.main import pin_hash_seed
 
 # Campaigns in this process come first: they fork, which a process that has run autograd cannot safely do.
-_FORKING = (wide_reach, survivors, locating, planted_values, causes, triage, public_scripts)
-_OTHERS = (shrinking, speed, exempt, lies, inductor, ops, subclasses)
+_FORKING = (wide_reach, survivors, locating, planted_values, causes, triage, public_scripts, inductor, sweep, fixed)
+_OTHERS = (shrinking, speed, exempt, lies, ops, subclasses)
 SECTIONS = {section.__name__: section for section in (*_FORKING, *_OTHERS)}
 
 if __name__ == "__main__":

@@ -85,3 +85,18 @@ def test_a_baseline_accepts_by_id_and_by_cause(dump, restored, shapefuzz_cli):
 def test_a_case_loads_whole_and_keeps_its_id(path, in_fork):
     release = path.parents[1]
     assert in_fork(json_and_id, path, release / PLUGINS[release]) == (json.loads(path.read_text()), IDS[path])
+
+
+@pytest.mark.parametrize("release", [FIRST, SECOND], ids=["first", "second"])
+def test_a_store_of_format_1_is_migrated_by_a_run_and_not_by_a_reader(release, restored, shapefuzz_cli):
+    def version_and_ids():
+        with closing(sqlite3.connect(campaign / "campaign.sqlite")) as connection:
+            ids = {identifier for (identifier,) in connection.execute("SELECT id FROM findings")}
+            return connection.execute("PRAGMA user_version").fetchone()[0], ids
+
+    campaign = restored(release)
+    shapefuzz_cli("show", campaign)
+    version, ids = version_and_ids()
+    shapefuzz_cli(*"sweep --cases 2 --ops neg --paths fake --subclasses none --out campaign".split())
+    assert (version, version_and_ids()[0], ids <= version_and_ids()[1]) == (1, 2, True)
+    assert summary(campaign)["cells"]["done"] == 2

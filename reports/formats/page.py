@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
@@ -9,7 +10,7 @@ from shapefuzz.oracles.finding import Severity
 from shapefuzz.reports.catalogue import catalogue
 from shapefuzz.reports.formats.summary import family_rates
 from shapefuzz.reports.report import printable
-from shapefuzz.reports.results import STATUSES, Results
+from shapefuzz.reports.results import STATUSES, MatrixTable, Results, Square
 from shapefuzz.strategies.model import VARIANTS
 
 WIDTH, HEIGHT, MOST_POINTS = 400, 110, 300
@@ -31,6 +32,23 @@ def _plot(results: Results, title: str, measure: str) -> Plot:
     return Plot(title, " ".join(points), top, seconds)
 
 
+def _matrix(table: MatrixTable) -> dict[str, Any]:
+    """With what earlier runs of another scope have done on the same build."""
+    by_op: dict[str, list[Square]] = {op: [] for op in table.ops}
+    for square in table.squares:
+        by_op.setdefault(square.op, []).append(square)
+    dtypes = {op: sorted({*table.ops.get(op, ()), *(square.dtype for square in by_op[op])}) for op in by_op}
+    return {
+        "columns": list(dict.fromkeys([*table.columns, *(square.column for square in table.squares)])),
+        "dtypes": sorted({dtype for row in dtypes.values() for dtype in row}),
+        "rows": [(op, dtypes[op], [square[1:] for square in by_op[op]]) for op in sorted(by_op, key=_letters_first)],
+    }
+
+
+def _letters_first(op: str) -> tuple[bool, str]:
+    return op.startswith(("_", "aten.", "pattern.")), op.lower()
+
+
 def html_page(results: Results) -> str:
     loader = FileSystemLoader(Path(__file__).parent)
     templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
@@ -48,6 +66,7 @@ def html_page(results: Results) -> str:
         plots=[_plot(results, "Findings", "findings"), _plot(results, "Cases", "cases"), *coverage],
         paths=list(VARIANTS),
         diverging={(report.op, report.path) for report in reports},
+        matrix=results.matrix and _matrix(results.matrix),
         families=family_rates(results),
     )
     return printable(page)

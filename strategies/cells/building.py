@@ -26,8 +26,8 @@ from shapefuzz.strategies.model import DTYPES, Arguments, Case, Input, Method, S
 UNBACKED = "unbacked"
 _NO_ZEROS = (1, 2, 3, 5, 4, 7, 6)
 _MOST_TRIES = 60
-# Each further symbol about doubles the cost of a trace.
-_SYMBOLIC_SIZES = 2
+# Each further symbol about doubles the cost of a trace, and a backward pass triples it.
+_SYMBOLIC_SIZES, _SYMBOLIC_SIZES_FOR_BACKWARD = 2, 1
 
 
 def _results(case: Case, call: Arguments) -> list[Any] | None:
@@ -75,9 +75,11 @@ def _operands(cell: Cell, listing: Listing, sample: Sample) -> tuple[Operands, l
     return tuple(operands), data
 
 
-def _with_symbols(operands: Operands, kind: str) -> Operands:
+def _with_symbols(operands: Operands, cell: Cell) -> Operands:
     """It goes by value, since a static dim would specialise a symbolic one that has to equal it."""
-    sizes = list(dict.fromkeys(size for spec in operands for size in spec.sizes if size > 1))[:_SYMBOLIC_SIZES]
+    kind = UNBACKED if cell.inputs == UNBACKED else "dynamic"
+    count = _SYMBOLIC_SIZES_FOR_BACKWARD if cell.form == BACKWARD else _SYMBOLIC_SIZES
+    sizes = list(dict.fromkeys(size for spec in operands for size in spec.sizes if size > 1))[:count]
     return tuple(replace(spec, dims=tuple(kind if n in sizes else "static" for n in spec.sizes)) for spec in operands)
 
 
@@ -147,8 +149,7 @@ def _candidates(cell: Cell, listing: Listing, plain: bool) -> Iterator[tuple[Cas
                 operands = _wrapped(cell, target, changed, data)
                 case = _program(cell, listing, sample, operands, data) if operands is not None else None
                 if case and not {"inductor.static", "inductor.decomposed"} & set(target.variants):
-                    kind = UNBACKED if cell.inputs == UNBACKED else "dynamic"
-                    case = replace(case, inputs=_with_symbols(_tensors(case), kind))
+                    case = replace(case, inputs=_with_symbols(_tensors(case), cell))
                 if case:
                     forms = _with_gradients(case, data, is_traced) if cell.form == BACKWARD else [case]
                     yield from ((other, free) for other in forms)

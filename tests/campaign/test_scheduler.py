@@ -6,14 +6,17 @@ from itertools import count
 import pytest
 from making import case_json, tensor
 
+from shapefuzz.campaign.cells import CELL_SOURCES, CellQueue
 from shapefuzz.campaign.jobs import FuzzJob
-from shapefuzz.campaign.scheduler import MILD_TRIAGE_SHARE, RECHECK_SHARE, Scheduler, activity
+from shapefuzz.campaign.scheduler import MILD_TRIAGE_SHARE, RECHECK_SHARE, Scheduler
 from shapefuzz.campaign.settings import Settings
 from shapefuzz.campaign.triaging.jobs import Knowledge, RecheckJob, TriageJob
 from shapefuzz.campaign.triaging.queue import TriageQueue
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.signature import Signature
+from shapefuzz.process.isolation import Ended
 from shapefuzz.store.database import open_store
+from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
 from shapefuzz.strategies.generate.profiles import PROFILES, Scope
 from shapefuzz.triage.unreduced import UnreducedFinding
 
@@ -26,8 +29,8 @@ def scheduler_for(tmp_path):
     with open_store(tmp_path, write=True) as store:
 
         def make(**options):
-            settings = Settings(tmp_path, 0, scope=Scope(opinfo=False), use_catalogue=False, **options)
-            return Scheduler(settings, TriageQueue(store, "2", settings), Knowledge())
+            settings = Settings(tmp_path, 0, **{"scope": Scope(opinfo=False), "use_catalogue": False, **options})
+            return Scheduler(settings, TriageQueue(store, "2", settings), Knowledge(), CellQueue(settings, store))
 
         yield make
 
@@ -42,17 +45,28 @@ def run(scheduler, seconds, each_second=lambda scheduler: None):
     for left in range(seconds, 0, -1):
         each_second(scheduler)
         jobs.append(job := scheduler.next([], left))
-        scheduler.seconds[activity(job)] += 1
+        scheduler.note_spent(job, Ended(1))
         if isinstance(job, TriageJob):
-            scheduler.queue.done(job.unreduced)
+            scheduler.queue.done(job.unreduced, "id")
     return jobs
 
 
-def test_each_profile_gets_its_share_of_the_time(scheduler_for):
-    scheduler = scheduler_for(seconds=420)
-    seconds = Counter(job.profile for job in run(scheduler, 420)[:400])
-    total = sum(PROFILES[name].share for name in scheduler.profiles)
-    assert seconds == pytest.approx({name: 400 * PROFILES[name].share / total for name in scheduler.profiles}, abs=3)
+def test_cells_get_half_of_the_time_and_the_core_paths_nearly_half(scheduler_for):
+    load_opinfo()
+    scheduler = scheduler_for(seconds=420, scope=Scope())
+    seconds = Counter(job.source for job in run(scheduler, 420)[:400])
+    core = ["core cells", *(name for name, profile in PROFILES.items() if profile.is_core)]
+    assert seconds.keys() == {*CELL_SOURCES, *scheduler.profiles}
+    assert sum(seconds[source] for source in CELL_SOURCES) == pytest.approx(200, abs=15)
+    assert sum(seconds[source] for source in core) >= 0.45 * 400
+
+
+def test_a_source_that_has_lately_found_a_cause_gets_more_time(scheduler_for):
+    scheduler = scheduler_for(seconds=400)
+    scheduler.note_news("layout")
+    assert scheduler.shares()["layout"] == 2 * scheduler.shares()["tensor"]
+    scheduler.note_spent(FuzzJob(scheduler.settings, "layout", ()), Ended(300))
+    assert scheduler.shares()["layout"] == pytest.approx(scheduler.shares()["tensor"], rel=0.01)
 
 
 def test_a_flood_of_mild_findings_gets_its_share(scheduler_for):
@@ -76,7 +90,7 @@ def test_a_run_by_count_draws_that_many_then_triages_all_and_ends(scheduler_for)
     add_finding(scheduler)
     *fuzzing, last = iter(lambda: scheduler.next([], 1e9), None)
     assert all(isinstance(job, FuzzJob) for job in fuzzing)
-    assert (sum(job.stop - job.start for job in fuzzing), type(last)) == (50, TriageJob)
+    assert (sum(len(job.items) for job in fuzzing), type(last)) == (50, TriageJob)
 
 
 def test_fuzzing_stops_in_time_for_the_severe_findings(scheduler_for):

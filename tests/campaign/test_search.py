@@ -9,13 +9,11 @@ import torch
 from making import case_json, start, summary, tensor
 
 from shapefuzz.campaign.coverage import branch_table
-from shapefuzz.campaign.scheduler import RoundRobin
 from shapefuzz.campaign.settings import Settings
 from shapefuzz.campaign.triaging.queue import TriageQueue
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.signature import Signature
 from shapefuzz.store.database import open_store
-from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
 from shapefuzz.strategies.generate.profiles import Scope
 from shapefuzz.triage.unreduced import UnreducedFinding
 
@@ -69,15 +67,5 @@ def test_a_flood_of_one_failure_leaves_room_for_another(tmp_path):
             queue.add(UnreducedFinding(signature, data))
         while unreduced := queue.take(True, ()):
             order.append(unreduced.signature)
-            queue.done(unreduced)
+            queue.done(unreduced, "id")
         assert (order.index(other), len(order), store.unreduced()) == (1, 31, {})
-
-
-def test_ops_that_have_not_been_compared_get_their_turns_first(tmp_path):
-    load_opinfo()
-    compared = set()
-    round_robin = RoundRobin(Settings(tmp_path, 0, scope=Scope(ops=("erf", "erfc", "erfinv"))), compared)
-    first, *others = round_robin.take(3)
-    assert sorted([first, *others]) == [0, 1, 2]
-    compared.update(round_robin.names[position] for position in others)
-    assert (round_robin.owes_turns, round_robin.take(1), round_robin.owes_turns) == (True, (first,), False)

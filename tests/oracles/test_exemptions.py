@@ -186,3 +186,16 @@ def test_the_scripts_fail_for_a_tiny_gradient():
             with pytest.raises((SystemExit, AssertionError), match=r"gradient values|not close"):
                 exec(script, {})
             exec(script.replace(repr(backend), "'eager'"), {})
+
+
+def test_a_sum_that_overflows_in_another_order_is_open_and_one_that_cannot_is_not():
+    huge, large = (torch.tensor([size, -size, size, -size, 1.0], dtype=torch.float64) for size in (1e308, 1e300))
+    assert not mismatch(huge.sum, lambda: torch.tensor(math.nan, dtype=torch.float64)).wrong
+    assert mismatch(large.sum, lambda: torch.tensor(math.inf, dtype=torch.float64)).wrong
+
+
+def test_a_polynomial_is_open_only_where_its_operand_is_not_finite():
+    def function():
+        return torch.special.laguerre_polynomial_l(torch.tensor([math.nan, 0.5]), 3)
+
+    assert mismatch(function, lambda: torch.tensor([7.0, 7.0])).wrong == (1,)

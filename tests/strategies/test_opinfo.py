@@ -12,7 +12,7 @@ from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.generate.ops import opinfo
 from shapefuzz.strategies.generate.ops.registry import OPS
 from shapefuzz.strategies.generate.profiles import Scope
-from shapefuzz.strategies.generate.programs import Hints, cases_of
+from shapefuzz.strategies.generate.programs import cases_of
 from shapefuzz.strategies.input_kinds.layout import contiguous
 from shapefuzz.strategies.model import tensors_of
 
@@ -20,13 +20,11 @@ from shapefuzz.strategies.model import tensors_of
 @pytest.fixture(scope="module")
 def drawn():
     opinfo.load_opinfo()
-    ops = [op for op in OPS if op.group == opinfo.GROUP]
-    return {
-        op.name: example(cases_of("opinfo", lengths=[1], hints=Hints(turn=turn)), turn) for turn, op in enumerate(ops)
-    }
+    names = dict.fromkeys(op.name for op in OPS if op.group == "opinfo")
+    return {name: example(cases_of("opinfo", Scope(ops=(name,)), lengths=[1]), name) for name in names}
 
 
-def test_500_ops_are_drawn_in_turn_and_the_database_stays_out_of_this_process(drawn):
+def test_500_ops_are_drawn_and_the_database_stays_out_of_this_process(drawn):
     assert sum(name in [op_name(step.code) for step in case.steps] for name, case in drawn.items()) >= 500
     assert "torch.testing._internal.common_methods_invocations" not in sys.modules
 
@@ -53,7 +51,7 @@ def test_samples_are_varied(drawn):
 
 def test_a_polynomial_keeps_a_small_degree_among_extreme_values(drawn):
     scope = Scope(ops=("special.laguerre_polynomial_l",))
-    cases = [example(cases_of("lowerings", scope), seed) for seed in range(6)]
+    cases = [example(cases_of("kernels", scope, lengths=[1]), seed) for seed in range(6)]
     calls = [(case, call) for case in cases for call in case.calls]
     integers = [(case, spec) for case, call in calls for spec in tensors_of(call) if "int" in spec.dtype]
     assert any(max(spec.values) > 1000 for _, spec in integers)
@@ -70,7 +68,7 @@ def test_a_mode_that_is_given_by_number_is_one_that_exists(drawn):
 def test_a_damaged_cache_counts_as_none(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     opinfo.cache_file().write_text('{"abs": [{"co')
-    assert opinfo.read_cache() == {}
+    assert opinfo.read_cache() == []
 
 
 @pytest.mark.parametrize(
@@ -79,6 +77,8 @@ def test_a_damaged_cache_counts_as_none(tmp_path, monkeypatch):
         "torch.from_file('a')", "torch.save(x0, 'a')", "torch.load('a')", "x0.set_(x0)", "x0.numpy()",
         "F.torch.load('a')", "F.handle_torch_function(x0)", "torch.manual_seed(1)", "torch.linalg.sys.exit()",
         "pow(9, 99999999999)", "sum([1])", "torch.native_batch_norm(x0)",
+        "torch.ops.aten.native_batch_norm.default(x0)", "torch.ops.aten.mul.left_t([1], 9)", "torch.ops.aten.save(x0)",
+        "torch.ops.aten.max_pool2d_with_indices_backward(x0)", "x0.__class__()", "torch.ops.load_library(x0)",
     ],
 )  # fmt: skip
 def test_only_tensor_ops_are_allowed(call):

@@ -14,7 +14,7 @@ from shapefuzz.strategies.case.source import inputs_source
 from shapefuzz.strategies.case.syntax import ancestors, is_arithmetic, names_in, op_name
 from shapefuzz.strategies.draw import example
 from shapefuzz.strategies.generate.joining import renumbered, runs_in_eager, side_by_side
-from shapefuzz.strategies.generate.profiles import PROFILES, Scope
+from shapefuzz.strategies.generate.profiles import Scope
 from shapefuzz.strategies.generate.programs import cases_of
 from shapefuzz.strategies.model import path_of, tensors_of
 from shapefuzz.triage.edits.programs import drop_programs
@@ -30,14 +30,6 @@ def some(strategy, count):
 @pytest.mark.parametrize("kind", RELEASED_KINDS.split())
 def test_released_kinds_are_still_drawn(kind):
     assert example(strategies.cases(kind=kind), 0).steps
-
-
-def test_the_core_paths_keep_two_fifths_of_a_default_run():
-    def on_core_paths(profile):
-        return all(path_of(variant) in ("fake", "cached", "proxy") for table in profile.variants for variant in table)
-
-    total = sum(profile.share for profile in PROFILES.values())
-    assert 5 * sum(profile.share for profile in PROFILES.values() if on_core_paths(profile)) >= 2 * total
 
 
 def test_a_third_of_subclass_cases_go_through_proxy():
