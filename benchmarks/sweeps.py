@@ -44,17 +44,15 @@ def _pairs_with_a_verdict(folder):
 
 def _fixed_causes(folder):
     """A cause counts if the script of each of its wrong results and crashes passes under the later torch."""
-    severe = [
-        f for f in json.loads((folder / "summary.json").read_text())["findings"] if f["severity"] in ("wrong", "crash")
-    ]
+    findings = json.loads((folder / "summary.json").read_text())["findings"]
+    severe = [finding for finding in findings if finding["severity"] in ("wrong", "crash")]
     passes = {}
     with closing(ScriptRunner(os.environ["SHAPEFUZZ_NEW_PYTHON"])) as runner:
         runner.expect_kernels()
         for finding in severe:
             if passes.get(finding["cause"], True):
-                passes[finding["cause"]] = (
-                    runner.run((folder / finding["reproducer"]).read_text(), Limits()).status == 0
-                )
+                script = (folder / finding["reproducer"]).read_text()
+                passes[finding["cause"]] = runner.run(script, Limits()).status == 0
     print(f"{sum(passes.values())} of {len(passes)} severe causes are fixed")
 
 

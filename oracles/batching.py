@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar
 from unittest.mock import patch
 
@@ -35,17 +35,21 @@ class _NotBuilt(Exception):
 
 @dataclass
 class _Kernel:
-    """Stands for a kernel. `run` is set once it is built."""
+    """Stands for a kernel. `run` is set once it is built. `alone` builds it with torch's own bindings."""
 
     types: list[str]
     source: str
+    alone: Callable[[], Callable[..., None]]
     run: Callable[[int], None] | None = None
 
     def __call__(self, *args: Any) -> None:
         if self.run is None:
             raise _NotBuilt
+        kinds = (torch.Tensor if kind.endswith("*") else int for kind in self.types)
+        if len(args) != len(self.types) or not all(map(isinstance, args, kinds)) or "float" in self.types:
+            return self.alone()(*args)
         words = array.array("q", [arg.data_ptr() if torch.is_tensor(arg) else arg for arg in args])
-        self.run(words.buffer_info()[0])
+        return self.run(words.buffer_info()[0])
 
 
 def _joined(kernels: Mapping[int, _Kernel]) -> str:
@@ -92,9 +96,9 @@ class _HeldBack:
     latest: list[_Kernel] = field(default_factory=list)
 
     def hold(self, types: list[str], source: str) -> Any:
-        if "float" in types:  # It would not pass as an integer.
-            return self.original(types, source)
-        self.latest.append(self.by_source.setdefault(source, _Kernel(types, source)))
+        self.latest.append(
+            self.by_source.setdefault(source, _Kernel(types, source, cache(partial(self.original, types, source))))
+        )
         return self.latest[-1]
 
 

@@ -189,7 +189,7 @@ def test_the_scripts_fail_for_a_tiny_gradient():
 
 
 def test_a_sum_that_overflows_in_another_order_is_open_and_one_that_cannot_is_not():
-    huge, large = (torch.tensor([size, -size, size, -size, 1.0], dtype=torch.float64) for size in (1e308, 1e300))
+    huge, large = torch.tensor([[1e308, -1e308, 1e308], [1e300, -1e300, 1e300]], dtype=torch.float64)
     assert not mismatch(huge.sum, lambda: torch.tensor(math.nan, dtype=torch.float64)).wrong
     assert mismatch(large.sum, lambda: torch.tensor(math.inf, dtype=torch.float64)).wrong
 
