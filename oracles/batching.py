@@ -46,7 +46,7 @@ class _Kernel:
         if self.run is None:
             raise _NotBuilt
         kinds = (torch.Tensor if kind.endswith("*") else int for kind in self.types)
-        if len(args) != len(self.types) or not all(map(isinstance, args, kinds)) or "float" in self.types:
+        if len(args) != len(self.types) or not all(map(isinstance, args, kinds)):
             return self.alone()(*args)
         words = array.array("q", [arg.data_ptr() if torch.is_tensor(arg) else arg for arg in args])
         return self.run(words.buffer_info()[0])

@@ -11,6 +11,7 @@ from shapefuzz.aim.source import Function
 from shapefuzz.aim.target import Line, Target
 from shapefuzz.strategies.case.codec import loadable
 from shapefuzz.strategies.case.syntax import op_name
+from shapefuzz.strategies.generate.ops.opinfo import LISTINGS
 from shapefuzz.strategies.generate.ops.registry import names_in_programs
 from shapefuzz.strategies.generate.profiles import PROFILES, Scope
 
@@ -18,7 +19,7 @@ _EXAMPLES_PER_STATEMENT = 16
 _PARENTS_PER_BATCH = 12
 # Percentages of a batch. Mutants resemble each other, so they mostly make up for what fresh cases miss.
 _FEWEST_MUTANTS, _MOST_MUTANTS = 20, 80
-_MOST_NAMES = 50
+_MOST_NAMES, _MOST_CALLERS = 50, 12
 # What is left of a profile's share while it has not reached the target: at first, and at the least.
 _HOPEFUL, _IDLE = 0.3, 0.005
 _MISSES_TO_HALVE_HOPE = 8
@@ -47,7 +48,11 @@ def ops_named_by(function: Function, scope: Scope) -> set[str]:
     in_name = (short for short in names.values() if short.replace("_", "") in phrases)
     longest = max(sorted(in_name), key=lambda short: len(short.replace("_", "")), default="")
     registered = re.findall(r"aten\._?(\w+)", function.decorators)
-    return {name for name, short in names.items() if {short, name.replace(".", "_")} & {longest, *registered}}
+    named = {name for name, short in names.items() if {short, name.replace(".", "_")} & {longest, *registered}}
+    # A private or a backward op is reached through the ops that call it.
+    served = {*re.findall(r"aten\.(\w+)", function.decorators), outermost.removeprefix("meta_")}
+    callers = {listing.op for listing in LISTINGS.values() if served.intersection(listing.calls)}
+    return named | (callers & names.keys() if len(callers) <= _MOST_CALLERS or not named else set())
 
 
 @dataclass

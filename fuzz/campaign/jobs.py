@@ -123,10 +123,11 @@ class FuzzJob:
             else:
                 send(Done(item))
 
-    def _with_compiled(self, send: Send) -> Iterator[tuple[Item, Case, bool, Compiled | None]]:
+    def _with_compiled(self, send: Send, tracer: Tracer | None) -> Iterator[tuple[Item, Case, bool, Compiled | None]]:
         """Cases that generate code wait until the others have run, and are then compiled together."""
-        # What a case runs can be told only if it is compiled in its own turn.
-        may_wait = self.shares_compiler and not (self.settings.coverage or self.watches_target or self.indexes)
+        # What a drawn case runs steers later draws, and can be told only if it is compiled in its own turn.
+        is_watched = self.settings.coverage or self.watches_target or self.indexes
+        may_wait = self.shares_compiler and not (is_watched and self.source in PROFILES)
         waiting: dict[Item, tuple[Case, bool]] = {}
         for item, case, fresh in self._cases(send):
             if may_wait and can_compile_ahead(case):
@@ -136,24 +137,17 @@ class FuzzJob:
         if not waiting:
             return
         cases = {item: case for item, (case, _) in waiting.items()}
-        with quietly():
+        with quietly(), tracer.on() if tracer else nullcontext():
             ahead = compiled_ahead(cases, lambda item, case: send(Running(item, case)))
         for item in sorted(waiting, key=lambda item: item not in ahead):
             yield item, *waiting[item], ahead.get(item)
-
-    def _tracer(self) -> Tracer | None:
-        settings = self.settings
-        files = list(settings.measured) if settings.coverage else []
-        if settings.target and self.watches_target:
-            files += [file.removeprefix("torch/") for file in settings.target.files]
-        return Tracer(files, branches=settings.coverage) if files else None
 
     def __call__(self, send: Send) -> None:
         settings = self.settings
         load_plugins(settings.plugins)
         earlier: list[dict[str, Any]] = []
         tracer, arcs_sent = self._tracer(), set[str]()
-        for item, case, fresh, ahead in self._with_compiled(send):
+        for item, case, fresh, ahead in self._with_compiled(send, tracer):
             send(Running(item, case))
             # A cell that is compiled brings its own later calls.
             probing = not (isinstance(item, Cell) and method_of(case.variants[0]) == Method.COMPILE)

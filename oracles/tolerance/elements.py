@@ -70,7 +70,7 @@ def _far(expected: torch.Tensor, actual: torch.Tensor) -> torch.Tensor:
 
 def _is_unstable(expected: torch.Tensor, allowed: torch.Tensor) -> torch.Tensor:
     """Where rounding moves the first digit, as at a pole or a step. Other roundings may move it without limit."""
-    return 2 * allowed > _magnitude(expected) + max(1, _typical(expected))
+    return allowed > _magnitude(expected) / 2 + max(1, _typical(expected)) / 2
 
 
 def script_tolerances(expected: torch.Tensor, actual: torch.Tensor, random: bool = False) -> tuple[float, float]:

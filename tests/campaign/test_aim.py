@@ -14,6 +14,7 @@ from shapefuzz.aim.steering import Aim, ops_named_by
 from shapefuzz.aim.target import target_of
 from shapefuzz.strategies.draw import example
 from shapefuzz.strategies.errors import UsageError
+from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
 from shapefuzz.strategies.generate.profiles import Scope
 from shapefuzz.strategies.generate.steering import mutants_of
 
@@ -167,7 +168,7 @@ def test_a_decomposition_gets_as_much_time_where_its_values_count_as_where_it_is
         return aim.shares(["layout", "codegen"])["codegen"]
 
     assert share_of_codegen(ROLL.key) == pytest.approx(1)
-    assert share_of_codegen("torch/_meta_registrations.py:cummaxmin") < 0.1
+    assert share_of_codegen("torch/_meta_registrations.py:cummaxmin") == pytest.approx((8 / 24) ** 2)
 
 
 def test_mutants_make_up_only_for_what_fresh_cases_miss(own_index):
@@ -207,3 +208,11 @@ def test_a_mutant_keeps_the_gradients_and_mostly_the_variant_of_its_parent():
     floats = [mutant.inputs[0] for mutant in mutants if "float" in mutant.inputs[0].dtype]
     assert {spec.requires_grad for spec in floats} == {True}
     assert 10 < sum(mutant.variants == parent.variants for mutant in mutants) < 20
+
+
+def test_a_backward_op_is_reached_through_the_ops_that_call_it():
+    load_opinfo()
+    (function,) = target_of(["torch/_decomp/decompositions.py:_softmax_backward_data"], None).functions
+    assert "softmax" in ops_named_by(function, Scope())
+    (function,) = target_of(["torch/_decomp/decompositions.py:col2im"], None).functions
+    assert ops_named_by(function, Scope()) & {"col2im", "unfold"}

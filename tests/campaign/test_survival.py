@@ -129,9 +129,9 @@ def test_folders_that_are_not_ours_are_refused_and_left_alone(shapefuzz_cli, tmp
     with open_store(tmp_path / "newer", write=True):
         pass
     with closing(sqlite3.connect(tmp_path / "newer/campaign.sqlite")) as connection:
-        connection.execute("PRAGMA user_version = 2")
+        connection.execute("PRAGMA user_version = 3")
     ran = shapefuzz_cli("run", "--out", "newer")
-    assert (ran.status, "format 2, newer" in ran.err) == (2, True)
+    assert (ran.status, "format 3, newer" in ran.err) == (2, True)
 
 
 @pytest.fixture

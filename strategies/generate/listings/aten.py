@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -16,7 +17,7 @@ from shapefuzz.strategies.generate.listings.calls import Call, arguments_of
 from shapefuzz.strategies.generate.listings.listing import ATEN, SAMPLE, Listing
 from shapefuzz.strategies.model import DTYPES
 
-_CALLS_WATCHED, _OPERANDS_KEPT, _SAMPLES_KEPT = 3, 12, 4
+_CALLS_WATCHED, _OPERANDS_KEPT, _SAMPLES_KEPT = 6, 12, 4
 _BASES = ("float32", "int64")
 Operands = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -30,6 +31,7 @@ class _Recorder(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.called: set[Any] = set()
+        self.latest: set[str] = set()
         self.operands: dict[str, list[Operands]] = defaultdict(list)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -37,6 +39,7 @@ class _Recorder(TorchDispatchMode):
         if func not in self.called or len(kept) < _OPERANDS_KEPT:
             kept.append((args, kwargs or {}))
         self.called.add(func)
+        self.latest.add(func._opname)
         return func(*args, **(kwargs or {}))
 
 
@@ -76,12 +79,17 @@ def _traced_overloads() -> set[Any]:
     return {op for table in tables for op in table if isinstance(op, torch._ops.OpOverload) and op.namespace == "aten"}
 
 
-def aten_listings(samples: Iterable[list[Call]]) -> Iterator[Listing]:
-    """An overload that writes to an operand is reached as a form of its op."""
+def with_aten_listings(sampled: Iterable[tuple[Listing, list[Call]]]) -> Iterator[Listing]:
+    """The listings with the ops that they call, and then those of overloads.
+
+    An overload that writes to an operand is reached as a form of its op.
+    """
     forward, backward = _Recorder(), _Recorder()
-    for calls in samples:
+    for listing, calls in sampled:
+        forward.latest = backward.latest = set()
         for call in calls[:_CALLS_WATCHED]:
             _watch(call, forward, backward)
+        yield replace(listing, calls=sorted(forward.latest))
     for overload in sorted(_traced_overloads() - forward.called, key=str):
         if overload._schema.is_mutable or not is_allowed(f"torch.ops.{overload}"):
             continue
@@ -91,4 +99,6 @@ def aten_listings(samples: Iterable[list[Call]]) -> Iterator[Listing]:
             found = [call for call in found if call.data(base)]
             dtypes = [dtype for dtype in DTYPES if any(call.cast(base, dtype).is_taken for call in found)]
             kept = list(filter(None, (call.sample() for call in found)))
-            yield Listing(str(overload), overload._opname, ATEN, base, dtypes, samples={SAMPLE: kept})
+            yield Listing(
+                str(overload), overload._opname, ATEN, base, dtypes, samples={SAMPLE: kept}, calls=[overload._opname]
+            )

@@ -16,12 +16,11 @@ from shapefuzz.strategies.generate.listings.listing import Listing
 
 
 def listings() -> list[Listing]:
-    from shapefuzz.strategies.generate.listings.aten import aten_listings
+    from shapefuzz.strategies.generate.listings.aten import with_aten_listings
     from shapefuzz.strategies.generate.listings.opinfo import module_listings, op_listings
     from shapefuzz.strategies.generate.listings.patterns import pattern_listings
 
-    ops, calls = zip(*op_listings(), strict=True)
-    return [*ops, *module_listings(), *aten_listings(calls), *pattern_listings()]
+    return [*with_aten_listings(op_listings()), *module_listings(), *pattern_listings()]
 
 
 if __name__ == "__main__":

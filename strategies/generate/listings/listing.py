@@ -36,7 +36,7 @@ class Listing:
     """`name` is unique, and `op` is the name that programs and `--ops` know it by.
 
     The samples are in the dtype `base`. Operands of that dtype hold data, and the others indices or masks.
-    An op that a case may not call has no samples.
+    An op that a case may not call has no samples. `calls` names the ATen ops of its forward and backward passes.
     """
 
     name: str
@@ -47,6 +47,7 @@ class Listing:
     backward_dtypes: Sequence[str] = ()
     forms: Sequence[str] = ()
     samples: Mapping[str, Sequence[Sample]] = field(default_factory=dict)
+    calls: Sequence[str] = ()
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Listing":
