@@ -73,6 +73,7 @@ class Exempt(StrEnum):
     """Why an element of a result has no single right value. Where two reasons meet, the later one counts."""
 
     RANDOM = "random"
+    REDRAWN = "random, even with eager's seed"
     UNORDERED = "the order of the results is not defined"
     TIE = "an index that breaks a tie"
     UNSTABLE = "rounding decides it"

@@ -12,10 +12,10 @@ from torch.utils._pytree import tree_leaves
 
 from shapefuzz.oracles.failure import Failure, describe
 from shapefuzz.oracles.observation import Outcome, Sample, Unknown, addressed, outcome_of
-from shapefuzz.oracles.properties import OUT, Address
+from shapefuzz.oracles.properties import GRADIENTS, OUT, Address
 from shapefuzz.oracles.readers import Program, geometry, watch_mutation, with_gradients
 from shapefuzz.oracles.skips import Skip, Skipped
-from shapefuzz.oracles.tolerance.elements import Tolerance, same_data
+from shapefuzz.oracles.tolerance.elements import Tolerance, differing, same_data
 from shapefuzz.strategies.case.runtime_state import under_settings
 from shapefuzz.strategies.case.source import REFUSALS, build_inputs, build_program, external
 from shapefuzz.strategies.case.syntax import is_arithmetic, op_name
@@ -209,12 +209,20 @@ class Eager:
                 if not tolerance.has_stable_size(at):
                     raise Skipped(Skip.UNSTABLE_SIZE)
             elif real.data[at].dtype == got.data[at].dtype:
-                sample.mismatches[at] = tolerance.judge(at, got.data[at])
+                sample.mismatches[at] = tolerance.judge(at, got.data[at], _differing(at, real.data[at], got.data[at]))
         actual = _with_numbers(got)
         # A number that is read from a tensor has that tensor's tolerance.
         for at in (at for at in numbers if at in tolerance.expected and "value" in got.properties[at] and at in actual):
             if not tolerance.judge(at, actual[at], differs=torch.tensor(True)).wrong and tolerance.is_inexact(at):
                 got.properties[at] = {"value": Unknown}
+
+
+def _differing(address: Address, expected: torch.Tensor, actual: torch.Tensor) -> torch.Tensor:
+    """Autograd does not say whether a gradient that does not exist is NaN or infinite."""
+    differs = differing(expected, actual)
+    if address.step != GRADIENTS:
+        return differs
+    return differs & ~((expected.isnan() & actual.isinf()) | (expected.isinf() & actual.isnan()))
 
 
 def _with_numbers(outcome: Outcome) -> dict[Address, torch.Tensor]:

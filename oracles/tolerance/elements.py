@@ -20,7 +20,7 @@ Key = TypeVar("Key")
 # Among many elements, some will have moved little in each of a few runs, by chance.
 _DIRECTIONS = (2, 3, 1, -1, 4, 5, 6, 7, 8, 9)
 _SEEDS = range(1, 65)
-_BY_CHANCE = REASONS.index(Exempt.UNORDERED)  # This mark and the lower one are of values that another seed changes.
+_BY_CHANCE = REASONS.index(Exempt.UNORDERED)  # This mark and the lower ones are of values that another seed changes.
 # A run draws eager's own numbers if every other seed changes this many times more elements than it does.
 _FEWER_THAN_BY_CHANCE = 4
 # Each run moves a result by one rounding error. A kernel may make several, but for half precision mostly in float32.
@@ -70,7 +70,10 @@ def _far(expected: torch.Tensor, actual: torch.Tensor) -> torch.Tensor:
 
 def _is_unstable(expected: torch.Tensor, allowed: torch.Tensor) -> torch.Tensor:
     """Where rounding moves the first digit, as at a pole or a step. Other roundings may move it without limit."""
-    return allowed > _magnitude(expected) / 2 + max(1, _typical(expected)) / 2
+    typical = max(1, _typical(expected))
+    # Where most of the large elements are, as for a singular matrix, a few may have moved little by chance.
+    are_most = bool(allowed.numel()) and float(allowed.median()) > typical > 1
+    return (allowed > _magnitude(expected) / 2 + typical / 2) | are_most
 
 
 def script_tolerances(expected: torch.Tensor, actual: torch.Tensor, random: bool = False) -> tuple[float, float]:
@@ -257,9 +260,9 @@ class Tolerance(Generic[Key]):
         random = _is_by_chance(marks)
         if (differs & random).any():
             if self._draws_alike(key, actual, random):
-                marks = marks.masked_fill(random, 0)
-            else:
-                wrong = differs & self._implausible(key, actual, random)
+                marks = marks.masked_fill(random & (marks != REASONS.index(Exempt.REDRAWN)), 0)
+            if (differs & (still_random := _is_by_chance(marks))).any():
+                wrong = differs & self._implausible(key, actual, still_random)
 
         gaps = distance(expected, actual).masked_fill(~differs | (marks != 0), 0)
         allowed = self._rounding_for(key, gaps)

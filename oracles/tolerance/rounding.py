@@ -36,6 +36,7 @@ _FROM_TERMS_NEAR_ONE = re.compile(
 )
 # These pointwise ops sum a series or a recurrence in their first operand. The others are degrees and the like.
 _SERIES = "special_"
+_INTERPOLATING = re.compile("_?upsample_(bi|tri)?(linear|cubic)")
 # A bicubic weight is at most 1, but is what remains of terms as large as this.
 _BICUBIC, _LARGEST_CUBIC_TERM = 2, 15
 _SQUARE_OVERFLOWS = torch.finfo(torch.float32).max ** 0.5
@@ -162,6 +163,9 @@ class Rounding(OnPlainTensors):
         never_rounded = _NEVER_ROUNDED.fullmatch(call.aten) and "decimals" not in call.arguments
         if call.is_view or "empty" in call.aten or never_rounded:
             return call.run()
+        if _INTERPOLATING.match(call.aten) and call.args[0].dtype == torch.uint8:
+            exact = call.run()  # Kernels do this in fixed point or in floats, and round to a whole number.
+            return exact.copy_((exact + (1 if self.direction % 2 else -1) * torch.ones(())).clamp(0, 255))
         given = _given(call, call.operands)
         operands = [operand.clone() for operand in call.operands] if call.written else call.operands
         # A sum that cancels keeps the error of its terms, which moving the operands brings out.

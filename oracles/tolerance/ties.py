@@ -15,6 +15,8 @@ _POOLS = {
     "max_pool3d_with_indices": 3,
     "adaptive_max_pool2d": 2,
     "adaptive_max_pool3d": 3,
+    "fractional_max_pool2d": 2,
+    "fractional_max_pool3d": 3,
 }
 
 
@@ -69,7 +71,8 @@ class Selection:
         if self.call.aten in _POOLS:  # Only a tie within one window counts, so the pool itself is asked.
             favour = torch.arange(ranks.size(1), dtype=torch.float64) / (2 * ranks.size(1))
             keys = (self._shaped(ranks + sign * favour, self.source) for sign in (1, -1))
-            last, first = (self.call.func(key, *self.call.args[1:], **self.call.kwargs)[1] for key in keys)
+            rest = [arg.double() if torch.is_tensor(arg) else arg for arg in self.call.args[1:]]
+            last, first = (self.call.func(key, *rest, **self.call.kwargs)[1] for key in keys)
             return torch.ne(first, last)
         counts = torch.zeros_like(ranks).scatter_add_(1, ranks, torch.ones_like(ranks))
         return self._shaped(counts.gather(1, ranks.gather(1, self._by_row(self.indices))) > 1, self.indices)

@@ -24,6 +24,8 @@ _REGROUPED = re.compile(r"_trilinear|_?upsample_(bi|tri)?(linear|cubic)")
 # These cast an operand to the result's dtype in C++, where no dispatch mode sees it.
 _CASTS_INSIDE = re.compile(r"(nan|cum)?(sum|prod)|(select|slice|diagonal|as_strided)_scatter")
 
+_BLOCK = 16
+
 Mask = torch.Tensor | bool
 
 
@@ -114,6 +116,13 @@ def _outside_domain(call: OpCall, out: torch.Tensor) -> Mask:
     if call.aten in ("copysign", "signbit"):  # A NaN may have either sign.
         return bool(call.operands) and call.operands[-1].isnan()
     return False
+
+
+def _redrawn_tail(call: OpCall, out: torch.Tensor) -> Mask:
+    """The CPU draws normal numbers in blocks. How it fills a last, partial one depends on the dtype and the layout."""
+    if call.aten not in ("normal", "randn", "randn_like") or out.numel() < _BLOCK or not out.numel() % _BLOCK:
+        return False
+    return (torch.arange(out.numel()) >= out.numel() - _BLOCK).view(out.shape)
 
 
 def _arbitrary_gradient(call: OpCall, gradient: torch.Tensor) -> Mask:
@@ -290,6 +299,7 @@ class Undefined(OnPlainTensors):
                 yield written, ~written.isfinite() if written.is_complex() else written.isnan(), Exempt.OUTSIDE_DOMAIN
         yield results[0], _written_twice(call, results[0]), Exempt.WRITTEN_TWICE
         yield results[0], _outside_domain(call, results[0]), Exempt.OUTSIDE_DOMAIN
+        yield results[0], _redrawn_tail(call, results[0]), Exempt.REDRAWN
         yield results[0], _zero_of_either_sign(call, results[0]), Exempt.OUTSIDE_DOMAIN
         for mean in _means_of_infinities(call, results):
             yield mean, ~mean.isfinite(), Exempt.OUTSIDE_DOMAIN

@@ -97,12 +97,14 @@ def edge_values(dtype: str) -> list[tuple[float, ...]]:
         ]
         return [in_dtype(row, dtype) for row in rows]
     limits = torch.finfo(kind)
+    # Its square overflows float32 and its sums do not, in any order. No wider type could judge an overflow of float64.
+    large = min(limits.max, torch.finfo(torch.float32).max ** 0.75)
     return [
         (0.5, -0.5, 1.5, -2.5, 0, 1, -1, 2),
         (0.125, 0.875, 0.5, 0.25, 0.75, 0.375, 0.625),
         (math.inf, -math.inf, math.nan, -0.0, 0, 1, -1, 2.5),
         (100, -100, 20, -20, 10_000, -1000, 1, 3),
-        (limits.max / 2, -limits.max / 2, 2 * limits.max**0.5, -2 * limits.max**0.5, 1, -2, 0.5, 0),
+        (large, -large, large / 3, -large / 5, 1, -2, 0.5, 0),
         (limits.eps, -limits.eps, limits.tiny**0.5, limits.eps**0.5, 1, 0, -1, 3),
         *((*RAMP[:5], rare, *(RAMP * 4)[:37]) for rare in (math.nan, math.inf, -math.inf)),
     ]
@@ -114,6 +116,8 @@ def at_edges(operands: Operands, data: Sequence[str]) -> Iterator[Operands]:
     def changed(spec: Input, row: int) -> Input:
         rows, position = edge_values(spec.dtype), data.index(spec.name)
         values = rows[row % len(rows)]
+        if position > 1 and "int" not in spec.dtype and max(values) > 1e20 and math.inf not in values:
+            return spec  # Whether a product of three overflows depends on their order.
         return replace(spec, values=(*values[position:], *values[:position], *values[-2:][:position]))
 
     for row in range(max((len(edge_values(spec.dtype)) for spec in operands if spec.name in data), default=0)):

@@ -134,7 +134,7 @@ def test_another_right_result_agrees(name):
 @pytest.mark.parametrize("function", [dropped, lambda: torch.randn(99).log(), lambda: torch.empty(99).cauchy_()])
 def test_another_seed_is_neither_wrong_nor_compared(function):
     found = mismatch(function, with_another_seed(function))
-    assert (found.wrong, found.compared, found.exempt) == ((), 0, Exempt.RANDOM)
+    assert (found.wrong, found.compared, found.exempt.startswith(Exempt.RANDOM)) == ((), 0, True)
 
 
 @pytest.mark.parametrize("name", ["topk", "empty", "sort"])
@@ -199,3 +199,27 @@ def test_a_polynomial_is_open_only_where_its_operand_is_not_finite():
         return torch.special.laguerre_polynomial_l(torch.tensor([math.nan, 0.5]), 3)
 
     assert mismatch(function, lambda: torch.tensor([7.0, 7.0])).wrong == (1,)
+
+
+def test_a_fractional_pool_may_point_at_any_of_several_nans_but_at_nothing_else():
+    x, samples = torch.tensor([[[[math.nan, 1.0, 2.0], [3.0, math.nan, 4.0], [5.0, 6.0, 7.0]]]]), torch.zeros(1, 1, 2)
+
+    def indices():
+        return F.fractional_max_pool2d(x, 3, 1, return_indices=True, _random_samples=samples)[1]
+
+    assert [bool(mismatch(indices, changed(indices, 0, index)).wrong) for index in (0, 4, 8)] == [False, False, True]
+
+
+def test_only_the_last_block_of_normal_numbers_may_be_drawn_otherwise():
+    def draw():
+        return torch.randn(70)
+
+    assert [mismatch(draw, changed(draw, position, 0.125)).wrong for position in (69, 3)] == [(), (3,)]
+
+
+def test_an_interpolation_of_bytes_may_round_the_other_way():
+    def resized():
+        return F.interpolate(torch.arange(100, 109, dtype=torch.uint8).view(1, 1, 3, 3), (2, 2), mode="bilinear")
+
+    first = int(resized().flatten()[0])
+    assert [mismatch(resized, changed(resized, 0, first + gap)).wrong for gap in (1, 9)] == [(), (0,)]

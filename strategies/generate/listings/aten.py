@@ -98,7 +98,5 @@ def with_aten_listings(sampled: Iterable[tuple[Listing, list[Call]]]) -> Iterato
         if base := next((base for base in _BASES for call in found if call.data(base)), None):
             found = [call for call in found if call.data(base)]
             dtypes = [dtype for dtype in DTYPES if any(call.cast(base, dtype).is_taken for call in found)]
-            kept = list(filter(None, (call.sample() for call in found)))
-            yield Listing(
-                str(overload), overload._opname, ATEN, base, dtypes, samples={SAMPLE: kept}, calls=[overload._opname]
-            )
+            samples, op = {SAMPLE: list(filter(None, (call.sample() for call in found)))}, overload._opname
+            yield Listing(str(overload), op, ATEN, base, dtypes, samples=samples, calls=[op])
