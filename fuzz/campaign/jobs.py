@@ -142,6 +142,13 @@ class FuzzJob:
         for item in sorted(waiting, key=lambda item: item not in ahead):
             yield item, *waiting[item], ahead.get(item)
 
+    def _tracer(self) -> Tracer | None:
+        settings = self.settings
+        files = list(settings.measured) if settings.coverage else []
+        if settings.target and self.watches_target:
+            files += [file.removeprefix("torch/") for file in settings.target.files]
+        return Tracer(files, branches=settings.coverage) if files else None
+
     def __call__(self, send: Send) -> None:
         settings = self.settings
         load_plugins(settings.plugins)
