@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from shapefuzz.checks.function import check, check_export
     from shapefuzz.checks.op.check import check_op
     from shapefuzz.checks.result import NoVerdict, Result
+    from shapefuzz.checks.steps import check_steps
     from shapefuzz.checks.subclass.check import check_subclass
     from shapefuzz.oracles.finding import Severity
     from shapefuzz.plugins import register_oracle, register_subclass
@@ -22,6 +23,7 @@ _HOMES = {
     "check": "checks.function",
     "check_export": "checks.function",
     "check_op": "checks.op.check",
+    "check_steps": "checks.steps",
     "check_subclass": "checks.subclass.check",
     "register_op": "strategies.generate.ops.registry",
     "register_oracle": "plugins",
@@ -34,6 +36,7 @@ __all__ = [
     "check",
     "check_export",
     "check_op",
+    "check_steps",
     "check_subclass",
     "register_op",
     "register_oracle",

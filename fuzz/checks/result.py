@@ -18,6 +18,7 @@ class Fault(StrEnum):
     MODEL = "your code"
     TORCH = "torch"
     ARTEFACT = "the shipped artefact"
+    UNKNOWN = "not known"
 
 
 @dataclass(frozen=True)

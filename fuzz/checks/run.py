@@ -3,6 +3,7 @@
 import random
 import sys
 import zlib
+from collections.abc import Sequence
 
 import hypothesis
 
@@ -48,16 +49,17 @@ class CheckRun:
         # pytest-randomly seeds `random` before each test. Looking at its state follows that, and draws nothing.
         return zlib.crc32(repr(random.getstate()).encode())
 
-    def conclude(self, raise_exception: bool, required: str | None = None) -> Result:
-        """`required` is a variant that the user asked for, so that the others cannot pass in its place."""
+    def conclude(self, raise_exception: bool, required: Sequence[str] = ()) -> Result:
+        """`required` has the variants that the user asked for, so that the others cannot pass in their place."""
         __tracebackhide__ = True
         result = self.result
         result.inconclusive = {variant: why for variant, why in self.reasons.items() if variant not in self.reached}
         if not self.reached and not result.findings:
             reasons = "; ".join(f"{variant}: {why}" for variant, why in result.inconclusive.items())
             raise NoVerdict(f"no path reached a verdict ({reasons})")
-        if required and required not in self.reached and not result.failures:
-            raise NoVerdict(f"{required} reached no verdict: {self.reasons.get(required)}")
+        for variant in required:
+            if variant not in self.reached and not result.failures:
+                raise NoVerdict(f"{variant} reached no verdict: {self.reasons.get(variant)}")
         if self.undone and not result.failures:
             raise NoVerdict("\n".join([*self.undone, str(result)]))
         result.notes += self.undone

@@ -1,10 +1,15 @@
 """Checks of the arguments that all checks take. Each error says what to write instead."""
 
 import copy
+import inspect
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from shapefuzz.strategies.errors import UsageError
+import torch
+
+from shapefuzz.strategies.availability import require_backend
+from shapefuzz.strategies.errors import UsageError, require_known
 
 
 def require_callable(name: str, value: object) -> None:
@@ -24,3 +29,30 @@ def copied(value: Any, keeping: Iterable[object] = ()) -> Any:
         return copy.deepcopy(value, {id(kept): kept for kept in keeping})
     except Exception as error:
         raise UsageError(f"each run gets a copy of the arguments, but copy.deepcopy fails on one: {error}") from error
+
+
+def require_time(time: object) -> None:
+    if time is not None and not (isinstance(time, int | float) and 0 < time < math.inf):
+        raise UsageError(f"time must be a positive number of seconds, as in time=60, not {time!r}")
+
+
+def tolerances_of(rtol: Any, atol: Any) -> tuple[float, float] | None:
+    for name, value in (("rtol", rtol), ("atol", atol)):
+        if value is not None and not (isinstance(value, int | float) and 0 <= value < math.inf):
+            raise UsageError(f"{name} must be a number of 0 or more, as in {name}=0.01, not {value!r}")
+    return None if rtol is None and atol is None else (float(rtol or 0), float(atol or 0))
+
+
+def require_compile_options(options: object) -> None:
+    if not isinstance(options, Mapping):
+        raise UsageError("compile must be a dict of torch.compile's arguments, as in compile={'fullgraph': True}")
+    for name in options:
+        require_known("argument of torch.compile", name, list(inspect.signature(torch.compile).parameters)[1:])
+    if options.get("disable"):
+        raise UsageError("with disable=True nothing is compiled, so there is nothing to check")
+    if isinstance(options.get("backend"), str):
+        require_backend(options["backend"])
+    try:
+        torch.compile(lambda: None, **options)
+    except (RuntimeError, TypeError) as error:
+        raise UsageError(f"torch.compile refuses these arguments: {str(error)[:200]}") from None

@@ -15,10 +15,10 @@ import torch
 
 from shapefuzz.checks.function import ON_PROGRESS, check, check_export, show_progress
 from shapefuzz.checks.model.blaming.blame import Blame
+from shapefuzz.checks.model.comparing import Difference
 from shapefuzz.checks.model.report import report_of
 from shapefuzz.checks.model.runner import Progress
 from shapefuzz.checks.model.sites import Site, in_text
-from shapefuzz.checks.model.subject import Difference
 from shapefuzz.checks.result import Fault, NoVerdict, Result
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.plugins import load_plugin, located

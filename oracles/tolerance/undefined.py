@@ -112,7 +112,7 @@ def _outside_domain(call: OpCall, out: torch.Tensor) -> Mask:
     if _REGROUPED.match(call.aten) and any(operand.isinf().any() for operand in call.operands):
         return ~out.isfinite()
     if "_polynomial_" in call.aten and torch.is_tensor(given.get("x")):  # At a NaN, some return an unset variable.
-        return ~given["x"].isfinite().expand(out.shape)
+        return ~torch.isfinite(given["x"]).expand(out.shape)
     if call.aten in ("copysign", "signbit"):  # A NaN may have either sign.
         return bool(call.operands) and call.operands[-1].isnan()
     return False

@@ -9,9 +9,10 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from shapefuzz.checks.model.comparing import Difference, summary
 from shapefuzz.checks.model.search.inputs import Trial
 from shapefuzz.checks.model.sites import Site
-from shapefuzz.checks.model.subject import Difference, Subject, summary
+from shapefuzz.checks.model.subject import Subject
 from shapefuzz.checks.model.trees import same_bits
 from shapefuzz.oracles.tolerance.dispatch import OnPlainTensors, OpCall, plain_tensors, storage_key
 

@@ -10,19 +10,24 @@ from textwrap import indent
 from typing import Any
 
 from shapefuzz.checks.model.blaming.blame import Blame
+from shapefuzz.checks.model.comparing import Difference
 from shapefuzz.checks.model.copying import copy_of
 from shapefuzz.checks.model.kernels import KernelFault
 from shapefuzz.checks.model.search.inputs import Trial
 from shapefuzz.checks.model.state import contents, put_back
-from shapefuzz.checks.model.subject import LOSS, SHARED_GENERATORS, Difference, Subject
+from shapefuzz.checks.model.subject import LOSS, SHARED_GENERATORS, Subject
 from shapefuzz.checks.result import CheckReport
 from shapefuzz.oracles.finding import DEATHS, Severity
 from shapefuzz.reports.report import environment
 
 _ORACLES = {"raises": "errors", "refuses": "errors", "values": "values", "undeclared mutation": "aliasing"}
+_FAILURES = {
+    "raises": "raises", "refuses": "refuses the model", "narrows": "narrows the declared range",
+    "recompiles": "runs into the limit of recompiles",
+}  # fmt: skip
 _CALLING = ("torch.manual_seed(0)", "out = function(*args, **kwargs)")
 _PREAMBLE = """\
-# `model`, `args`, `kwargs` and any `dynamic_shapes` or `shipped` are what you passed to the check.
+# `model`, `args`, `kwargs` and any `dynamic_shapes`, `shipped`, `compile` or `examples` are what you passed.
 import copy, io, torch"""
 
 _WATCHING_WRITES = """\
@@ -109,9 +114,8 @@ def snippet(subject: Subject, setup: str, trial: Trial, difference: Difference |
 def _what(variant: str, difference: Difference) -> str:
     if difference.aspect in DEATHS:
         return f"{difference.aspect} in {variant}"
-    if difference.aspect in ("raises", "refuses", "narrows"):
-        doing = {"refuses": "refuses the model", "narrows": "narrows the declared range"}
-        return f"{variant} {doing.get(difference.aspect, 'raises')}"
+    if difference.aspect in _FAILURES:
+        return f"{variant} {_FAILURES[difference.aspect]}"
     return f"wrong {difference.aspect} in {variant}"
 
 
@@ -127,7 +131,7 @@ def finding_id(name: str, difference: Difference, blame: Blame) -> str:
 def report_of(
     name: str, variant: str, inputs: str, difference: Difference, blame: Blame, script: str = "", cosmetic: bool = False
 ) -> CheckReport:
-    is_crash = difference.aspect in ("raises", "refuses", "narrows", *DEATHS)
+    is_crash = difference.aspect in (*_FAILURES, *DEATHS)
     severity = Severity.COSMETIC if cosmetic else Severity.CRASH if is_crash else Severity.WRONG
     identifier, site = finding_id(name, difference, blame), blame.site
     rows = {

@@ -7,17 +7,19 @@ from dataclasses import dataclass, replace
 
 from shapefuzz.checks.model.blaming import blame
 from shapefuzz.checks.model.blaming.blame import Blame
+from shapefuzz.checks.model.comparing import Agreement, Difference, summary
 from shapefuzz.checks.model.kernels import KernelFault, kernel_faults
 from shapefuzz.checks.model.paths.artefact import Artefact
 from shapefuzz.checks.model.paths.base import Path
 from shapefuzz.checks.model.paths.compiled import Compiled
 from shapefuzz.checks.model.paths.exported import Exported
+from shapefuzz.checks.model.recompiles import exceeding_limit
 from shapefuzz.checks.model.report import finding_id, kernel_setup, report_of, snippet
 from shapefuzz.checks.model.search.dims import Dim
 from shapefuzz.checks.model.search.inputs import Call, Trial
 from shapefuzz.checks.model.search.plan import OUT_OF_TIME, EagerFilter, Plan
 from shapefuzz.checks.model.sites import Site
-from shapefuzz.checks.model.subject import Agreement, Difference, Subject, summary
+from shapefuzz.checks.model.subject import Subject
 from shapefuzz.checks.result import CheckReport, Compared, Fault, NoVerdict, Result
 from shapefuzz.checks.run import CheckRun, require_compiling
 from shapefuzz.oracles.execute.calling import reset
@@ -54,6 +56,9 @@ class Runner:
         self.eager = EagerFilter(subject, self._before_eager)
         if not self.eager.accepts(self.inputs.example):
             raise NoVerdict(f"eager gives no result for the example: {self.eager.refusals[self.inputs.example]}")
+        for position, call in enumerate(self.inputs.further):
+            if not self.eager.accepts(call) and self.has_time():
+                raise NoVerdict(f"eager gives no result for examples[{position}]: {self.eager.refusals[call]}")
         subject.state.restore(thoroughly=True)
         real = subject.eager((self.inputs.example,), in_full=True)
         if real.error:
@@ -103,7 +108,7 @@ class Runner:
 
     def _simpler(self, trial: Trial) -> Iterator[Trial]:
         yield from (trial[:place] + trial[place + 1 :] for place in range(len(trial)) if len(trial) > 1)
-        for plain in ({"layout": ""}, {"data": ""}, {"shared": False}):
+        for plain in ({"layout": ""}, {"data": ""}, {"shared": False}, {"integer": None}):
             yield tuple(replace(call, **plain) for call in trial)
 
     def _shrunk(self, trial: Trial, fails: Callable[[Trial], bool]) -> Trial:
@@ -170,7 +175,8 @@ class Runner:
         """The graph that fails may be there only because of earlier calls. Each try starts afresh, like a snippet."""
         earlier = path.compiled_at
         for calls in dict.fromkeys((*earlier[:count], *trial) for count in (0, 1, 2, len(earlier))):
-            found = self._verdict(Compiled(self.subject, self.dims, path.backend, 1, path.variant), calls)
+            afresh = Compiled(self.subject, self.dims, path.backend, 1, path.variant, path.options)
+            found = self._verdict(afresh, calls)
             if isinstance(found, Difference) and found.symptoms >= difference.symptoms:
                 return calls
         return None
@@ -219,6 +225,18 @@ class Runner:
         self._conclude(path, compared, skipped)
         if isinstance(path, Artefact):
             path.restore(thoroughly=True)
+
+    def check_recompiles(self, path: Compiled) -> None:
+        """Past its limit, Dynamo raises under `fullgraph`, and else runs eager without a word."""
+        singles = (trial[0] for trial in self.trials if len(trial) == 1)
+        plain = (call for call in singles if call == Call(call.shapes, example=call.example))
+        calls = [call for call in plain if self.has_time() and self.eager.accepts(call)]
+        self._announce(path.variant, path.setup, tuple(calls[:1]))
+        if found := exceeding_limit(self.subject, path, calls):
+            trial, difference, cause = found
+            setup = "torch.compiler.reset()\ntorch._dynamo.config.fail_on_recompile_limit_hit = True"
+            script = snippet(self.subject, f"{setup}\nfunction = {path.source}", trial, difference)
+            self._add(report_of(self.subject.name, path.variant, self._described(trial), difference, cause, script))
 
     def _cut_off(self, path: Path, when: str) -> None:
         advice = "give it more time, or fewer max_examples"

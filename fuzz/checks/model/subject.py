@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy
 import torch
-from torch._subclasses.fake_tensor import is_fake
 
-from shapefuzz.checks.model.search.inputs import Inputs, Trial
+from shapefuzz.checks.model.comparing import Agreement, Difference, Tolerances, difference_in, recorded, shown, summary
+from shapefuzz.checks.model.search.inputs import WITH_NAN, Inputs, Trial
 from shapefuzz.checks.model.sites import Sites
 from shapefuzz.checks.model.stance import rounded_steps, stance
 from shapefuzz.checks.model.state import Snapshot
-from shapefuzz.checks.model.trees import dense_parts, is_wrapper, leaves, tensors
-from shapefuzz.oracles.skips import Exempt
-from shapefuzz.oracles.tolerance.elements import Tolerance, distance, same_data
+from shapefuzz.checks.model.trees import is_wrapper, leaves, tensors
+from shapefuzz.oracles.tolerance.elements import Tolerance
 from shapefuzz.strategies.errors import UsageError
 
 Function = Callable[..., Any]
@@ -37,66 +36,22 @@ class Outcome:
     written: dict[str, Any] = field(default_factory=dict)
 
 
-@dataclass
-class Difference:
-    """`aspect` is raises, structure, size, dtype, values, refuses, narrows, or a way in which a process dies.
-
-    `symptoms` and `extent` tell it from other differences where there is no line to go by.
-    """
-
-    aspect: str
-    address: str
-    expected: str
-    actual: str
-    detail: str = ""
-    error: Exception | None = None
-    differentiated: tuple[str, ...] = ()
-    actual_address: str = ""
-    tolerances: tuple[float, float] | None = None
-    is_small: bool = False
-    symptoms: frozenset[str] = frozenset()
-    extent: str = ""
-
-
-@dataclass
-class Agreement:
-    """`exempt` says why some elements have no one right value, and `unjudged` why all of a tensor's have none."""
-
-    exempt: str | None = None
-    unjudged: dict[str, str] = field(default_factory=dict)
-
-
-def summary(error: BaseException) -> str:
-    first_line = str(error).strip().partition("\n")[0]
-    return f"{type(error).__name__}: {first_line[:240]}"
-
-
-def _recorded(found: Mapping[str, Any]) -> dict[str, Any]:
-    record: dict[str, Any] = {}
-    for address, leaf in found.items():
-        if is_fake(leaf):
-            raise RuntimeError(f"{address} is a fake tensor, which has no data")
-        if isinstance(leaf, torch.Tensor):
-            record.update(dense_parts(leaf, address))
-        elif type(leaf) is float:
-            record[f"torch.tensor({address})"] = torch.tensor(leaf)
-        elif not isinstance(leaf, torch.nn.Module):
-            record[address] = leaf
-    return record
-
-
-def _shown(value: Any) -> str:
-    return f"a tensor of size {list(value.shape)}" if isinstance(value, torch.Tensor) else repr(value)
-
-
 class Subject:
     """`given` is what the user passed, and `function` the same without a compiled module's wrapper."""
 
-    def __init__(self, given: Function, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> None:
+    def __init__(
+        self,
+        given: Function,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any] | None,
+        examples: Sequence[Any] = (),
+        tolerances: Tolerances | None = None,
+    ) -> None:
+        self.tolerances = tolerances
         function = given._orig_mod if isinstance(given, torch._dynamo.OptimizedModule) else given
         if isinstance(function, torch.nn.Module) and any(map(torch.nn.parameter.is_lazy, function.parameters())):
             raise UsageError("the model has lazy parameters; call it once before the check, so that it makes them")
-        self.given, self.function, self.inputs = given, function, Inputs(function, args, kwargs)
+        self.given, self.function, self.inputs = given, function, Inputs(function, args, kwargs, examples)
         self.name = getattr(function, "__name__", type(function).__name__)
         self.state = Snapshot({"model": function, **self.inputs.modules, **SHARED_GENERATORS})
         reached = self.state.reach.values
@@ -122,21 +77,22 @@ class Subject:
         names = (f"torch.autograd.grad(loss, {address}, materialize_grads=True)[0]" for address in wanted)
         return dict(zip(names, gradients, strict=True))
 
-    def _outcome(self, function: Function, args: Any, kwargs: Any, in_full: bool) -> Outcome:
+    def _outcome(self, function: Function, args: Any, kwargs: Any, in_full: bool, has_nan: bool) -> Outcome:
         passed = tensors(args, "args") | tensors(kwargs, "kwargs")
         returned = dict(leaves(function(*args, **kwargs), "out"))
         if not in_full:
-            return Outcome(_recorded(returned), _recorded(passed))
+            return Outcome(recorded(returned), recorded(passed))
         effects: dict[str, Any] = tensors(args, "args") | tensors(kwargs, "kwargs")
         outputs = {
             address: leaf
             for address, leaf in returned.items()
             if torch.is_tensor(leaf) and leaf.requires_grad and not is_wrapper(leaf)
         }
-        outputs = outputs if self.has_backward else {}
-        written = _recorded(self.state.written())
+        # Autograd leaves gradients open at a NaN.
+        outputs = outputs if self.has_backward and not has_nan else {}
+        written = recorded(self.state.written())
         effects |= self._gradients(list(outputs.values()), passed)
-        return Outcome(_recorded(returned), _recorded(effects), tuple(outputs), written=written)
+        return Outcome(recorded(returned), recorded(effects), tuple(outputs), written=written)
 
     def run(self, function: Function, trial: Trial, in_full: bool = False, mode: Mode | None = None) -> Outcome:
         """`in_full` adds what an exported program does not promise: gradients, and changes to model and objects."""
@@ -147,7 +103,7 @@ class Subject:
             with mode or nullcontext():
                 for args, kwargs in built[:-1]:
                     function(*args, **kwargs)
-                return self._outcome(function, *built[-1], in_full)
+                return self._outcome(function, *built[-1], in_full, trial[-1].data == WITH_NAN)
         except Exception as error:
             return Outcome(error=error)
 
@@ -202,7 +158,7 @@ class Subject:
             # A tensor that only one side keeps is a cache. What follows from a wrong result says no more.
             if partner not in actuals or (differences and address not in real.returned):
                 continue
-            if difference := _compared(address, expected, actuals[partner], tolerance, agreement):
+            if difference := difference_in(address, expected, actuals[partner], tolerance, agreement, self.tolerances):
                 differences.append(replace(difference, differentiated=real.differentiated, actual_address=partner))
         if not differences:
             return agreement
@@ -222,48 +178,6 @@ def _paired(real: Outcome, got: Outcome, by_position: bool) -> dict[str, str] | 
     expected, actual = real.returned | real.effects, got.returned | got.effects
     for address in (*expected, *actual):
         if (address in expected) != (address in actual):
-            shown = (_shown(side[address]) if address in side else "nothing" for side in (expected, actual))
-            return Difference("structure", address, next(shown), next(shown), differentiated=real.differentiated)
+            sides = (shown(side[address]) if address in side else "nothing" for side in (expected, actual))
+            return Difference("structure", address, next(sides), next(sides), differentiated=real.differentiated)
     return partners
-
-
-def _compared(
-    address: str, expected: Any, actual: Any, tolerance: Tolerance[str], agreement: Agreement
-) -> Difference | None:
-    """What cannot be judged is noted in `agreement`."""
-    if not (torch.is_tensor(expected) and torch.is_tensor(actual)):
-        same = not (torch.is_tensor(expected) or torch.is_tensor(actual)) and expected == actual
-        return None if same else Difference("values", address, _shown(expected), _shown(actual))
-    if expected.shape != actual.shape:
-        if not tolerance.has_stable_size(address):
-            agreement.exempt = agreement.unjudged[address] = "a size depends on chance or on rounding"
-            return None
-        return Difference("size", address, str(list(expected.shape)), str(list(actual.shape)))
-    if expected.dtype != actual.dtype:
-        return Difference("dtype", address, str(expected.dtype), str(actual.dtype))
-    if same_data(expected, actual):
-        return None
-    mismatch = tolerance.judge(address, actual)
-    if mismatch.exempt == Exempt.RANDOM and not mismatch.compared:
-        # A gradient that cancels to zero is all rounding, so it cannot show by itself that the draws were equal.
-        allowed = tolerance.rounding(address)
-        if bool((allowed.isfinite() & (distance(expected, actual) <= allowed)).all()):
-            return None
-    if not mismatch.wrong:
-        if mismatch.exempt:
-            agreement.exempt = agreement.exempt or f"some elements have no one right value: {mismatch.exempt}"
-            agreement.unjudged |= {} if mismatch.compared else {address: mismatch.exempt}
-        return None
-    wrong = torch.tensor(mismatch.wrong)
-    errors = distance(expected.flatten()[wrong], actual.flatten()[wrong])
-    worst, largest = wrong[errors.argmax()], distance(expected, torch.zeros_like(expected)).nan_to_num(0, 0, 0).max()
-    index = [int(position) for position in torch.unravel_index(worst, expected.shape)]
-    numbers = (side.flatten()[worst].item() for side in (expected, actual))
-    shown = [f"{number:.7g}" if isinstance(number, float) else str(number) for number in numbers]
-    detail = f"{len(wrong)} of {expected.numel()} elements differ, most of all the one at {index}."
-    return Difference(
-        "values", address, shown[0], shown[1], detail,
-        tolerances=tolerance.for_script(address, actual, mismatch.wrong),
-        is_small=bool(errors.max() < largest / 10),
-        symptoms=frozenset(["not finite"] if errors.isinf().any() else []),
-    )  # fmt: skip

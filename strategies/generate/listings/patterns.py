@@ -15,6 +15,7 @@ import torch
 from torch._inductor import pattern_matcher
 from torch._inductor.fx_passes import joint_graph, post_grad
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.fx.node import map_arg
 from torch.utils._pytree import tree_leaves
 
 from shapefuzz.strategies.case.allowed import is_allowed
@@ -56,7 +57,7 @@ def _traced(search: Any, examples: Any, numbers: dict[str, float] | None) -> Cal
     named = {node: Named(f"t{position}") for position, node in enumerate(graph.find_nodes(op="placeholder"))}
     steps: list[str] = []
     for node in (node for node in graph.nodes if node.op == "call_function" and node.users):
-        args, kwargs = torch.fx.map_arg((node.args, node.kwargs), named.__getitem__)
+        args, kwargs = map_arg(node.args, named.__getitem__), map_arg(node.kwargs, named.__getitem__)
         written = arguments_of(args, dict(kwargs), [])
         is_item = node.target is operator.getitem
         steps.append("{}[{}]".format(*written) if is_item else f"torch.ops.{node.target}({', '.join(written)})")
@@ -144,8 +145,8 @@ def _near_misses(call: Call) -> Iterator[Call]:
     steps = (*call.earlier, call.code)
     for position, code in enumerate(steps):
         for changed in _changed_steps(code):
-            *earlier, last = (*steps[:position], changed, *steps[position + 1 :])
-            yield replace(call, code=last, earlier=tuple(earlier))
+            new = [*steps[:position], changed, *steps[position + 1 :]]
+            yield replace(call, code=new[-1], earlier=tuple(new[:-1]))
     yield from (replace(call, also_returns=(*call.also_returns, f"v{at}")) for at in range(len(call.earlier)))
     for position, tensor in enumerate(call.tensors):
         broadcast = (tensor.narrow(dim, 0, 1) for dim in range(tensor.dim()) if tensor.size(dim) > 1)

@@ -3,14 +3,16 @@
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
+from torch._dynamo.exc import Unsupported, UserError
 
 from shapefuzz.checks.model import sites
 from shapefuzz.checks.model.blaming.divergence import first_divergence
 from shapefuzz.checks.model.blaming.timeline import Timeline
+from shapefuzz.checks.model.comparing import Difference
 from shapefuzz.checks.model.guards import Guard
 from shapefuzz.checks.model.kernels import KernelFault, kernel_faults
 from shapefuzz.checks.model.paths.artefact import Artefact, refuses_input
@@ -20,7 +22,7 @@ from shapefuzz.checks.model.paths.exported import Exported
 from shapefuzz.checks.model.paths.shipped import Shipped
 from shapefuzz.checks.model.search.inputs import Trial
 from shapefuzz.checks.model.sites import Site
-from shapefuzz.checks.model.subject import Difference, Subject
+from shapefuzz.checks.model.subject import Subject
 from shapefuzz.checks.result import Fault
 
 
@@ -72,8 +74,9 @@ def _of_backend(subject: Subject, path: Compiled, trial: Trial, has_time: Callab
     blame = Blame(
         Fault.TORCH, f"Dynamo's graph is right, and the {path.backend or 'given'} backend then gets it wrong."
     )
-    if not path.backend:
-        return blame
+    if not path.backend:  # A backend or an option of the user's own may be at fault as well as torch.
+        is_torchs = isinstance((path.options or {}).get("backend", ""), str) and "options" not in (path.options or {})
+        return blame if is_torchs else replace(blame, fault=Fault.UNKNOWN)
     with suppress(Exception):  # A part of a graph need not compile.
         nodes = (_first_miscompiled(graph, args, path.backend, has_time) for graph, args in graphs)
         if node := next(filter(None, nodes), None):
@@ -127,6 +130,9 @@ def blame(subject: Subject, path: Path, trial: Trial, difference: Difference, ha
     if isinstance(path, Artefact) and refuses_input(error) and "Runtime assertion" not in str(error):
         fault = Fault.ARTEFACT if isinstance(path, Shipped) else Fault.TORCH
         return Blame(fault, "The program checks its inputs against a narrower range than was declared.")
+    if isinstance(path, Compiled) and isinstance(error, Unsupported | UserError):
+        why = "Dynamo cannot trace this line, and fullgraph=True allows no graph break."
+        return Blame(Fault.MODEL, why, sites.in_text(str(error)))
     if isinstance(path, Compiled) and not error and (found := _of_backend(subject, path, trial, has_time)):
         return found
     timeline = Timeline(subject, trial, path.traced_arcs)

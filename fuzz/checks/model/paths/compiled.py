@@ -1,5 +1,7 @@
 """The model under `torch.compile`."""
 
+import re
+from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
@@ -20,31 +22,57 @@ _CHEAP_NODES, _MOST_CHEAP_COMPILES = 120, 8
 _RECOMPILE_LIMIT = 256
 
 
+def last_failed_guard() -> str:
+    """Of the latest graph, as Dynamo words it. For a size, that has the line which the guard comes from."""
+    failures = [str(failure) for rows in torch._dynamo.utils.guard_failures.values() for failure in rows]
+    latest = max(failures, key=_compile_id, default="")
+    guard = latest.strip().partition("\n")[0].partition(": ")[2].partition(" (user code shown")[0]
+    return " ".join(guard.split())[:240]
+
+
+def _compile_id(reason: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", reason.partition(":")[0])][::-1]
+
+
 class Compiled(Path):
     """Plain `torch.compile`: the first graph is static, and sizes become dynamic as they change.
 
-    With no `backend` it is the model as it was given, which the user has compiled in whole or in part.
+    With no `backend` it is compiled as the user does it: with their `options`, or else it has come compiled in whole
+    or in part.
     """
 
     in_full = True
 
-    def __init__(self, subject: Subject, dims: list[Dim], backend: str | None, compiles: int, variant: str) -> None:
+    def __init__(
+        self,
+        subject: Subject,
+        dims: list[Dim],
+        backend: str | None,
+        compiles: int,
+        variant: str,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
         super().__init__(subject, dims)
-        require_compiling(backend)
-        self.backend, self.compiles_left, self.variant = backend, compiles, variant
-        self._may_use_inductor = backend in ("inductor", None)
+        self.backend, self.compiles_left, self.variant, self.options = backend, compiles, variant, options
+        known_backend = backend if options is None else options.get("backend", "inductor")
+        require_compiling("inductor" if known_backend == "inductor" else None)
+        self._may_use_inductor = known_backend in ("inductor", None)
         # After `module.compile()`, a call of the module goes to the backend that was given there.
         target = "model._call_impl" if getattr(subject.function, "_compiled_call_impl", None) else "model"
-        function = f"torch.compile({target}, backend={backend!r})" if backend else "given"
+        arguments = f"backend={backend!r}" if backend else "**compile"
+        self.source = f"torch.compile({target}, {arguments})" if backend or options is not None else "given"
         lines = ["torch.compiler.reset()", f"torch._dynamo.config.recompile_limit = {_RECOMPILE_LIMIT}"]
         lines += ["from torch._inductor import config", "config.fallback_random = True"] * self._may_use_inductor
-        self.setup = "\n".join([*lines, f"function = {function}"])
+        self.setup = "\n".join([*lines, f"function = {self.source}"])
         self.compiled_at: list[Call] = []
+        self.compiles: list[str] = []  # For each, the guard that led to it.
         self._nodes = self._graph_runs = 0
         self._runner: GraphRunner | None = None
         self._breaks: dict[str, None] = {}
         reset()
         self._function = torch.compile(eval(target, {"model": subject.function}), backend=self._backend)
+        scope = {"torch": torch, "model": subject.function, "given": subject.given, "compile": options}
+        self.function: Function = self._function if backend else eval(self.source, scope)
 
     def _backend(self, graph: Any, inputs: Any) -> Function:
         self._nodes += len(graph.graph.nodes)
@@ -79,7 +107,7 @@ class Compiled(Path):
         nodes, self._graph_runs = self._nodes, 0
         frames = torch._dynamo.utils.counters["frames"]["total"]
         with self._settings(), watching(self.subject, self.dims, trial[-1], self.guards):
-            outcome = self.subject.run(self._function if self.backend else self.subject.given, trial, in_full=True)
+            outcome = self.subject.run(self.function, trial, in_full=True)
         if type(outcome.error).__name__ == "InductorError":
             require_compiling("inductor")
         if "fail_on_recompile" in str(outcome.error):
@@ -88,6 +116,7 @@ class Compiled(Path):
             self.compiles_left -= 1
             if not outcome.error:
                 self.compiled_at += trial
+                self.compiles.append(last_failed_guard() if self.compiles else "")
         for reason in torch._dynamo.utils.graph_break_reasons:
             site = Site.of((frame.filename, frame.lineno) for frame in reason.user_stack)
             first_line = reason.reason.strip().partition("\n")[0]
@@ -108,4 +137,6 @@ class Compiled(Path):
         return function
 
     def notes(self) -> list[str]:
-        return list(self._breaks)[:3]
+        count = f"{self.variant}: {len(self.compiles)} compiles for the calls compared"
+        causes = "".join(f"\n  one since {guard}" for guard in self.compiles[1:] if guard)
+        return [*[count + causes] * (len(self.compiles) > 1), *list(self._breaks)[:3]]

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -87,7 +88,7 @@ def declared_dims(inputs: Inputs, declared: dict[Axis, Any], accepts: Callable[[
         if isinstance(given, torch.export.Dim):
             root, derive = getattr(given, "root", given), getattr(given, "fn", lambda size: size)
             new = Dim(root.__name__, {}, max(1, int(root.min)), _bound(root.max), offset=derive(0), promised=True)
-            dim = named.setdefault(root.__name__, new)
+            dim = named.setdefault(root.__name__, replace(new, may_be_empty=root.min == 0))
             dim.axes[axis] = derive(1) - derive(0)
             if derive(dim.size_in(inputs.example)) != size_at(inputs.example, axis):
                 leaf = inputs.leaves[axis[0]]
@@ -101,4 +102,5 @@ def declared_dims(inputs: Inputs, declared: dict[Axis, Any], accepts: Callable[[
     for dim in hinted:
         hint = declared[next(iter(dim.axes))]
         dim.low, dim.high, dim.promised = max(dim.low, hint.min or 0), _bound(hint.max), hint.type.name == "DYNAMIC"
+        dim.may_be_empty = hint.min == 0
     return sorted([*named.values(), *hinted], key=lambda dim: next(iter(dim.axes)))

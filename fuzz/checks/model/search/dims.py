@@ -35,6 +35,7 @@ class Dim:
     step: int = 1
     offset: int = 0
     promised: bool = False
+    may_be_empty: bool = False  # `low` is still 1, since 0 and 1 are each a case of their own.
 
     def size_in(self, call: Call) -> int:
         axis, factor = next(iter(self.axes.items()))

@@ -5,7 +5,7 @@ import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,7 @@ import torch
 
 from shapefuzz.checks.model.copying import copy_of, needs_care
 from shapefuzz.checks.model.trees import leaves
-from shapefuzz.checks.usage import copied
+from shapefuzz.checks.usage import copied, require_call
 from shapefuzz.strategies.errors import UsageError
 
 Shape = tuple[int, ...]
@@ -29,18 +29,26 @@ _FLOAT_RANGES: dict[str, Callable[[float], tuple[float, float]]] = {
     "negative": lambda largest: (-largest, 0),
     "positive": lambda largest: (0, largest),
     "large": lambda largest: (-30 * largest, 30 * largest),
+    "very large": lambda largest: (-1000 * largest, 1000 * largest),
 }
-DATA = ("padded", "zeros", *_FLOAT_RANGES, "redrawn")
+LEFT_PADDED, WITH_NAN = "left-padded", "one NaN in the"
+DATA = ("padded", LEFT_PADDED, "zeros", *_FLOAT_RANGES, "redrawn")
+_EXAMPLE_KEYS = {"args", "kwargs"}
 
 
 @dataclass(frozen=True)
 class Call:
-    """`shapes` has one entry for each Leaf. With `shared`, tensors of one shape and dtype are one tensor."""
+    """`shapes` has one entry for each Leaf. With `shared`, tensors of one shape and dtype are one tensor.
+
+    `integer` is put into every other element of integer tensors. `example` says which of the user's calls it is like.
+    """
 
     shapes: tuple[Shape, ...]
     layout: str = ""
     data: str = ""
     shared: bool = False
+    integer: int | None = None
+    example: int = 0
 
 
 # Calls that are made one after the other, from the model's first state. The last one is compared.
@@ -123,8 +131,10 @@ class Leaf:
         if self._triangle:
             usual, other = self._triangle
             where = f"torch.ones({shape[-2:]}, dtype=torch.bool).triu({1 + shape[-1] - shape[-2]})"
+        elif data == LEFT_PADDED:
+            where = f"torch.arange({shape[-1]}) >= torch.randint({shape[-1] or 1}, {(*shape[:-1], 1)})"
         elif data == "padded" or bool((self.value == other).any()):
-            where = f"torch.arange({shape[-1]}) < torch.randint(1, {shape[-1] + 1}, {(*shape[:-1], 1)})"
+            where = f"torch.arange({shape[-1]}) < torch.randint(1, {(shape[-1] or 1) + 1}, {(*shape[:-1], 1)})"
         else:
             return f"torch.full({shape}, {_literal(usual)}, dtype={self.value.dtype})"
         other = bool(other) if self.value.dtype == torch.bool else other
@@ -142,7 +152,18 @@ class Leaf:
         low, high = self._range
         if data in _FLOAT_RANGES and dtype.is_floating_point:
             low, high = _FLOAT_RANGES[data](max(-low, high))
-        return f"torch.testing.make_tensor({shape}, dtype={dtype}, device='cpu', low={low}, high={high})"
+            low, high = max(low, torch.finfo(dtype).min / 4), min(high, torch.finfo(dtype).max / 4)
+        drawn = f"torch.testing.make_tensor({shape}, dtype={dtype}, device='cpu', low={low}, high={high})"
+        if data == WITH_NAN and dtype.is_floating_point:
+            return f"{drawn}.where(torch.arange({math.prod(shape)}).view({shape}) != 0, torch.nan)"
+        return drawn
+
+    @property
+    def holds_integers(self) -> bool:
+        """Such as timesteps, lengths or token ids. A mask or a position has values that have to stay."""
+        is_integer = not self.is_int and self.value.dtype in (torch.int32, torch.int64)
+        is_plain = self.is_plain or (type(self.value) is torch.Tensor and not self.value.dim())
+        return is_integer and is_plain and not (self.mask_values or self._counts_up)
 
     def source(self, shape: Shape, call: Call) -> str | None:
         """None where a copy of the example will do."""
@@ -155,8 +176,10 @@ class Leaf:
             for dim, (new, old) in enumerate(zip(shape, self.shape, strict=True)):
                 if new != old:
                     source = f"torch.cat([{source}] * {math.ceil(new / old)}, {dim}).narrow({dim}, 0, {new}).clone()"
-        elif not (call.layout and self.is_plain):
+        elif not (call.layout and self.is_plain) and (call.integer is None or not self.holds_integers):
             return None
+        if call.integer is not None and self.holds_integers:
+            source += f".where(torch.arange({math.prod(shape)}).view({shape}) % 2 == 1, {call.integer})"
         if call.layout and self.is_plain and len(shape) >= LAYOUTS[call.layout][0]:
             source += LAYOUTS[call.layout][1]
         return f"{source}.requires_grad_()" if self.value.requires_grad else source
@@ -172,7 +195,9 @@ def _parameter_names(function: Any) -> list[str]:
 class Inputs:
     """The user's arguments, which are only ever copied."""
 
-    def __init__(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> None:
+    def __init__(
+        self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None, examples: Sequence[Any] = ()
+    ) -> None:
         self.args, self.kwargs = tuple(args), dict(kwargs or {})
         self.leaves: list[Leaf] = []
         self.modules: dict[str, torch.nn.Module] = {}
@@ -183,6 +208,33 @@ class Inputs:
             self._add(f"kwargs[{name!r}]", name, value)
         self.example = Call(tuple(leaf.shape for leaf in self.leaves))
         copied((self.args, self.kwargs), keeping=[*self.modules.values(), *(leaf.value for leaf in self.leaves)])
+        self.examples = examples
+        self._others = [self._other(function, position) for position in range(len(examples))]
+        self.further = [replace(other.example, example=number) for number, other in enumerate(self._others, 1)]
+
+    def _other(self, function: Any, position: int) -> "Inputs":
+        given = self.examples[position]
+        if isinstance(given, Mapping) and given.keys() <= _EXAMPLE_KEYS:
+            args, kwargs = given.get("args", ()), given.get("kwargs")
+        elif isinstance(given, tuple | list):
+            args, kwargs = given, self.kwargs
+        else:
+            raise UsageError(f"examples[{position}] must be a tuple of arguments, or {{'args': ..., 'kwargs': ...}}")
+        require_call(args, kwargs)
+        other = Inputs(function, args, kwargs)
+        ours, theirs = ([(leaf.address, len(leaf.shape)) for leaf in side.leaves] for side in (self, other))
+        if ours != theirs:
+            raise UsageError(
+                f"examples[{position}] has other tensors or ranks than args: {other.describe(other.example)}; "
+                "give it a check of its own"
+            )
+        return other
+
+    def _example_source(self, position: int) -> str:
+        given = f"examples[{position}]"
+        if isinstance(self.examples[position], Mapping):
+            return f"args={given}.get('args', ()), kwargs={given}.get('kwargs') or {{}}"
+        return f"args={given}"
 
     def _add(self, address: str, name: str, argument: Any) -> None:
         if type(argument) is int:
@@ -195,8 +247,11 @@ class Inputs:
                     raise UsageError(f"{name} is on {value.device}; move the model and its arguments to the CPU")
                 self.leaves.append(Leaf(at, name + at.removeprefix(address), value))
 
-    def source(self, call: Call, name: str = "inputs") -> str:
+    def source(self, call: Call, name: str = "inputs", parameters: str = "") -> str:
         """A function that makes the call's `args` and `kwargs` from those of the example."""
+        if call.example:
+            position = call.example - 1
+            return self._others[position].source(replace(call, example=0), name, self._example_source(position))
         lines = [f"new[id({address})] = {address}" for address in self.modules]
         copies: list[str] = []
         ints: list[str] = []
@@ -225,11 +280,11 @@ class Inputs:
             if ints
             else [f"return {deep_copy}"]
         )
-        return "\n    ".join([f"def {name}():", *lines])
+        return "\n    ".join([f"def {name}({parameters}):", *lines])
 
     def build(self, call: Call) -> tuple[tuple[Any, ...], dict[str, Any]]:
         scope: dict[str, Any] = {"torch": torch, "copy": copy, "copy_of": copy_of}
-        scope |= {"args": self.args, "kwargs": self.kwargs}
+        scope |= {"args": self.args, "kwargs": self.kwargs, "examples": self.examples}
         exec(self.source(call), scope)
         args, kwargs = scope.pop("inputs")()
         return tuple(args), kwargs
@@ -247,4 +302,6 @@ class Inputs:
             if leaf.is_int or shape or not leaf.value.is_nested
         ]
         traits = [call.layout, call.data and f"{call.data} data", call.shared * "one tensor passed twice"]
+        traits += [f"{call.integer} among the integers"] * (call.integer is not None)
+        traits += [f"like examples[{call.example - 1}]"] * bool(call.example)
         return ", ".join([*parts, *filter(None, traits)])

@@ -9,10 +9,11 @@ from typing import Any
 
 from torch.utils._pytree import tree_leaves
 
+from shapefuzz.checks.model.comparing import summary
 from shapefuzz.checks.model.search.constants import collecting
 from shapefuzz.checks.model.search.dims import Dim
-from shapefuzz.checks.model.search.inputs import DATA, LAYOUTS, Call, Trial
-from shapefuzz.checks.model.subject import Subject, summary
+from shapefuzz.checks.model.search.inputs import DATA, LAYOUTS, WITH_NAN, Call, Trial
+from shapefuzz.checks.model.subject import Subject
 from shapefuzz.oracles.tolerance.dispatch import OnPlainTensors, OpCall, plain_tensors
 
 OUT_OF_TIME = "the time was up"
@@ -113,7 +114,8 @@ class Plan:
         start = size = dim.size_in(self.small)
         constants = (number + 1 for number in self._own | self._of_libraries if number < _LONGEST)
         past_own = (number + 1 for number in self._own if number < _LONGEST)
-        unbounded = max(_LONG, dim.size_in(self.example) + 3, *past_own, *(n for n in constants if n <= 1025))
+        largest_given = max(map(dim.size_in, (self.example, *self.inputs.further)))
+        unbounded = max(_LONG, largest_given + 3, *past_own, *(n for n in constants if n <= 1025))
         wanted = dim.allowed(dim.high or unbounded, self.example)
         while size < wanted:
             steps = (dim.allowed(min(wanted, math.ceil(max(size, 1) * by)), self.example) for by in (4, 2, 1.25))
@@ -168,7 +170,7 @@ class Plan:
         return call
 
     def _bounds(self, changed: Call) -> Iterator[Call]:
-        yield from (self.example, changed)
+        yield from (self.example, changed, *self.inputs.further)
         for batch in self.dims[:1]:
             # One more compile is all that a costly model may get, and a long single sequence needs just that one.
             for length in self.dims[1:2]:
@@ -179,6 +181,7 @@ class Plan:
         yield from (self._at(self.lowest), self._at(self.highest))
         for dim in self.dims:
             yield self._at({**self.lowest, dim: self.highest[dim]})
+        yield from filter(self.eager.accepts, (dim.set_in(changed, 0) for dim in self.dims if dim.may_be_empty))
 
     def _each_dim_at(self, sizes: Iterable[int]) -> Iterator[Call]:
         for size in sizes:
@@ -206,8 +209,15 @@ class Plan:
 
     def _contents(self, changed: Call) -> Iterator[Call]:
         layouts = (replace(changed, layout=layout) for layout in LAYOUTS)
-        data = (replace(changed, data=data) for data in DATA)
-        return _in_turns([replace(self.example, shared=True)], data, layouts)
+        # An artefact that is meant to be lossy may have no NaN, as integers have none.
+        data = (replace(changed, data=data) for data in (*DATA, *[WITH_NAN] * (not self.eager.subject.tolerances)))
+        others = (replace(changed, example=call.example, data=data) for data in DATA for call in self.inputs.further)
+        return _in_turns([replace(self.example, shared=True)], data, layouts, others)
+
+    def _integers(self, changed: Call) -> Iterator[Call]:
+        near = (number + step for step in (0, -1, 1) for number in sorted(self._own, reverse=True))
+        if any(leaf.holds_integers for leaf in self.inputs.leaves):
+            yield from (replace(changed, integer=number) for number in dict.fromkeys((0, 1, *near)))
 
     def trials(self, count: int) -> list[Trial]:
         """The bounds of every dim, and `count` further trials."""
@@ -218,6 +228,7 @@ class Plan:
         kinds = (
             self._contents(changed),
             self._around(self._own),
+            self._integers(changed),
             self._equal_and_unequal(changed),
             self._around(self._of_libraries),
             self._each_dim_at(_COMMON_SIZES),
