@@ -1,6 +1,5 @@
 """`check_steps`: a training or decoding loop, compiled, against the same loop in eager."""
 
-import re
 import time as clock
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -79,22 +78,15 @@ def _require_alike(eager: Loop, other: Loop) -> dict[str, tuple[torch.Tensor, in
     ours, theirs = eager.state(), other.state()
     for at, tensor in ours.items():
         if at not in theirs or tensor.shape != theirs[at].shape or not same_bits(tensor, theirs[at]):
-            raise UsageError(f"two calls of make() give another {_named(eager.step, at)}; start each from one state")
+            raise UsageError(f"two calls of make() give another {eager.name_of(at)}; start each from one state")
     shared = {at: tensor for at, tensor in ours.items() if tensor is theirs[at] and not tensor.is_inference()}
     return {at: (tensor, tensor._version) for at, tensor in shared.items()}
-
-
-def _named(step: Any, address: str) -> str:
-    """With the step's own variables by their names."""
-    names = getattr(getattr(step, "__code__", None), "co_freevars", ())
-    address = re.sub(r"step\.__closure__\[(\d+)\]\.cell_contents", lambda found: names[int(found[1])], address)
-    return address.replace("step.__self__", "self")
 
 
 def _report(loop: Loop, difference: Difference, compiled: str) -> CheckReport:
     tolerances = ", rtol={:.3g}, atol={:.3g}".format(*difference.tolerances) if difference.tolerances else ""
     script = _SNIPPET.format(count=loop.done, address=difference.address, compiled=compiled, tolerances=tolerances)
-    address = _named(loop.step, difference.address)
+    address = loop.name_of(difference.address)
     blame = Blame(Fault.UNKNOWN, "Both loops started this step from the same tensors.")
     if difference.error:
         blame = replace(blame, site=Sites(()).of_error(difference.error))
@@ -127,7 +119,7 @@ def _run_loops(
         except Exception as error:
             raise NoVerdict(f"eager gives no result for calls[{number}]: {summary(error)}") from error
         for at in (at for at, (tensor, version) in shared.items() if tensor._version != version):
-            raise UsageError(f"a step writes to {_named(eager.step, at)}, which make() does not make afresh")
+            raise UsageError(f"a step writes to {eager.name_of(at)}, which make() does not make afresh")
         try:
             got = loop.advance(in_eager=False)
         except Exception as error:
@@ -143,9 +135,7 @@ def _run_loops(
         # Rounding alone decides a gradient that cancels to zero, and with it that parameter's moments.
         unjudged = {at: why for at, why in verdict.unjudged.items() if why != Exempt.UNSTABLE or at.startswith("out")}
         for at, why in list(unjudged.items())[: not run.undone]:
-            run.undone.append(
-                f"step {loop.done} differs in {_named(loop.step, at)}, and no element can be judged: {why}"
-            )
+            run.undone.append(f"step {loop.done} differs in {loop.name_of(at)}, and no element can be judged: {why}")
         adopt_state(loop.state(), real)
     if compilations() and run.result.cases:
         run.reached.add(VARIANT)

@@ -1,6 +1,7 @@
 """A step function with its own state, and one step of it held against another's."""
 
 import random
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from functools import cache
@@ -41,6 +42,17 @@ class Loop:
     def state(self) -> dict[str, torch.Tensor]:
         """The tensors themselves: parameters, gradients, buffers, an optimizer's moments and caches."""
         return {at: held for at, held in Reach({"step": self.step}).holders.items() if torch.is_tensor(held)}
+
+    def name_of(self, address: str) -> str:
+        """With the step's variables by their names, and a parameter by its module's way to it, not its optimizer's."""
+        reached = Reach({"step": self.step}).values
+        outermost = next(({at: value} for at, value in reached.items() if isinstance(value, torch.nn.Module)), {})
+        in_module = {id(value): at for at, value in Reach(outermost).values.items() if torch.is_tensor(value)}
+        for at, value in reached.items():
+            address = address.replace(at, in_module.get(id(value), at))
+        names = getattr(getattr(self.step, "__code__", None), "co_freevars", ())
+        address = re.sub(r"step\.__closure__\[(\d+)\]\.cell_contents", lambda found: names[int(found[1])], address)
+        return address.replace("step.__self__", "self")
 
     def run(self, number: int, mode: Mode | None = None) -> Values:
         args = copied(tuple(self.calls[number]))

@@ -110,4 +110,7 @@ class Exported(Artefact):
         ints = {position: shape for position, (leaf, shape) in enumerate(pairs) if leaf.is_int}
         if not self.is_declared and any(call.shapes[at] != shape for call in trial for at, shape in ints.items()):
             return "export takes an int for a constant unless it is declared dynamic"
+        constants_of = self.subject.inputs.constants_of
+        if not self.is_declared and any(constants_of(call) != constants_of(self.traced_at) for call in trial):
+            return "an export has only the flags and strings that it was traced with"
         return super().run(trial)

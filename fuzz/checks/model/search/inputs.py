@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from shapefuzz.checks.model.copying import copy_of, needs_care
-from shapefuzz.checks.model.trees import leaves
+from shapefuzz.checks.model.trees import PLAIN_VALUES, leaves, tensors
 from shapefuzz.checks.usage import copied, require_call
 from shapefuzz.strategies.errors import UsageError
 
@@ -223,12 +223,19 @@ class Inputs:
         require_call(args, kwargs)
         other = Inputs(function, args, kwargs)
         ours, theirs = ([(leaf.address, len(leaf.shape)) for leaf in side.leaves] for side in (self, other))
-        if ours != theirs:
+        if ours != theirs or tensors((args, kwargs or {}), "").keys() != tensors((self.args, self.kwargs), "").keys():
             raise UsageError(
                 f"examples[{position}] has other tensors or ranks than args: {other.describe(other.example)}; "
                 "give it a check of its own"
             )
         return other
+
+    def constants_of(self, call: Call) -> dict[str, Any]:
+        """The arguments that no dim varies, such as flags and strings."""
+        given = self._others[call.example - 1] if call.example else self
+        found = [*leaves(given.args, "args"), *leaves(given.kwargs, "kwargs")]
+        varied = {leaf.address for leaf in self.leaves}
+        return {at: value for at, value in found if isinstance(value, PLAIN_VALUES) and at not in varied}
 
     def _example_source(self, position: int) -> str:
         given = f"examples[{position}]"
