@@ -79,7 +79,7 @@ def with_fault(make):
         graph.recompile()
         return graph.forward
 
-    return checked(make, backend)[1]
+    return checked(make, backend)
 
 
 if __name__ == "__main__":
@@ -88,4 +88,6 @@ if __name__ == "__main__":
     for make, (_, fault) in LOOPS.items():
         plain, (seconds, result) = in_fork(by_hand, make, backend), in_fork(checked, make, backend)
         print(f"\n## {make.__name__}: by hand {plain:.1f} s, checked {seconds:.1f} s ({seconds / plain:.1f} times)")
-        print(f"{result}\n### {fault.__name__}\n{in_fork(with_fault, make)}", flush=True)
+        print(result, flush=True)
+        seconds, result = in_fork(with_fault, make)
+        print(f"### {fault.__name__}: {seconds:.1f} s\n{result}", flush=True)

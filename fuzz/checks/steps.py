@@ -14,6 +14,7 @@ from shapefuzz.checks.model.blaming.blame import Blame
 from shapefuzz.checks.model.comparing import Difference, summary
 from shapefuzz.checks.model.loop import Loop, Reference, adopt_state
 from shapefuzz.checks.model.report import report_of
+from shapefuzz.checks.model.search.plan import OUT_OF_TIME
 from shapefuzz.checks.model.sites import Sites
 from shapefuzz.checks.model.state import Snapshot
 from shapefuzz.checks.model.subject import SHARED_GENERATORS, Function
@@ -110,7 +111,7 @@ def _run_loops(
     source = "step" if loop.function is loop.step else f"torch.compile(step{', **compile' * (options is not None)})"
     for number in range(len(eager.calls)):
         if clock.monotonic() > deadline:
-            run.undone.append(f"the time was up after {number} of {len(eager.calls)} steps; give it more time")
+            run.undone.append(f"{OUT_OF_TIME} after {number} of {len(eager.calls)} steps; give it more time")
             break
         try:
             real = eager.advance(in_eager=True)
@@ -141,7 +142,7 @@ def _run_loops(
         run.reached.add(VARIANT)
         run.result.compared[VARIANT] = Compared(run.result.cases, {"step": (1, run.result.cases)}, {}, dict(exempt))
         run.result.notes.append(f"{VARIANT}: {compilations()} graphs; {len(loop.state())} tensors of state compared")
-    run.reasons[VARIANT] = "Dynamo compiled nothing, and ran it all in eager" if run.result.cases else "no step ran"
+    run.reasons[VARIANT] = "Dynamo compiled nothing, and ran it all in eager" if run.result.cases else OUT_OF_TIME
 
 
 def check_steps(

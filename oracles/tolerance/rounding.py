@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 from functools import cache, reduce
 from typing import Any
 
@@ -19,6 +20,7 @@ _EXACT_ON_SMALL_SIXTEENTHS = {
 _NEVER_ROUNDED = re.compile(
     r"floor|ceil|trunc|round|sign|sgn|eye|(new_)?(zeros?|ones|full)(_like)?|fill|nan_to_num|clone|neg|copysign|relu"
     r"|(threshold|hardtanh|hardshrink)(_backward)?|where|masked_fill|clamp.*|f?(max|min)(imum)?|heaviside|nextafter"
+    r"|embedding|index(_select)?|gather|cat|stack"
 )
 # These can give back an operand's value, and then still have rounded: it, or the position that it is taken from.
 _DIVIDING = {"div", "mean", "reciprocal", "lerp", "grid_sampler_2d", "grid_sampler_3d"}
@@ -62,19 +64,20 @@ def _is_among(result: torch.Tensor, given: torch.Tensor) -> bool:
     numbers = _numbers(result).abs()
     numbers = numbers[numbers > 0]
     # A look at a few nearly always saves sorting them all.
-    return all(bool(torch.isin(some, given).all()) for some in (numbers[:: len(numbers) // 3 + 1], numbers))
+    few = numbers[:: len(numbers) // 3 + 1]
+    return all(bool((given == number).any()) for number in few) and bool(torch.isin(numbers, given).all())
 
 
-def _may_be_rounded(call: OpCall, given: torch.Tensor, result: torch.Tensor) -> bool:
+def _may_be_rounded(call: OpCall, given: Callable[[], torch.Tensor], result: torch.Tensor) -> bool:
     """False if it is exact on these operands. Whether an op only moves data is asked apart."""
-    if call.aten in ("abs", "_to_copy", "copy") and _is_among(result, given):
+    if call.aten in ("abs", "_to_copy", "copy") and _is_among(result, given()):
         return False
     if call.aten not in _EXACT_ON_SMALL_SIXTEENTHS:
         return True
     numbers = _numbers(result)
     if (numbers[:16] * 16).frac().nan_to_num(0).any():
         return True
-    finite = torch.cat([numbers, given]).nan_to_num(0, 0, 0)
+    finite = torch.cat([numbers, given()]).nan_to_num(0, 0, 0)
     largest_exact = (1 if not finite.frac().any() else 1 / 16) / torch.finfo(result.dtype).eps
     return bool((finite * 16).frac().any() or (finite.abs() > largest_exact).any())
 
@@ -87,7 +90,8 @@ def _terms(call: OpCall, result: torch.Tensor, operands: list[torch.Tensor]) -> 
         return 1.0
     if call.aten == "soft_margin_loss_backward":  # It may be computed as gradient * target * (sigmoid - 1).
         return (operands[0] * operands[-1]).abs().nan_to_num(0, 0, 0)
-    sizes = [operand.to(result.dtype).abs().nan_to_num(0, 0, 0) for operand in operands]
+    needed = operands if call.is_pointwise else operands[:1]
+    sizes = [operand.to(result.dtype).abs().nan_to_num(0, 0, 0) for operand in needed]
     of_first = sizes[0] if sizes and _ADDING_TO_THE_FIRST.fullmatch(call.aten) else None
     if not call.is_pointwise:
         typical = result.abs().nan_to_num(0, 0, 0).median()
@@ -128,8 +132,9 @@ def _may_overflow_midway(call: OpCall, product: torch.Tensor) -> torch.Tensor:
 def _overflowing_sums(call: OpCall) -> list[torch.Tensor]:
     """For each result, the elements whose terms would overflow if those of one sign were added up first."""
     inexact = [operand for operand in call.operands if _is_inexact_type(operand) and operand.numel()]
-    largest = max((float(operand.abs().nan_to_num(0, 0, 0).max()) for operand in inexact), default=0)
-    if call.is_elementwise or largest < _SQUARE_OVERFLOWS:
+    if call.is_elementwise or all(
+        operand.abs().nan_to_num_(0, 0, 0).max().item() < _SQUARE_OVERFLOWS for operand in inexact
+    ):
         return []
     sizes = call.results_on(lambda t: t.abs().nan_to_num(0, 0, 0).to(t.dtype) if _is_inexact_type(t) else t)
     return [~result.isfinite() for result in sizes]
@@ -166,8 +171,8 @@ class Rounding(OnPlainTensors):
         if _INTERPOLATING.match(call.aten) and call.args[0].dtype == torch.uint8:
             exact = call.run()  # Kernels do this in fixed point or in floats, and round to a whole number.
             return exact.copy_((exact + (1 if self.direction % 2 else -1) * torch.ones(())).clamp(0, 255))
-        given = _given(call, call.operands)
         operands = [operand.clone() for operand in call.operands] if call.written else call.operands
+        given = cache(lambda: _given(call, operands))  # Seldom needed, and costly for a model's weights.
         # A sum that cancels keeps the error of its terms, which moving the operands brings out.
         has_terms = not call.is_pointwise or call.aten.startswith(_SERIES)
         moved = {id(operand): self._moved(call, operand) for operand in call.operands} if has_terms else {}
@@ -183,13 +188,13 @@ class Rounding(OnPlainTensors):
         for result, other in zip(results, others, strict=True):
             if not _is_inexact_type(result) or storage_key(result) in unwritten or 0 in result.stride():
                 continue
-            if may_move_data and _is_among(result, given) and _is_among(other, moved_given()):
+            if may_move_data and _is_among(result, given()) and _is_among(other, moved_given()):
                 continue
             if _may_be_rounded(call, given, result):
                 sizes = result.abs().nan_to_num(0, 0, 0) + _terms(call, result, operands)
                 step = self._step(result, sizes * _accumulated_errors(call, result, results))
                 if result.dtype == torch.float16:  # Kept in float32, it might not have overflowed.
-                    overflowed = result.isinf() & bool(given.isfinite().all())
+                    overflowed = result.isinf() & bool(given().isfinite().all())
                     other = torch.where(overflowed, result.nan_to_num(), other)
                 result.copy_(other + step)
         for result, where in zip(results, overflowing, strict=False):

@@ -111,6 +111,12 @@ def _outside_domain(call: OpCall, out: torch.Tensor) -> Mask:
         return ~out.isfinite()
     if _REGROUPED.match(call.aten) and any(operand.isinf().any() for operand in call.operands):
         return ~out.isfinite()
+    if call.aten == "convolution" and any(given["padding"]) and not given["weight"].isfinite().all():
+        return out.isnan()  # A kernel may multiply by the padding's zeros, or skip them.
+    if call.aten in ("mul", "div") and any(x.is_complex() and x.isinf().any() for x in call.operands):
+        return ~out.isfinite()  # Formulas that are equal for finite numbers give NaN, inf or 0.
+    if call.aten.endswith("_norm_backward") and "rstd" in given:  # It is 0 where the variance has overflowed.
+        return not given["rstd"].all()
     if "_polynomial_" in call.aten and torch.is_tensor(given.get("x")):  # At a NaN, some return an unset variable.
         return ~torch.isfinite(given["x"]).expand(out.shape)
     if call.aten in ("copysign", "signbit"):  # A NaN may have either sign.

@@ -223,3 +223,27 @@ def test_an_interpolation_of_bytes_may_round_the_other_way():
 
     first = int(resized().flatten()[0])
     assert [mismatch(resized, changed(resized, 0, first + gap)).wrong for gap in (1, 9)] == [(), (0,)]
+
+
+def test_an_infinite_weight_leaves_open_only_the_nans_of_a_padded_convolution():
+    def convolved():
+        return F.conv1d(torch.ones(1, 1, 4), torch.tensor([[[math.inf, 1.0, 1.0]]]), padding=1)
+
+    assert convolved().isnan().flatten().tolist() == [True, False, False, False]
+    assert [mismatch(convolved, changed(convolved, position, 2.0)).wrong for position in (0, 1)] == [(), (1,)]
+
+
+def test_a_complex_product_is_open_only_at_an_infinity():
+    def squares():
+        return (x := torch.tensor([math.inf, 2], dtype=torch.complex64)) * x
+
+    assert [mismatch(squares, changed(squares, position, 0)).wrong for position in (0, 1)] == [(), (1,)]
+
+
+@pytest.mark.parametrize(("scale", "wrong"), [(1e28, ()), (1e10, (0,))])
+def test_the_gradient_of_a_norm_is_open_once_its_variance_has_overflowed(scale, wrong):
+    def gradient():
+        x, weight = torch.tensor([[1.0, -2.0, 4.0]]) * scale, torch.ones(3, requires_grad=True)
+        return torch.autograd.grad(F.group_norm(x, 1, weight).sum(), weight)[0]
+
+    assert mismatch(gradient, changed(gradient, 0, math.nan)).wrong == wrong
