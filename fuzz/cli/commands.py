@@ -45,8 +45,9 @@ def _results(folder: Path) -> Results:
         return results_of(store)
 
 
-def replay(targets: Sequence[Path], executor: Executor) -> int:
-    status, paths = 0, list(case_files(targets))
+def replay(targets: Sequence[Path], executor: Executor) -> set[str]:
+    """Returns the outcomes that it has printed."""
+    outcomes, paths = set[str](), list(case_files(targets))
     if not paths:
         if any(_results(folder).entries for folder in targets):
             raise UsageError("the files of the findings are missing; `shapefuzz report DIR` writes them again")
@@ -58,8 +59,8 @@ def replay(targets: Sequence[Path], executor: Executor) -> int:
         except UsageError as error:
             outcome, line = "ERROR", str(error)
         console().print(f"{outcome} {printable(line)}")
-        status = max(status, {"FIXED": 0, "FAILS": 1, "CHANGED": 1, "ERROR": 2}[outcome])
-    return status
+        outcomes.add(outcome)
+    return outcomes
 
 
 def show(target: Path) -> int:

@@ -18,6 +18,8 @@ from shapefuzz.process.helper import hide_gpus, pinned_hash_seed
 STARTED = time.monotonic()
 _SECONDS_FOR_PLUGINS = 300
 
+_SKIP_COMMIT = 125
+
 
 @click.group()
 @click.version_option(package_name="shapefuzz")
@@ -138,11 +140,22 @@ def sweep(context: click.Context, /, **given: Any) -> int:
 @options.plugin
 @options.case_time
 @options.case_memory
-def replay(targets: tuple[Path, ...], plugin: tuple[str, ...], case_time: float, case_memory: int) -> int:
+@click.option("--bisect", is_flag=True, help="Exit as `git bisect run` wants: 0 if FIXED, 1 if it FAILS, and else 125.")
+def replay(targets: tuple[Path, ...], plugin: tuple[str, ...], case_time: float, case_memory: int, bisect: bool) -> int:
     """Run stored cases again. Each FAILS, is FIXED, has CHANGED to another failure, or is an ERROR."""
-    from shapefuzz.cli import commands
+    try:
+        from shapefuzz.cli import commands
 
-    return commands.replay(targets, commands.executor_for(_loaded(plugin), case_time, case_memory))
+        outcomes = commands.replay(targets, commands.executor_for(_loaded(plugin), case_time, case_memory))
+    except Exception as error:
+        if not bisect:
+            raise
+        # At some commits torch cannot be imported. Git would take any status below 125 for a bad commit.
+        click.echo(f"shapefuzz: {type(error).__name__}: {error}", err=True)
+        return _SKIP_COMMIT
+    if bisect:
+        return 1 if "FAILS" in outcomes else 0 if outcomes == {"FIXED"} else _SKIP_COMMIT
+    return 2 if "ERROR" in outcomes else int(not outcomes <= {"FIXED"})
 
 
 @cli.command()

@@ -61,6 +61,12 @@ def test_bad_usage_gets_one_line_and_writes_nothing(arguments, message, shapefuz
     assert list(tmp_path.iterdir()) == []
 
 
+def test_a_bisection_skips_a_commit_that_gives_no_verdict(shapefuzz_cli, tmp_path, monkeypatch):
+    names = [write(tmp_path, f"{n}.json", data) for n, data in enumerate([FINE, FAULTY, {"format": 9}])]
+    assert [shapefuzz_cli("replay", name, "--bisect", *PLUGIN).status for name in names] == [0, 1, 125]
+    assert shapefuzz_cli("replay", names[0], "--bisect", "--plugin", "no_such_plugin").status == 125
+
+
 def test_replay_gives_each_case_its_verdict(shapefuzz_cli, tmp_path):
     huge = case_json([tensor("x0", 2)], "v0 = torch.zeros([100000, 100000])")
     names = [write(tmp_path, f"{n}.json", data) for n, data in enumerate([FINE, FAULTY, {"format": 9}, huge])]

@@ -1,8 +1,6 @@
 """A step function with its own state, and one step of it held against another's."""
 
-import inspect
 import random
-import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from functools import cache
@@ -23,7 +21,6 @@ from shapefuzz.oracles.tolerance.elements import Tolerance
 Values = dict[str, Any]
 # Of a tensor's largest element, in units of its precision. Below this, a difference is not worth running eager again.
 _ROUNDING_ERRORS = 32
-_VARIABLE_OF_STEP = re.compile(r"step(?:\.__wrapped__)*\.__closure__\[(\d+)\]\.cell_contents")
 
 
 def _seed(number: int) -> None:
@@ -52,10 +49,11 @@ class Loop:
         in_module = {id(value): at for at, value in Reach(outermost).values.items() if torch.is_tensor(value)}
         for at, value in reached.items():
             address = address.replace(at, in_module.get(id(value), at))
-        names = getattr(getattr(inspect.unwrap(self.step), "__code__", None), "co_freevars", ())
-        address = _VARIABLE_OF_STEP.sub(
-            lambda found: names[int(found[1])] if int(found[1]) < len(names) else found[0], address
-        )
+        function, at = self.step, "step"
+        while hasattr(function, "__wrapped__"):
+            function, at = function.__wrapped__, f"{at}.__wrapped__"
+        for place, name in enumerate(function.__code__.co_freevars if hasattr(function, "__code__") else ()):
+            address = address.replace(f"{at}.__closure__[{place}].cell_contents", name)
         return address.replace("step.__self__", "self")
 
     def run(self, number: int, mode: Mode | None = None) -> Values:
