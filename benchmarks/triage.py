@@ -1,6 +1,5 @@
 """Figures on what triage makes of a finding: its status, its cause and its public script.
 
-`untracked_sizes` and `regressions` need SHAPEFUZZ_OLD_PYTHON, an interpreter with shapefuzz and torch 2.9.1.
 SHAPEFUZZ_BENCHMARK_TIME shortens the campaign of `public_scripts`.
 """
 

@@ -36,6 +36,12 @@ def weighted(weights: Mapping[T, int]) -> st.SearchStrategy[T]:
     return _weighted(tuple(weights.items()))
 
 
+def mix(usual: Sequence[T], *favoured: T) -> dict[T, int]:
+    """Weights with which the favoured choices together are as likely as all the others together."""
+    others = sum(choice not in favoured for choice in usual)
+    return dict.fromkeys(usual, len(favoured) or 1) | dict.fromkeys(favoured, others or 1)
+
+
 @cache
 def chance(percent: int) -> st.SearchStrategy[bool]:
     unit = math.gcd(100, percent)

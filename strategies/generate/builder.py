@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from shapefuzz.strategies.case.source import REFUSALS, REGIONS, build_inputs, namespace
 from shapefuzz.strategies.case.syntax import ancestors, parse
-from shapefuzz.strategies.draw import chance, integers, pick, pick_distinct, weighted
+from shapefuzz.strategies.draw import chance, integers, mix, pick, pick_distinct, weighted
 from shapefuzz.strategies.generate import extremes
 from shapefuzz.strategies.generate.ops.division import refusing_overflow
 from shapefuzz.strategies.generate.probes import free_sizes
@@ -24,15 +24,18 @@ MAX_ELEMENTS = 6000
 _MAX_ELEMENTS_OF_LONG = 20_000
 MAX_SCALAR = 1 << 40
 
-DTYPE_WEIGHTS = {
-    "float32": 50, "int64": 12, "float64": 7, "bool": 6, "complex64": 6, "int32": 5, "float16": 4,
-    "bfloat16": 3, "uint8": 3, "int8": 1, "complex128": 1,
-}  # fmt: skip
-RANK_WEIGHTS = {1: 18, 2: 34, 3: 24, 4: 15, 5: 4, 0: 5}
+DTYPE_WEIGHTS = mix(
+    (
+        "float32", "int64", "float64", "bool", "complex64", "int32", "float16", "bfloat16", "uint8", "int8",
+        "complex128",
+    ),
+    "float32",
+)  # fmt: skip
+RANK_WEIGHTS = mix((1, 2, 3, 4, 5, 0), 2, 3)
 SIZE_WEIGHTS = {2: 20, 3: 20, 4: 16, 5: 11, 6: 9, 1: 11, 7: 4, 8: 4, 9: 2, 12: 2, 17: 1}
 _SIZE_WEIGHTS_WITH_0 = {**SIZE_WEIGHTS, 0: 43}
 _SIZE_WEIGHTS_WITH_LONG = dict.fromkeys(extremes.LONG_SIZES, 3) | SIZE_WEIGHTS
-_FACTOR_WEIGHTS = {1: 4, 2: 2, 3: 2, 4: 1}
+_FACTOR_WEIGHTS = mix((1, 2, 3, 4), 1)
 
 
 class Rejected(Exception):

@@ -6,15 +6,15 @@ from functools import cache
 import torch
 from hypothesis import strategies as st
 
-from shapefuzz.strategies.draw import pick, weighted
+from shapefuzz.strategies.draw import mix, pick, weighted
 from shapefuzz.strategies.model import RAMP
 
 # A vector holds 4 to 64 elements. Each width comes with its neighbours, which leave a tail or fall short.
 LONG_SIZES = (8, 7, 9, 16, 15, 17, 24, 32, 31, 33, 48, 64, 63, 65, 100, 128, 127, 129, 256, 257, 300)
-DTYPE_WEIGHTS = {
-    "float32": 30, "float16": 9, "bfloat16": 9, "float64": 5, "int64": 10, "int32": 8, "int16": 3, "int8": 7,
-    "uint8": 9, "bool": 8, "complex64": 2,
-}  # fmt: skip
+DTYPE_WEIGHTS = mix(
+    ("float32", "float16", "bfloat16", "float64", "int64", "int32", "int16", "int8", "uint8", "bool", "complex64"),
+    "float32", "float16", "bfloat16",
+)  # fmt: skip
 
 # A prime beyond the longest size, so that no two elements along one dim are equal.
 _PERIOD = 307
@@ -40,7 +40,7 @@ def special_numbers(dtype: str) -> tuple[float, ...]:
 def _among_ordinary(draw: st.DrawFn, special: tuple[float, ...]) -> tuple[float, ...]:
     """One special value alone, rare or frequent, or all of them. A rare one shows how far it spreads."""
     one = pick(draw, special)
-    match draw(weighted({"frequent": 2, "rare": 2, "all": 2, "only": 1})):
+    match draw(weighted(mix(("frequent", "rare", "all", "only")))):
         case "frequent":
             # It takes the place of no zero: minus zero equals that, and the values would pass for the default.
             return (*RAMP[:2], one, *RAMP[3:])

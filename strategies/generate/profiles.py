@@ -1,21 +1,15 @@
 """Profiles, which weigh the inputs, steps and variants of a case, and the scope that a campaign is limited to."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from shapefuzz.strategies.availability import missing_for
+from shapefuzz.strategies.draw import mix
 from shapefuzz.strategies.generate.ops.registry import Op, ops_by_group
 from shapefuzz.strategies.generate.steps import Weights
 from shapefuzz.strategies.generate.styles import InputOdds
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
 from shapefuzz.strategies.model import PATHS, VARIANTS, compiles, path_of
-
-
-def mix(usual: Sequence[str], *favoured: str) -> Weights:
-    """The favoured choices together are as likely as all the others together."""
-    others = [choice for choice in usual if choice not in favoured]
-    return dict.fromkeys(others, len(favoured) or 1) | dict.fromkeys(favoured, len(others) or 1)
-
 
 # Groups of the op table, and the steps of `StepBuilder` that are no single op.
 COMMON = ("reshape", "view", "index", "join", "pointwise", "reduce", "matmul", "copy", "norm")

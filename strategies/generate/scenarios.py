@@ -7,7 +7,7 @@ from typing import Any
 from hypothesis import strategies as st
 
 from shapefuzz.strategies.case.syntax import has_function, is_arithmetic, names_in, operators_in, parse, rewrite
-from shapefuzz.strategies.draw import chance, pick, pick_distinct, weighted
+from shapefuzz.strategies.draw import chance, integers, pick, pick_distinct
 from shapefuzz.strategies.generate.joining import runs_in_eager
 from shapefuzz.strategies.input_kinds.state import READS
 from shapefuzz.strategies.model import (
@@ -106,5 +106,5 @@ def as_scenario(draw: st.DrawFn, case: Case) -> Case:
 def with_earlier_traces(draw: st.DrawFn, case: Case) -> Case:
     """The first trace fills the cache, so it gets the most settings that differ from the defaults."""
     first = tuple(name for name in SETTINGS[1:] if draw(chance(50)))
-    others = pick_distinct(draw, (*SETTINGS, *SHAPE_ENV_SETTINGS), draw(weighted({0: 2, 1: 2, 2: 1})))
+    others = pick_distinct(draw, (*SETTINGS, *SHAPE_ENV_SETTINGS), draw(integers(0, 2)))
     return replace(case, earlier_traces=(first, *((name,) for name in others)))

@@ -9,7 +9,7 @@ import torch
 from hypothesis import strategies as st
 
 from shapefuzz.strategies.case.syntax import has_function, op_name, parse, rewrite
-from shapefuzz.strategies.draw import chance, pick, weighted
+from shapefuzz.strategies.draw import chance, mix, pick, weighted
 from shapefuzz.strategies.generate.builder import CaseBuilder, Rejected
 from shapefuzz.strategies.generate.ops.arithmetic import add_arithmetic, size_atom
 from shapefuzz.strategies.generate.ops.operands import Operands
@@ -21,9 +21,10 @@ Weights = dict[str, int]
 _TRIES = 12
 _COMPOSITE = ("arithmetic", "paused", "autocast", "no_grad", "again", "from_data", "index_mode", "stateful")
 # Pure and deterministic, as the body of a higher-order op has to be.
-_BODY_WEIGHTS = {
-    "pointwise": 6, "math": 3, "reduce": 3, "view": 2, "index": 2, "copy": 1, "matmul": 1, "norm": 1, "reads_data": 1,
-}  # fmt: skip
+_BODY_WEIGHTS = mix(
+    ("pointwise", "math", "reduce", "view", "index", "copy", "matmul", "norm", "reads_data"),
+    "pointwise", "math", "reduce",
+)  # fmt: skip
 _INT_GROUPS = ("reshape", "view", "copy", "index", "join", "pointwise", "reduce", "scatter", "factory", "mutate")
 _TENSOR_SUBSCRIPT = re.compile(r"\[.*\{index:")
 _TAKES_AN_INT = re.compile(r"\{(count|length|position|number|shape|expansion|subscript|parts|repeats|padding)\}")

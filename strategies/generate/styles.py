@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from hypothesis import strategies as st
 
-from shapefuzz.strategies.draw import chance, integers, pick, weighted
+from shapefuzz.strategies.draw import chance, integers, mix, pick, weighted
 from shapefuzz.strategies.generate.builder import Style
 from shapefuzz.strategies.input_kinds.layout import LAYOUTS, laid_out, layouts
 from shapefuzz.strategies.input_kinds.subclass import wrappers
@@ -14,7 +14,7 @@ from shapefuzz.strategies.model import VIEWS, Input, Wrapper
 Wrap = Callable[[st.DrawFn, Input], Input]
 
 DIM_STYLES = {("dynamic",): 55, ("duck",): 18, ("dynamic", "dynamic", "duck", "static"): 23, ("static",): 4}
-SYMBOLIC_SIZES = {1: 25, 2: 55, None: 20}
+SYMBOLIC_SIZES = mix((1, 2, None), 2)
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from hypothesis import strategies as st
 
-from shapefuzz.strategies.draw import pick, weighted
+from shapefuzz.strategies.draw import mix, pick, weighted
 from shapefuzz.strategies.model import Arguments, Input, substitute
 
-LAYOUTS = {"contiguous": 10, "permuted": 4, "channels_last": 2, "stepped": 2, "offset": 3, "expanded": 1}
+LAYOUTS = mix(("contiguous", "permuted", "channels_last", "stepped", "offset", "expanded"), "contiguous")
 _MOST_ORDERS = 720
 
 

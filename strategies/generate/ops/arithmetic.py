@@ -4,28 +4,32 @@ from collections.abc import Callable
 
 import torch
 
-from shapefuzz.strategies.draw import chance, integers, pick, weighted
+from shapefuzz.strategies.draw import chance, integers, mix, pick, weighted
 from shapefuzz.strategies.generate.builder import CaseBuilder, Rejected
 
 # `a`, `b`, `d` and `e` are ints, `c` a literal, `k` a small exponent, `f` and `g` floats, `p` and `q` conditions.
-INT_FORMS = {
-    "{a} + {b}": 6, "{a} + {c}": 6, "{a} - {b}": 5, "{c} - {a}": 4, "{a} * {b}": 5, "{a} * {c}": 7,
-    "{a} // {c}": 14, "{a} // {b}": 5, "{c} // {a}": 2, "{a} % {c}": 9, "{a} % {b}": 4, "{c} % {a}": 2,
-    "-{a}": 4, "abs({a})": 2, "{a} ** {k}": 2, "2 ** ({a} % 5)": 1, "{a} << {k}": 2, "{a} >> {k}": 2,
-    "{c} << ({a} % 4)": 1, "{a} >> ({b} % 3)": 1, "{a} & {c}": 1, "{a} | {b}": 1, "min({a}, {b})": 1,
-    "max({a}, {c})": 1, "torch.sym_min({a}, {b})": 2, "torch.sym_max({a}, {c})": 2,
-    "round({a}, -1)": 1, "round({f})": 2, "math.floor({f})": 2, "math.ceil({f})": 2, "math.trunc({f})": 1,
-    "torch.sym_int({f})": 1, "{a} if {p} else {b}": 2, "{a} ^ {b}": 1, "{a} + {b} + {d} + {e}": 3,
-    "torch.sym_sum([{a}, {b}, {c}])": 2, "torch.sym_ite({p}, {a}, {b})": 2, "{a} ** ({b} % 3)": 1,
-    "torch.sym_max({a} + {b}, {d} + {e})": 1, "torch.sym_min({a} * 2, {a} * 3)": 1,
-}  # fmt: skip
-FLOAT_FORMS = {
-    "{a} / {c}": 5, "{a} / {b}": 3, "torch.sym_float({a})": 2, "{a} * 0.5": 2, "{a} * -1.5": 1,
-    "{a} - 2.5": 2, "{f} + {a}": 1, "{f} // 2": 1, "round({f}, 1)": 1, "abs({f})": 1, "-{f}": 1,
-    "math.sqrt(abs({a}))": 1, "math.log2(abs({a}) + 1)": 1, "{f} ** 2": 1, "{f} * {g}": 1, "torch.sym_max({f}, 1.5)": 1,
-}  # fmt: skip
+INT_FORMS = mix(
+    (
+        "{a} + {b}", "{a} + {c}", "{a} - {b}", "{c} - {a}", "{a} * {b}", "{a} * {c}", "{a} // {c}", "{a} // {b}",
+        "{c} // {a}", "{a} % {c}", "{a} % {b}", "{c} % {a}", "-{a}", "abs({a})", "{a} ** {k}", "2 ** ({a} % 5)",
+        "{a} << {k}", "{a} >> {k}", "{c} << ({a} % 4)", "{a} >> ({b} % 3)", "{a} & {c}", "{a} | {b}", "min({a}, {b})",
+        "max({a}, {c})", "torch.sym_min({a}, {b})", "torch.sym_max({a}, {c})", "round({a}, -1)", "round({f})",
+        "math.floor({f})", "math.ceil({f})", "math.trunc({f})", "torch.sym_int({f})", "{a} if {p} else {b}",
+        "{a} ^ {b}", "{a} + {b} + {d} + {e}", "torch.sym_sum([{a}, {b}, {c}])", "torch.sym_ite({p}, {a}, {b})",
+        "{a} ** ({b} % 3)", "torch.sym_max({a} + {b}, {d} + {e})", "torch.sym_min({a} * 2, {a} * 3)",
+    ),
+    "{a} + {b}", "{a} + {c}", "{a} - {b}", "{a} * {c}", "{a} // {c}", "{a} // {b}", "{a} % {c}",
+)  # fmt: skip
+FLOAT_FORMS = mix(
+    (
+        "{a} / {c}", "{a} / {b}", "torch.sym_float({a})", "{a} * 0.5", "{a} * -1.5", "{a} - 2.5", "{f} + {a}",
+        "{f} // 2", "round({f}, 1)", "abs({f})", "-{f}", "math.sqrt(abs({a}))", "math.log2(abs({a}) + 1)", "{f} ** 2",
+        "{f} * {g}", "torch.sym_max({f}, 1.5)",
+    ),
+    "{a} / {c}", "{a} / {b}", "{a} * 0.5",
+)  # fmt: skip
 CONDITION_FORMS = {f"{{a}} {sign} {{{side}}}": 1 for sign in ("==", "!=", "<", "<=", ">", ">=") for side in "bc"}
-COMPOUND_CONDITION_FORMS = {"{p} & {q}": 2, "{p} | {q}": 2, "torch.sym_not({p})": 1, "{f} < {a}": 2, "{p} == {q}": 1}
+COMPOUND_CONDITION_FORMS = mix(("{p} & {q}", "{p} | {q}", "torch.sym_not({p})", "{f} < {a}", "{p} == {q}"))
 _ATOMS = {"size": 24, "int": 22, "numel": 3, "stride": 1}
 LITERALS = (2, 3, -2, -3, 1, -1, 4, 5, 8, -4, 6, 7, -8, 0)
 
@@ -83,7 +87,7 @@ def true_condition(builder: CaseBuilder) -> str:
 def add_arithmetic(builder: CaseBuilder, max_depth: int) -> None:
     draw = builder.draw
     depth = draw(integers(1, max_depth))
-    match draw(weighted({"int": 60, "condition": 14, "float": 8, "branch": 10, "check": 8})):
+    match draw(weighted(mix(("int", "condition", "float", "branch", "check"), "int"))):
         case "int":
             builder.add_step(expression(builder, INT_FORMS, depth))
         case "float":

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from shapefuzz.strategies.case.syntax import op_name
-from shapefuzz.strategies.draw import chance, integers, pick, pick_distinct, weighted
+from shapefuzz.strategies.draw import chance, integers, mix, pick, pick_distinct, weighted
 from shapefuzz.strategies.generate.builder import (
     DTYPE_WEIGHTS,
     CaseBuilder,
@@ -186,7 +186,7 @@ class Operands:
         """An int as the op gets it: as it is, or read from data by the program or by the op itself."""
         if not self.from_data or len(self.builder.inputs) >= MAX_INPUTS or not self.draw(chance(75)):
             return code
-        form, value = self.draw(weighted({"item": 3, "tensor": 1, "element": 1})), self.builder.evaluate(code)
+        form, value = self.draw(weighted(mix(("item", "tensor", "element"), "item"))), self.builder.evaluate(code)
         if form == "item":
             return self.item_equal_to(code)
         if form == "tensor":
@@ -211,7 +211,7 @@ class Operands:
 
     def reshape(self) -> str:
         codes = [size.code for size in self.sizes]
-        match self.draw(weighted({"merge": 5, "split": 4, "unit": 2, "shuffle": 2, "flat": 1})):
+        match self.draw(weighted(mix(("merge", "split", "unit", "shuffle", "flat"), "merge", "split"))):
             case "merge" if self.rank >= 2:
                 dim = pick(self.draw, range(self.rank - 1))
                 codes[dim : dim + 2] = [f"{codes[dim]} * {codes[dim + 1]}"]
@@ -241,7 +241,7 @@ class Operands:
 
         parts = []
         for size in self.sizes[: self.draw(integers(1, 3))]:
-            kind = self.draw(weighted({"slice": 6, "all": 2, "int": 2, "new": 1}))
+            kind = self.draw(weighted(mix(("slice", "all", "int", "new"), "slice")))
             if kind == "slice":
                 parts.append(f"{bound(size.value)}:{bound(size.value)}:{pick(self.draw, ('', '', '2', '3'))}")
             elif kind == "int":
