@@ -21,6 +21,7 @@ _ALLOCATING = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_em
 _EXTREMES = {"maximum", "minimum", "fmax", "fmin", "max", "min", "amax", "amin"}
 # Kernels group the terms of these as they like, and so give NaN or inf: a + t * (b - a) or (1 - t) * a + t * b.
 _REGROUPED = re.compile(r"_trilinear|_?upsample_(bi|tri)?(linear|cubic)")
+_NORMALISING = re.compile(r"native_(group|layer|batch)_norm")
 # These cast an operand to the result's dtype in C++, where no dispatch mode sees it.
 _CASTS_INSIDE = re.compile(r"(nan|cum)?(sum|prod)|(select|slice|diagonal|as_strided)_scatter")
 
@@ -95,6 +96,16 @@ def _does_not_fit(source: torch.Tensor, dtype: torch.dtype) -> Mask:
     return ~((values > limits.min - 1.0) & (values < limits.max + 1.0))
 
 
+def _has_overflowed_variance(call: OpCall) -> bool:
+    """A norm's reciprocal deviation is then 0, or NaN in a kernel that sums in another way."""
+    if not _NORMALISING.search(call.aten):
+        return False
+    if "rstd" in call.arguments:
+        return not call.arguments["rstd"].all()
+    statistics = [] if "backward" in call.aten else call.results_on(torch.clone)[2:3]
+    return any(not rstd.all() for rstd in statistics)
+
+
 def _outside_domain(call: OpCall, out: torch.Tensor) -> Mask:
     """What torch, or C++, leaves undefined."""
     given = call.arguments
@@ -115,8 +126,8 @@ def _outside_domain(call: OpCall, out: torch.Tensor) -> Mask:
         return out.isnan()  # A kernel may multiply by the padding's zeros, or skip them.
     if call.aten in ("mul", "div") and any(x.is_complex() and x.isinf().any() for x in call.operands):
         return ~out.isfinite()  # Formulas that are equal for finite numbers give NaN, inf or 0.
-    if call.aten.endswith("_norm_backward") and "rstd" in given:  # It is 0 where the variance has overflowed.
-        return not given["rstd"].all()
+    if _has_overflowed_variance(call):
+        return True
     if "_polynomial_" in call.aten and torch.is_tensor(given.get("x")):  # At a NaN, some return an unset variable.
         return ~torch.isfinite(given["x"]).expand(out.shape)
     if call.aten in ("copysign", "signbit"):  # A NaN may have either sign.

@@ -241,9 +241,22 @@ def test_a_complex_product_is_open_only_at_an_infinity():
 
 
 @pytest.mark.parametrize(("scale", "wrong"), [(1e28, ()), (1e10, (0,))])
-def test_the_gradient_of_a_norm_is_open_once_its_variance_has_overflowed(scale, wrong):
+def test_a_norm_is_open_once_its_variance_has_overflowed(scale, wrong):
+    def normalised():
+        return F.layer_norm(torch.tensor([1.0, -2.0, 4.0]) * scale, [3])
+
     def gradient():
         x, weight = torch.tensor([[1.0, -2.0, 4.0]]) * scale, torch.ones(3, requires_grad=True)
         return torch.autograd.grad(F.group_norm(x, 1, weight).sum(), weight)[0]
 
-    assert mismatch(gradient, changed(gradient, 0, math.nan)).wrong == wrong
+    assert [mismatch(f, changed(f, 0, math.nan)).wrong for f in (normalised, gradient)] == [wrong, wrong]
+
+
+def test_an_interpolation_may_round_its_positions_but_not_shift_them():
+    x = torch.arange(67.0).mul(2.3).sin().mul(8).expand(1, 1, 4, 67)
+
+    def resized(dtype=torch.float32, **options):
+        return F.interpolate(x.to(dtype), (6, 113), mode="bicubic", **options).float()
+
+    assert not mismatch(resized, lambda: resized(torch.float64)).wrong
+    assert mismatch(resized, lambda: resized(align_corners=True)).wrong
