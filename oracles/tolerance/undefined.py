@@ -126,8 +126,6 @@ def _outside_domain(call: OpCall, out: torch.Tensor) -> Mask:
         return out.isnan()  # A kernel may multiply by the padding's zeros, or skip them.
     if call.aten in ("mul", "div") and any(x.is_complex() and x.isinf().any() for x in call.operands):
         return ~out.isfinite()  # Formulas that are equal for finite numbers give NaN, inf or 0.
-    if _has_overflowed_variance(call):
-        return True
     if "_polynomial_" in call.aten and torch.is_tensor(given.get("x")):  # At a NaN, some return an unset variable.
         return ~torch.isfinite(given["x"]).expand(out.shape)
     if call.aten in ("copysign", "signbit"):  # A NaN may have either sign.
@@ -307,6 +305,8 @@ class Undefined(OnPlainTensors):
             yield result, _has_malformed_offsets(call) or _has_unpaired_keys(call), Exempt.OUTSIDE_DOMAIN
             yield result, _arbitrary_gradient(call, result), Exempt.OUTSIDE_DOMAIN
             yield result, is_unordered(call), Exempt.UNORDERED
+        for result in results if _has_overflowed_variance(call) else ():
+            yield result, True, Exempt.OUTSIDE_DOMAIN
         for written in call.written:
             clobbers = any(_clobbers(call, written, operand) for operand in call.operands)
             yield written, clobbers or _overlaps_itself(written), Exempt.OVERLAP
