@@ -25,6 +25,13 @@ def prints_when_long(x):
     return x + 1
 
 
+def adds_each_row(x):
+    total = 0
+    for row in x:
+        total = total + row
+    return total
+
+
 def test_a_graph_break_fails_only_under_fullgraph():
     assert not check(prints_when_long, (X,), compile={"backend": "eager"}, **COMPILED).findings
     [found] = check(prints_when_long, (X,), compile={"backend": "eager", "fullgraph": True}, **COMPILED).failures
@@ -38,6 +45,8 @@ def test_the_recompile_limit_fails_and_a_pass_says_what_each_compile_is_for():
 
     [found] = check(halves_when_long, (X,), compile={"backend": "eager", "dynamic": False}, **COMPILED).failures
     assert found.expected == "at most 8 compiles"
+    [found] = check(adds_each_row, (X,), compile={"backend": "eager"}, **COMPILED).failures
+    assert "for row in x" in found.program
     result = check(halves_when_long, (X,), compile={"backend": "eager"}, **COMPILED)
     assert not result.findings
     assert "<= 20" in str(result)

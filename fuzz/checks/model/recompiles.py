@@ -38,6 +38,8 @@ def exceeding_limit(subject: Subject, path: Compiled, calls: Sequence[Call]) -> 
             if max(earlier, default=0) >= limit:
                 guard = last_failed_guard()
                 site = Site.of((file, int(line)) for file, line in re.findall(r"# (\S+\.py):(\d+) in", guard))
+                # Once a size is fixed, Dynamo's own words for its guard no longer say which line fixed it.
+                site = site if site.lines else next((guard.site for guard in path.guards if guard.pins), site)
                 actual = f"call {len(compiling)} needs one more, since {guard}"
                 why = "At its limit Dynamo raises under fullgraph=True, and else runs the model in eager."
                 difference = Difference("recompiles", "out", f"at most {limit} compiles", actual)

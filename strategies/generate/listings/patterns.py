@@ -15,8 +15,7 @@ import torch
 from torch._inductor import pattern_matcher
 from torch._inductor.fx_passes import joint_graph, post_grad
 from torch.fx.experimental.proxy_tensor import make_fx
-from torch.fx.node import map_arg
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from shapefuzz.strategies.case.allowed import is_allowed
 from shapefuzz.strategies.case.syntax import parse, rewrite
@@ -57,7 +56,7 @@ def _traced(search: Any, examples: Any, numbers: dict[str, float] | None) -> Cal
     named = {node: Named(f"t{position}") for position, node in enumerate(graph.find_nodes(op="placeholder"))}
     steps: list[str] = []
     for node in (node for node in graph.nodes if node.op == "call_function" and node.users):
-        args, kwargs = map_arg(node.args, named.__getitem__), map_arg(node.kwargs, named.__getitem__)
+        args, kwargs = tree_map_only(torch.fx.Node, named.__getitem__, (tuple(node.args), dict(node.kwargs)))
         written = arguments_of(args, dict(kwargs), [])
         is_item = node.target is operator.getitem
         steps.append("{}[{}]".format(*written) if is_item else f"torch.ops.{node.target}({', '.join(written)})")
