@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from shapefuzz.checks.function import check, check_export
     from shapefuzz.checks.op.check import check_op
     from shapefuzz.checks.result import NoVerdict, Result
-    from shapefuzz.checks.steps import check_steps
+    from shapefuzz.checks.steps.check import check_steps
     from shapefuzz.checks.subclass.check import check_subclass
     from shapefuzz.oracles.finding import Severity
     from shapefuzz.plugins import register_oracle, register_subclass
@@ -23,7 +23,7 @@ _HOMES = {
     "check": "checks.function",
     "check_export": "checks.function",
     "check_op": "checks.op.check",
-    "check_steps": "checks.steps",
+    "check_steps": "checks.steps.check",
     "check_subclass": "checks.subclass.check",
     "register_op": "strategies.generate.ops.registry",
     "register_oracle": "plugins",

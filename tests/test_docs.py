@@ -25,7 +25,7 @@ def test_the_python_examples_run(tmp_path):
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, capture_output=True, text=True, check=False
     )
-    assert (done.returncode, done.stdout.splitlines()[-1].startswith("3 passed")) == (0, True), done.stdout
+    assert (done.returncode, done.stdout.splitlines()[-1].startswith("4 passed")) == (0, True), done.stdout
 
 
 def test_the_page_of_bugs_is_that_of_the_catalogue():

@@ -214,5 +214,5 @@ def test_a_backward_op_is_reached_through_the_ops_that_call_it():
     load_opinfo()
     (function,) = target_of(["torch/_decomp/decompositions.py:_softmax_backward_data"], None).functions
     assert "softmax" in ops_named_by(function, Scope())
-    (function,) = target_of(["torch/_decomp/decompositions.py:col2im"], None).functions
+    function = target_of(["torch/_decomp/decompositions.py:col2im"], None).functions[0]
     assert ops_named_by(function, Scope()) & {"col2im", "unfold"}

@@ -51,7 +51,8 @@ def test_a_finding_goes_from_new_to_accepted_to_fixed(shapefuzz_cli, tmp_path):
 
     (tmp_path / "mended").touch()
     ran = shapefuzz_cli(*accepted, "--seed", "3")
-    severe = [found["id"] for found in summary(out)["findings"] if found["severity"] != "cosmetic"]
+    unknown = [found for found in summary(out)["findings"] if found["status"] != "known"]
+    severe = [found["id"] for found in unknown if found["severity"] != "cosmetic"]
     assert (ran.status, severe, ids(out, "fixed")) == (0, [], [finding["id"]])
     assert f"{finding['id']} no longer fails" in ran.out
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 from shapefuzz.checks.model.blaming import blame
 from shapefuzz.checks.model.blaming.blame import Blame
+from shapefuzz.checks.model.blaming.recompiles import exceeding_limit
 from shapefuzz.checks.model.comparing import Agreement, Difference, summary
 from shapefuzz.checks.model.kernels import KernelFault, kernel_faults
 from shapefuzz.checks.model.paths.artefact import Artefact
 from shapefuzz.checks.model.paths.base import Path
 from shapefuzz.checks.model.paths.compiled import Compiled
 from shapefuzz.checks.model.paths.exported import Exported
-from shapefuzz.checks.model.recompiles import exceeding_limit
 from shapefuzz.checks.model.report import finding_id, kernel_setup, report_of, snippet
 from shapefuzz.checks.model.search.dims import Dim
 from shapefuzz.checks.model.search.inputs import Call, Trial

@@ -12,7 +12,6 @@ import torch
 
 from shapefuzz.checks.model.blaming.blame import Blame
 from shapefuzz.checks.model.comparing import Difference, summary
-from shapefuzz.checks.model.loop import Loop, Reference, adopt_state
 from shapefuzz.checks.model.report import report_of
 from shapefuzz.checks.model.search.plan import OUT_OF_TIME
 from shapefuzz.checks.model.sites import Sites
@@ -21,6 +20,7 @@ from shapefuzz.checks.model.subject import SHARED_GENERATORS, Function
 from shapefuzz.checks.model.trees import same_bits
 from shapefuzz.checks.result import CheckReport, Compared, Fault, NoVerdict, Result
 from shapefuzz.checks.run import CheckRun, require_compiling
+from shapefuzz.checks.steps.loop import Loop, Reference, adopt_state
 from shapefuzz.checks.usage import require_call, require_callable, require_compile_options, require_time, tolerances_of
 from shapefuzz.oracles.execute.calling import reset
 from shapefuzz.oracles.judge import quietly

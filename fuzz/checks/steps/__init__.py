@@ -1,0 +1,1 @@
+"""The check of a training or decoding loop."""
