@@ -31,10 +31,11 @@ from shapefuzz.triage.pipeline import identify
 
 
 def _status_with_wrong_values(known):
-    """Every backend gets a graph in which the op's result is off by 1. None if the case does not show that."""
+    """Every backend gets a graph in which the op's result is off by 1. None if that is not planted or not seen."""
     from torch._dynamo.output_graph import OutputGraph
 
     compile_graph, op = OutputGraph.call_user_compiler, known.signature.op.rpartition(".")[2]
+    planted_at = []
 
     def planted(self, graph, *args):
         for node in list(graph.graph.nodes):
@@ -42,6 +43,7 @@ def _status_with_wrong_values(known):
             if is_the_op and node.op.startswith("call") and torch.is_tensor(node.meta.get("example_value")):
                 with graph.graph.inserting_after(node):
                     wrong = graph.graph.call_function(torch.add, (node, True))
+                planted_at.append(node.name)
                 wrong.meta.update(node.meta)
                 node.replace_all_uses_with(wrong, lambda user, wrong=wrong: user is not wrong)
         graph.recompile()
@@ -51,7 +53,7 @@ def _status_with_wrong_values(known):
     case = case if method_of(known.signature.path) == Method.COMPILE else replace(case, variants=("compile.static",))
     OutputGraph.call_user_compiler = planted
     for finding in Executor()(case).findings:
-        if finding.property_name == "values":
+        if planted_at and finding.property_name == "values":
             bug, _ = identify(Reduction(case, finding, Executor()), Recogniser(catalogued_cases(), Executor()))
             return bug.name if bug else "new"
     return None

@@ -35,11 +35,11 @@ def identify(
 ) -> tuple[KnownCase | None, bool]:
     """The known bug, if it is one, and whether the case was reduced. The `doubted` ones are reduced all the same."""
     for stage in (reduction.narrow, reduction.blame_example, reduction.blame_lowest_path):
-        if stage() and (known := recogniser.recognise(reduction)):
+        if stage() and (known := recogniser.recognise(reduction, thorough=True)):
             if known.name not in doubted:
                 return known, False
             reduction.run()
-            return recogniser.recognise(reduction), True
+            return recogniser.recognise(reduction, thorough=True), True
     tried: set[str] = set()
 
     def looks_known() -> bool:
@@ -48,7 +48,7 @@ def identify(
     while True:
         tried.update(known.key for known in recogniser.candidates(reduction.signature))
         is_minimal = reduction.run(until=looks_known)
-        if (known := recogniser.recognise(reduction)) or is_minimal:
+        if (known := recogniser.recognise(reduction, thorough=True)) or is_minimal:
             return known, True
 
 

@@ -63,6 +63,13 @@ def test_a_known_bug_in_another_program_is_not_reduced(variant):
     assert outcome(failing(*NOISE, variant=variant, dtype="bool", offset=2), recogniser) == ("bug", False)
 
 
+def test_a_wider_fault_is_new_even_in_the_known_bugs_own_case():
+    FAULTS.append(IS_BOOL)
+    recogniser = known_by(reduced := failing(dtype="bool"))
+    FAULTS.append(lambda x: True)
+    assert outcome(Reduction(reduced.case, reduced.finding, Executor()), recogniser) == (None, True)
+
+
 @pytest.mark.parametrize("fields", [{"offset": 1}, {"offset": 1, "dtype": "bool"}], ids=["alone", "with its trigger"])
 def test_a_new_fault_in_the_same_op_stays_new(fields):
     FAULTS.append(IS_BOOL)

@@ -74,8 +74,11 @@ class Recogniser:
                 return known
         return None
 
-    def recognise(self, reduction: Reduction) -> KnownCase | None:
-        """Where the finding stays without a known bug's trigger, the reduction moves on without that."""
+    def recognise(self, reduction: Reduction, thorough: bool = False) -> KnownCase | None:
+        """Where the finding stays without a known bug's trigger, the reduction moves on without that.
+
+        A known bug's own case may show a second fault as well, which only a `thorough` look tells.
+        """
         if known := self.by_signature(reduction.signature):
             return known
         for known in list(self.candidates(reduction.signature)):
@@ -84,7 +87,11 @@ class Recogniser:
                 self.findings.setdefault(known.key, (reduction.finding,))
             like = known.signature if known.signature.severity == Severity.LENIENT else reduction.signature
             is_here = known.is_elusive or self.reproduced(known, like)
-            if is_here and (is_its_case or _has_the_same_triggers(reduction, known)):
+            if is_here and is_its_case:
+                triggers = (trait for trait in known.signature.traits if trait not in _NO_EVIDENCE)
+                if not (thorough and any(reduction.needs(trigger) is False for trigger in triggers)):
+                    return known
+            elif is_here and _has_the_same_triggers(reduction, known):
                 return known
         return None
 
