@@ -27,8 +27,8 @@ def prints_when_long(x):
 
 def adds_each_row(x):
     total = 0
-    for row in x:
-        total = total + row
+    for row in range(x.size(0)):
+        total = total + x[row]
     return total
 
 
@@ -46,7 +46,7 @@ def test_the_recompile_limit_fails_and_a_pass_says_what_each_compile_is_for():
     [found] = check(halves_when_long, (X,), compile={"backend": "eager", "dynamic": False}, **COMPILED).failures
     assert found.expected == "at most 8 compiles"
     [found] = check(adds_each_row, (X,), compile={"backend": "eager"}, **COMPILED).failures
-    assert "for row in x" in found.program
+    assert "for row in range" in found.program
     result = check(halves_when_long, (X,), compile={"backend": "eager"}, **COMPILED)
     assert not result.findings
     assert "<= 20" in str(result)
