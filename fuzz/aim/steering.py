@@ -51,7 +51,8 @@ def ops_named_by(function: Function, scope: Scope) -> set[str]:
     named = {name for name, short in names.items() if {short, name.replace(".", "_")} & {longest, *registered}}
     # A private or a backward op is reached through the ops that call it.
     served = {*re.findall(r"aten\.(\w+)", function.decorators), outermost.removeprefix("meta_")}
-    callers = {listing.op for listing in LISTINGS.values() if served.intersection(listing.calls)}
+    listings = LISTINGS.values() if scope.opinfo else ()
+    callers = {listing.op for listing in listings if served.intersection(listing.calls)}
     return named | (callers & names.keys() if len(callers) <= _MOST_CALLERS or not named else set())
 
 
