@@ -19,6 +19,20 @@ def _one_thread():
     torch.set_num_threads(1)
 
 
+@pytest.fixture(autouse=True)
+def _own_compiler_settings():
+    """The snippet of a finding is a script, so it sets options for its whole process."""
+    import torch._dynamo.config
+    import torch._inductor.config
+
+    configs = torch._dynamo.config, torch._inductor.config
+    before = [config.get_config_copy() for config in configs]
+    yield
+    for config, settings in zip(configs, before, strict=True):
+        after = config.get_config_copy()
+        config.load_config({name: old for name, old in settings.items() if after[name] != old})
+
+
 @pytest.fixture(scope="session")
 def helper():
     """For what has to fork: the test process has run autograd, after which forks of some builds cannot."""

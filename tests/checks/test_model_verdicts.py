@@ -48,8 +48,7 @@ def seeded():
 
 
 def assert_snippet_fails(found, model, args):
-    settings = torch._dynamo.config.patch(recompile_limit=8), torch._inductor.config.patch(fallback_random=False)
-    with settings[0], settings[1], pytest.raises(AssertionError, match=r"not (close|equal)"):
+    with pytest.raises(AssertionError, match=r"not (close|equal)"):
         exec(found.script, {"model": model, "args": args, "kwargs": {}})
 
 
