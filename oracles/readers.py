@@ -4,7 +4,6 @@ import functools
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from random import Random
 from types import SimpleNamespace
 from typing import Any
 
@@ -357,16 +356,3 @@ def with_gradients(
         return out
 
     return run
-
-
-def module_state(module: torch.nn.Module) -> dict[str, Any]:
-    """Its own buffers and public attributes."""
-    return {**module._buffers, **{name: value for name, value in vars(module).items() if not name.startswith("_")}}
-
-
-def python_state(value: Any) -> Any:
-    """What a program can change in an argument that is no tensor."""
-    if isinstance(value, torch.nn.Module):
-        state = sorted(module_state(value).items())
-        return repr({name: item if type(item) in (int, bool) else type(item).__name__ for name, item in state})
-    return hash(value.getstate()[1]) if isinstance(value, Random) else repr(value) if isinstance(value, list) else None

@@ -42,6 +42,7 @@ class Skip(StrEnum):
     UNSTABLE_SIZE = "a size depends on rounding or on random data"
     BAD_INPUTS = "the inputs cannot be built"
     OUTSIDE_CONSTRAINTS = "the input is outside the constraints"
+    TOO_LONG = "a block goes beyond the limits of a case"
     SPARSE = "sparse tensors are not compared"
     INPUT_METADATA = "the program changes the metadata of an input"
     BAD_OFFSETS = "offsets do not fit the values of a jagged tensor"
@@ -151,7 +152,7 @@ PATH_RULES = (
     ),
     Rule(Skip.UNCAPTURED_REGION, "UncapturedHigherOrderOpError", "", _DYNAMO, (Has.FUNCTION,)),
     # In any other case a graph break is a finding.
-    Rule(Skip.GRAPH_BREAK, "Unsupported", "", _DYNAMO, (Has.USER_CODE,)),
+    Rule(Skip.GRAPH_BREAK, "Unsupported", "", _DYNAMO, (Has.USER_CODE, Has.PYTHON)),
     Rule(Skip.USER_ERROR, "UserError", "", f"{_DYNAMO}|export/", (Has.USER_CODE, Has.FUNCTION)),
     Rule(Skip.NOT_IMPLEMENTED, "NotImplementedError", "", _SUBCLASS, (Has.SUBCLASS,)),
     Rule(Skip.NOT_IMPLEMENTED, "RuntimeError|AssertionError", _NOT_YET, f"{_SUBCLASS}|{_AOT}", (Has.SUBCLASS,)),

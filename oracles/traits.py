@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterable, Iterator
 from shapefuzz.oracles.facts.steps import Facts, feeding
 from shapefuzz.oracles.finding import Finding
 from shapefuzz.oracles.paths.registry import BY_NAME
+from shapefuzz.strategies.case.constructs import constructs_in
 from shapefuzz.strategies.case.syntax import (
+    PYTHON,
     divisors_in,
     has_minus,
     is_arithmetic,
@@ -175,6 +177,8 @@ def traits_of(case: Case, finding: Finding) -> tuple[str, ...]:
     sources = [step for step in case.steps if step.name in names and step.name != finding.step]
     if finding.op(case) == "arithmetic":
         traits |= _of_arithmetic(case)
+    elif finding.op(case) == PYTHON:
+        traits |= {USES + name for step in case.steps if step.name == finding.step for name in constructs_in(step.code)}
     elif finding.path == "inductor" and finding.step:
         traits |= _operators(sources)  # Inductor prints the arithmetic behind an operand into the op's kernel.
     ops_before = {op_in(case, step.code) for step in sources if not is_arithmetic(step.code)} - PLAINEST_OPS.keys()

@@ -5,7 +5,8 @@ import ast
 from shapefuzz.oracles.finding import DEATHS, Finding, Severity
 from shapefuzz.oracles.properties import PropertyName
 from shapefuzz.oracles.traits import traits_of
-from shapefuzz.strategies.case.syntax import is_arithmetic, op_in, parse
+from shapefuzz.strategies.case.constructs import constructs_in
+from shapefuzz.strategies.case.syntax import PYTHON, SETITEM, is_arithmetic, op_in, op_name, parse
 from shapefuzz.strategies.model import Case, Method, method_of
 
 _BY_METHOD = {
@@ -47,11 +48,15 @@ _CONDITIONS = {
     "mixed dtypes": "mixed dtypes",
     "dynamic": "dynamic shapes",
 }
-_LONGEST_CALL = 50
+_LONGEST_CALL, _MOST_CONSTRUCTS = 50, 5
 
 
 def _call(case: Case, code: str) -> str:
     """The op with the arguments that say something: those that are not just the name of an operand."""
+    if op_name(code) == PYTHON:
+        return f"Python code ({', '.join(sorted(constructs_in(code))[:_MOST_CONSTRUCTS])})".removesuffix(" ()")
+    if op_name(code) == SETITEM:
+        return ast.unparse(ast.parse(code).body[0])[:_LONGEST_CALL]
     node = parse(code)
     if isinstance(node, ast.Call) and not is_arithmetic(code):
         arguments = [argument for argument in node.args if not isinstance(argument, ast.Name)]

@@ -16,7 +16,7 @@ from shapefuzz.oracles.finding import DEATHS, Finding
 from shapefuzz.oracles.paths.registry import BY_NAME
 from shapefuzz.oracles.properties import GRADIENTS, PropertyName, Query
 from shapefuzz.reports.reproducer import plugin_lines
-from shapefuzz.strategies.case import runtime
+from shapefuzz.strategies.case.runtime import tensors as runtime
 from shapefuzz.strategies.case.source import class_sources, program_lines
 from shapefuzz.strategies.case.syntax import names_in, parse
 from shapefuzz.strategies.input_kinds.registry import kind_of

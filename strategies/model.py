@@ -44,7 +44,7 @@ PATHS = tuple(PATH_TABLE)
 VARIANTS = {path: tuple(f"{path}.{name}" for name in names.split()) for path, (_, names) in PATH_TABLE.items() if names}
 ALL_VARIANTS = tuple(name for names in VARIANTS.values() for name in names)
 
-# What may surround a call or an earlier trace; `runtime_state.setting_context` gives each its meaning.
+# What may surround a call or an earlier trace; `runtime.state.setting_context` gives each its meaning.
 SETTINGS = ("default", "no_grad", "inference_mode", "autocast", "default_float64", "deterministic")
 # Options of an earlier trace's ShapeEnv, each the opposite of its default.
 SHAPE_ENV_SETTINGS = (
@@ -165,7 +165,10 @@ Arguments = tuple[Argument, ...]
 
 @dataclass(frozen=True)
 class Step:
-    """`name = code`, inside `region` if there is one. `grammar` says what code may be."""
+    """`name = code`, inside `region` if there is one. `grammar` says what code may be.
+
+    The last line of `code` is the expression that gives the value. A block has statements before that.
+    """
 
     name: str
     code: str
@@ -173,11 +176,16 @@ class Step:
 
     @property
     def returnable(self) -> bool:
-        callee = getattr(ast.parse(self.code, mode="eval").body, "func", None)
+        callee = getattr(ast.parse(self.code.rpartition("\n")[2], mode="eval").body, "func", None)
         return self.region != "paused" and getattr(callee, "attr", None) != "_check"
 
+    @property
+    def lines(self) -> list[str]:
+        *statements, value = filter(None, self.code.split("\n"))
+        return [*statements, f"{self.name} = {value}"]
+
     def __str__(self) -> str:
-        return f"{f'with {self.region}: ' if self.region else ''}{self.name} = {self.code}"
+        return (f"with {self.region}: " if self.region else "") + "\n".join(self.lines)
 
 
 @dataclass(frozen=True)

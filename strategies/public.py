@@ -12,7 +12,7 @@ from shapefuzz.strategies.draw import integers, pick, weighted
 from shapefuzz.strategies.errors import UsageError, require_known
 from shapefuzz.strategies.generate.builder import SIZE_WEIGHTS
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
-from shapefuzz.strategies.generate.profiles import PROFILES, Scope
+from shapefuzz.strategies.generate.profiles import PROFILES, STARTING_WITH_A_LISTED_OP, Scope
 from shapefuzz.strategies.generate.programs import Hints, cases_of
 from shapefuzz.strategies.input_kinds.layout import LAYOUTS, contiguous, laid_out
 from shapefuzz.strategies.input_kinds.layout import layouts as layouts_of_rank
@@ -135,7 +135,10 @@ def cases(
     """Programs with their inputs. `ops` are globs; steps that make an op's operands come on top."""
     require_known("kind", kind, PROFILES)
     _require_range("steps", min_steps, max_steps, 1, 200)
-    scope = Scope(ops=(ops,) if isinstance(ops, str) else tuple(ops), opinfo=kind in ("opinfo", "module") or bool(ops))
+    scope = Scope(
+        ops=(ops,) if isinstance(ops, str) else tuple(ops),
+        opinfo=kind in (*STARTING_WITH_A_LISTED_OP, "module") or bool(ops),
+    )
     if scope.opinfo:
         load_opinfo()
     if kind not in scope.profiles():
@@ -169,5 +172,5 @@ def subclass_cases(*, families: Sequence[str] = ("generated",)) -> st.SearchStra
 
 def mutants(case: Case, *donors: Case, kind: str = "tensor") -> st.SearchStrategy[Case]:
     """The case with other inputs, arguments and variants, spliced with the donors, and a few steps longer."""
-    require_known("kind", kind, PROFILES.keys() - {"opinfo"})
+    require_known("kind", kind, PROFILES.keys() - STARTING_WITH_A_LISTED_OP)
     return cases_of(kind, Scope(opinfo=False), Hints(parents=(case, *donors)))

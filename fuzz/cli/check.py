@@ -24,7 +24,7 @@ from shapefuzz.oracles.finding import Severity
 from shapefuzz.plugins import load_plugin, located
 from shapefuzz.process.isolation import Child, Died, HarnessError, Limits, Send
 from shapefuzz.reports.formats.terminal import console
-from shapefuzz.strategies.case.runtime import filled
+from shapefuzz.strategies.case.runtime.tensors import filled
 from shapefuzz.strategies.errors import UsageError, require_known
 from shapefuzz.strategies.model import DTYPES
 

@@ -16,6 +16,7 @@ from shapefuzz.oracles.signature import Signature
 from shapefuzz.oracles.traits import traits_of
 from shapefuzz.process.executor import Executor, is_compiled
 from shapefuzz.strategies.availability import generates_code
+from shapefuzz.strategies.case.syntax import PYTHON
 from shapefuzz.strategies.generate.joining import renumbered
 from shapefuzz.strategies.model import ALL_VARIANTS, Case, path_of
 from shapefuzz.triage.edits.inputs import without_unused_values
@@ -126,7 +127,8 @@ class Reduction:
         """Returns whether it came to its end, which it does not once `until` holds."""
         with quietly():
             for compiling_budget in (32, 12, 8):
-                budget = compiling_budget if is_compiled(self.case) else 250
+                is_cheap = not is_compiled(self.case) or self.finding.op(self.case) == PYTHON
+                budget = 250 if is_cheap and not generates_code(self.case) else compiling_budget
                 budget = 12 if self.finding.property_name == PropertyName.HANG else budget
                 minimise(self.case, self._adopt_in_time, budget, self.edits, until, not generates_code(self.case))
                 if until():

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 from shapefuzz.strategies.model import Case
-from shapefuzz.triage.edits import expressions, inputs, programs
+from shapefuzz.triage.edits import blocks, expressions, inputs, programs
 
 Edit = Callable[[Case], Iterator[Case]]
 
@@ -19,6 +19,7 @@ EDITS: tuple[Edit, ...] = (
     programs.drop_outputs,
     programs.use_plainest_op,
     programs.drop_settings,
+    blocks.simplify_blocks,
     inputs.simplify_inputs,
     inputs.use_float32,
     expressions.simplify_expressions,
@@ -29,7 +30,12 @@ EDITS: tuple[Edit, ...] = (
     inputs.use_plain_data,
 )
 # These run eager in this process, on the inputs alone if need be.
-EVALUATING_EDITS = (programs.use_plainest_op, expressions.simplify_expressions, expressions.abstract_arithmetic)
+EVALUATING_EDITS = (
+    programs.use_plainest_op,
+    blocks.simplify_blocks,
+    expressions.simplify_expressions,
+    expressions.abstract_arithmetic,
+)
 
 
 def minimise(

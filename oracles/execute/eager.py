@@ -16,9 +16,10 @@ from shapefuzz.oracles.properties import GRADIENTS, OUT, Address
 from shapefuzz.oracles.readers import Program, geometry, watch_mutation, with_gradients
 from shapefuzz.oracles.skips import Skip, Skipped
 from shapefuzz.oracles.tolerance.elements import Tolerance, differing, same_data
-from shapefuzz.strategies.case.runtime_state import under_settings
+from shapefuzz.strategies.case.limits import broken_limit
+from shapefuzz.strategies.case.runtime.state import under_settings
 from shapefuzz.strategies.case.source import REFUSALS, build_inputs, build_program, external
-from shapefuzz.strategies.case.syntax import is_arithmetic, op_name
+from shapefuzz.strategies.case.syntax import PYTHON, is_arithmetic, op_name
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
 from shapefuzz.strategies.model import Arguments, Case, Input, Module, tensors_of
 
@@ -84,6 +85,7 @@ class Eager:
         self.case, self.announce, self.probing, self.admits = case, announce, probing, admits
         self.program = self._under_settings(build_program(case))
         self._only_arithmetic = not case.has_python_state and all(is_arithmetic(step.code) for step in case.steps)
+        self._has_blocks = any(op_name(step.code) == PYTHON for step in case.steps)
         self._jagged_steps = _making_jagged_tensors(case)
         self.differentiates = True
         self._inputs: dict[Arguments, list[Any]] = {}
@@ -111,6 +113,8 @@ class Eager:
         if key not in self._runs:
             if not self.admits(self.case, call):
                 raise Skipped(Skip.OUTSIDE_CONSTRAINTS)
+            if self._has_blocks and broken_limit(Case(call, self.case.steps, ())):
+                raise Skipped(Skip.TOO_LONG)
             args = self.untouched_inputs(call) if self._only_arithmetic else fresh_inputs(call)
             before = _fixed_metadata(args)
             mutated: list[bool] = []

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from enum import Enum
 
 from shapefuzz.oracles.facts.steps import facts_of
-from shapefuzz.strategies.case.syntax import has_function, is_arithmetic, operators_in
+from shapefuzz.strategies.case.syntax import PYTHON, has_function, is_arithmetic, op_name, operators_in
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
 from shapefuzz.strategies.model import Arguments, Case, tensors_of
 
@@ -21,6 +21,7 @@ class Has(Enum):
     DTENSOR_INDEX = "a DTensor, and an op that is given a tensor of integers"
     WRITE = "a write to a tensor"
     FUNCTION = "a function that is given to an op such as vmap or cond"
+    PYTHON = "a block of Python"
     KEPT_GRAPH = "a backward pass inside the program that keeps its graph"
     NOT_FINITE = "an op that is given NaN or inf"
     ARITHMETIC = "arithmetic on sizes"
@@ -45,6 +46,7 @@ def contents_of(case: Case, call: Arguments, names: Collection[str] | None = Non
         Has.DTENSOR_INDEX: "dtensor" in case.families and any(step.takes_integers for step in facts),
         Has.WRITE: any(step.writes for step in facts),
         Has.FUNCTION: any(has_function(step.code) for step in steps),
+        Has.PYTHON: any(op_name(step.code) == PYTHON for step in steps),
         Has.KEPT_GRAPH: any(step.keeps_graph for step in facts),
         Has.NOT_FINITE: any(step.takes_non_finite for step in facts),
         Has.ARITHMETIC: any(is_arithmetic(step.code) or operators_in(step.code) for step in steps),

@@ -12,7 +12,9 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, is_traceable_wrapper_subclass
 from torch.utils._pytree import tree_leaves
 
-from shapefuzz.strategies.case.runtime_structure import DrawnFunction
+from shapefuzz.strategies.case.limits import value_of
+from shapefuzz.strategies.case.runtime.autograd import DrawnFunction
+from shapefuzz.strategies.case.runtime.state import python_state
 from shapefuzz.strategies.case.source import EXTERNALS, REFUSALS, REGIONS, build_inputs, namespace
 from shapefuzz.strategies.case.syntax import names_in, op_name
 from shapefuzz.strategies.model import Arguments, Case
@@ -43,7 +45,7 @@ class Facts:
     foreign: bool = False  # It calls code from outside torch.
     differentiable: bool = False
     detaches: bool = False
-    own_backward: bool = False  # Its gradient comes from an `autograd.Function` of the program's.
+    own_backward: bool = False  # Its gradient goes through an `autograd.Function` or a hook of the program's.
     keeps_graph: bool = False  # It runs a backward pass, and keeps the graph for another.
     raises: bool = False
 
@@ -100,7 +102,12 @@ def _contents(value: Any) -> object:
     storages = [part.untyped_storage() for part in _dense_parts(value) if part.is_cpu] if _storages(value) else []
     small = (storage for storage in storages if storage.nbytes() <= _MOST_COMPARED_BYTES)
     versions = [tensor._version for tensor in _tensors(value) if not tensor.is_inference()]
-    return versions, [torch.empty(0, dtype=torch.uint8).set_(storage).clone().numpy().tobytes() for storage in small]
+    held = None if torch.is_tensor(value) or isinstance(value, torch.nn.Module) else python_state(value)
+    return (
+        held,
+        versions,
+        [torch.empty(0, dtype=torch.uint8).set_(storage).clone().numpy().tobytes() for storage in small],
+    )
 
 
 def _layouts(value: Any) -> object:
@@ -127,13 +134,22 @@ def _is_not_finite(value: Any) -> bool:
     return type(value) is float and not math.isfinite(value)
 
 
+def _has_own_backward(results: list[torch.Tensor]) -> bool:
+    waiting, seen = [tensor.grad_fn for tensor in results], set[Any]([None])
+    while waiting:
+        if (node := waiting.pop()) and node not in seen:
+            seen.add(node)
+            waiting += [earlier for earlier, _ in node.next_functions]
+    return any(issubclass(getattr(node, "_forward_cls", object), DrawnFunction) for node in seen)
+
+
 def _observe(code: str, region: str | None, scope: dict[str, Any], values: dict[str, Any]) -> tuple[Any, Facts]:
     operands = {name: values[name] for name in names_in(code) & values.keys()}
     before = {name: (_contents(value), _layouts(value)) for name, value in operands.items()}
     aten, python, result, raises = _AtenCalls(), _PythonCalls(), None, False
     try:
         with eval(REGIONS[region], scope) if region else nullcontext(), python, aten:
-            result = eval(code, scope | operands)
+            result = value_of(code, scope | operands)
     except Exception:  # The calls up to eager's error are facts too.
         raises = True
     changed = {name for name, value in operands.items() if _contents(value) != before[name][0]}
@@ -166,7 +182,7 @@ def _observe(code: str, region: str | None, scope: dict[str, Any], values: dict[
         or any(func.namespace not in _OUR_NAMESPACES for func, _ in aten.calls),
         differentiable=any(tensor.requires_grad for tensor in results),
         detaches=any(name in ("detach", "detach_") for name, _, _ in python.calls),
-        own_backward=any(getattr(t.grad_fn, "_forward_cls", None) is DrawnFunction for t in results),
+        own_backward=_has_own_backward(results) or any(name == "register_hook" for name, _, _ in python.calls),
         keeps_graph=any(name == "grad" and options.get("retain_graph") for name, _, options in python.calls),
         raises=raises,
     )

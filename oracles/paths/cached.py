@@ -19,7 +19,7 @@ from shapefuzz.oracles.paths.fake import (
 )
 from shapefuzz.oracles.readers import Dims, Program, Trace
 from shapefuzz.oracles.variant import Variant
-from shapefuzz.strategies.case.runtime_state import setting_context
+from shapefuzz.strategies.case.runtime.state import setting_context
 
 
 def cached_static(program: Program, args: list[Any]) -> Trace:

@@ -16,12 +16,17 @@ from shapefuzz.oracles.readers import Dims, Program, with_gradients
 from shapefuzz.oracles.variant import Variant
 
 
+def asks_for_a_break(code: Any) -> bool:
+    """Dynamo declares that it breaks the graph at a hook on a tensor that is no input."""
+    asks = any(name.endswith(("graph_break", "with_hook")) for name in getattr(code, "co_names", ()))
+    return asks or any(map(asks_for_a_break, getattr(code, "co_consts", ())))
+
+
 def compiled_as(
     function: Program, backend: Any, dynamic: bool | None, program: Program | None = None, on_disk: bool = False
 ) -> Program:
     """`function` is the program, or calls it."""
-    names_used = getattr(getattr(program or function, "__code__", None), "co_names", ())
-    fullgraph = not any(name.endswith("graph_break") for name in names_used)
+    fullgraph = not asks_for_a_break(getattr(program or function, "__code__", None))
     # At its limit of recompiles Dynamo would run eager, which agrees with itself.
     options = torch._dynamo.config.patch(
         capture_scalar_outputs=True, capture_dynamic_output_shape_ops=True, recompile_limit=64

@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_map_only
 from shapefuzz.oracles.properties import SHAPE
 from shapefuzz.oracles.readers import Program, close, drawn_like, with_gradients
 from shapefuzz.oracles.variant import Variant
-from shapefuzz.strategies.case.runtime import fake_mesh
+from shapefuzz.strategies.case.runtime.tensors import fake_mesh
 
 
 def spread(whole: torch.Tensor, mesh: Any, names: list[str]) -> Any:

@@ -16,7 +16,7 @@ from shapefuzz.oracles.readers import Trace, has_symbols
 from shapefuzz.oracles.skips import Skip, Skipped
 from shapefuzz.oracles.variant import Variant
 from shapefuzz.strategies.case.source import build_program
-from shapefuzz.strategies.case.syntax import callees_in, is_arithmetic
+from shapefuzz.strategies.case.syntax import PYTHON, callees_in, is_arithmetic, op_name
 from shapefuzz.strategies.generate.probes import grown
 from shapefuzz.strategies.input_kinds.layout import with_size
 from shapefuzz.strategies.model import Arguments, Case, Input, Method, method_of
@@ -43,7 +43,10 @@ def _specialised(call: Arguments, trace: Trace) -> dict[Place, int]:
 def _much_larger(eager: Eager, size: int) -> Arguments | None:
     """The example with this size five times as large, if the program takes other sizes alike and never computes one."""
     case = eager.case
-    if any(is_arithmetic(step.code) or "cond" in callees_in(step.code) for step in case.steps):
+    if any(
+        is_arithmetic(step.code) or op_name(step.code) == PYTHON or "cond" in callees_in(step.code)
+        for step in case.steps
+    ):
         return None
     every_value = Eager(replace(case, outputs=tuple(step.name for step in case.steps)), admits=eager.admits)
     others = [with_size(case.inputs, size, factor * size) for factor in (2, 3, 5)]

@@ -6,6 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from shapefuzz.strategies.case.constructs import is_block
 from shapefuzz.strategies.case.grammar import read_step, require_new_name
 from shapefuzz.strategies.errors import UsageError, known_names, list_of, only_keys, typed
 from shapefuzz.strategies.input_kinds.registry import INPUT_KINDS, kind_of
@@ -19,7 +20,7 @@ from shapefuzz.strategies.model import (
     Step,
 )
 
-FORMAT = 2
+FORMAT = 3
 MAX_FILE_BYTES = 1 << 20
 MAX_STEPS = 200
 MAX_INPUTS = 64
@@ -32,6 +33,7 @@ def _oldest_format(case: Case) -> int:
     """A case is written in the oldest format that holds it, so that older releases can read all they know."""
     formats = [kind_of(spec).format(spec) for call in case.calls for spec in call]
     formats += [_oldest_format(other) for other in (case.twin, *case.history) if other]
+    formats += [3 for step in case.steps if is_block(step.code)]
     is_newer = case.earlier_traces or any(step.region == "no_grad" for step in case.steps)
     return max([2 if is_newer else 1, *formats])
 
@@ -116,6 +118,8 @@ def from_json(data: Any, *, depth: int = 0) -> Case:
     for text in list_of(data.get("steps"), str, "steps", MAX_STEPS):
         steps.append(read_step(text, defined))
         defined.add(steps[-1].name)
+        if version < 3 and is_block(steps[-1].code):
+            raise UsageError(f"{steps[-1].name} is more than ops and arithmetic, so the case needs format 3")
     if not steps:
         raise UsageError("a case needs at least one step")
     returnable = [step.name for step in steps if step.region != "paused"]

@@ -5,11 +5,12 @@ The text is parsed, every node of the tree is checked, and the Step holds the tr
 
 import ast
 import re
-from collections.abc import Set
+from collections.abc import Sequence, Set
 
 from shapefuzz.strategies.case.allowed import callees, is_allowed
+from shapefuzz.strategies.case.constructs import EXCEPTIONS, FIELDS, FUNCTIONS, METHODS, NODES, as_function, own_names
 from shapefuzz.strategies.case.source import REGIONS
-from shapefuzz.strategies.case.syntax import BACKWARD_OF, OPERATORS, SCALAR_FUNCTIONS, SIZE_QUERIES
+from shapefuzz.strategies.case.syntax import BACKWARD_OF, OPERATORS, SCALAR_FUNCTIONS, SIZE_QUERIES, printed
 from shapefuzz.strategies.errors import UnknownName, UsageError, require_known
 from shapefuzz.strategies.model import DTYPES, Step
 
@@ -23,9 +24,13 @@ _POWER_METHOD = re.compile(r"__[ri]?(pow|lshift)__")
 _CONSTANTS = {
     f"torch.{name}" for name in (*DTYPES, "contiguous_format", "channels_last", "channels_last_3d", "preserve_format")
 }
-ATTRIBUTES = ("T", "H", "mT", "mH", "real", "imag", "shape", "device_mesh", "gain", "value")
-_HELPERS = (*SCALAR_FUNCTIONS, "Shard", "Replicate", "Partial", BACKWARD_OF)
-_CONTAINERS = (ast.List, ast.Tuple, ast.Subscript, ast.Slice, ast.IfExp, ast.BinOp, ast.UnaryOp, ast.Compare)
+ATTRIBUTES = ("T", "H", "mT", "mH", "real", "imag", "shape", "device_mesh", "gain", *FIELDS)
+_HELPERS = (*SCALAR_FUNCTIONS, "Shard", "Replicate", "Partial", BACKWARD_OF, *FUNCTIONS)
+# These are allowed if all their parts are.
+_PLAIN_NODES = {
+    ast.List, ast.Tuple, ast.Subscript, ast.Slice, ast.IfExp, ast.BinOp, ast.UnaryOp, ast.Compare, ast.BoolOp, ast.Load,
+    ast.Store, ast.Del, ast.comprehension, ast.withitem, *OPERATORS, *NODES,
+}  # fmt: skip
 
 
 def read_step(text: str, defined: Set[str]) -> Step:
@@ -43,11 +48,41 @@ def read_step(text: str, defined: Set[str]) -> Step:
             require_known("region", name, REGIONS)
             region, body = name, inner
     match body:
-        case [ast.Assign(targets=[ast.Name(id=name)], value=value)]:
+        case [*statements, ast.Assign(targets=[ast.Name(id=name)], value=value)] if not (region and statements):
             require_new_name(name, defined)
-            _check(value, defined, depth=1)
-            return Step(name, ast.unparse(value), region)
+            return Step(name, _checked(ast.Module([*statements, ast.Expr(value)], []), name, defined), region)
     raise UsageError(f"step {text[:60]!r} is not of the form `v0 = expression`")
+
+
+def _checked(tree: ast.Module, name: str, defined: Set[str]) -> str:
+    if _depth(tree) > MAX_NESTING + 3:  # Printing it would run out of stack.
+        raise UsageError(f"a step nests deeper than the limit of {MAX_NESTING}")
+    code = printed(tree)
+    own = own_names(code)
+    for variable in sorted(own):
+        require_new_name(variable, {*defined, name})
+    for statement in tree.body:
+        _check(statement, {*defined, *own}, depth=0)
+        _check_stays_in_the_step(statement)
+    try:
+        compile(as_function(code), "<step>", "exec")
+    except SyntaxError as error:
+        raise UsageError(f"step {code[:60]!r} does not parse: {error.msg}") from None
+    return code
+
+
+def _depth(tree: ast.AST) -> int:
+    depth, level = 0, [tree]
+    while level:
+        depth, level = depth + 1, [child for node in level for child in ast.iter_child_nodes(node)]
+    return depth
+
+
+def _check_stays_in_the_step(node: ast.AST) -> None:
+    if isinstance(node, ast.Return | ast.Yield | ast.YieldFrom):
+        raise UsageError("a step may return or yield only inside a function of its own")
+    for child in () if isinstance(node, ast.FunctionDef) else ast.iter_child_nodes(node):
+        _check_stays_in_the_step(child)
 
 
 def require_new_name(name: str, defined: Set[str]) -> None:
@@ -58,8 +93,9 @@ def require_new_name(name: str, defined: Set[str]) -> None:
 
 
 def _check(node: ast.AST, defined: Set[str], depth: int) -> None:
-    if depth > MAX_NESTING:
+    if depth > MAX_NESTING and isinstance(node, ast.expr):
         raise UsageError(f"a step nests deeper than the limit of {MAX_NESTING}")
+    children: Sequence[ast.AST]
     if isinstance(node, ast.Lambda):
         parameters = [argument.arg for argument in node.args.args]
         if ast.unparse(node.args) != ", ".join(parameters):
@@ -71,47 +107,57 @@ def _check(node: ast.AST, defined: Set[str], depth: int) -> None:
         children = _allowed_children(node, defined)
     for child in children:
         _check(child, defined, depth + 1)
-    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow | ast.LShift):
-        _check_exponent(node.right)
     match node:
+        case ast.BinOp(op=ast.Pow() | ast.LShift(), right=exponent):
+            _check_exponent(exponent)
         case ast.Call(func=ast.Attribute(attr=method)) if _POWER_METHOD.fullmatch(method):
             _check_exponent(node)
 
 
-def _allowed_children(node: ast.AST, defined: Set[str]) -> list[ast.expr]:
+def _allowed_children(node: ast.AST, defined: Set[str]) -> Sequence[ast.AST]:
     match node:
         case ast.Constant(value=str(text)) if _STRING.fullmatch(text):
             return []
         case ast.Constant(value=value) if value in (None, ...) or isinstance(value, int | float):
             return []
+        case ast.Name(ctx=ast.Del()) | ast.AugAssign(op=ast.Pow() | ast.LShift()) | ast.comprehension(is_async=1):
+            pass
         case ast.Name(id=name):
-            require_known("name", name, defined)
+            require_known("name", name, {*defined, *EXCEPTIONS})
             return []
-        case ast.Attribute(value=ast.Name(id="torch"), attr=name):
+        case ast.Attribute(value=ast.Name(id="torch"), attr=name, ctx=ast.Load()):
             require_known("constant", f"torch.{name}", _CONSTANTS)
             return []
-        case ast.Attribute(value=owner, attr=name):
-            require_known("attribute", name, ATTRIBUTES)
+        case ast.Attribute(value=owner, attr=name, ctx=use):
+            require_known("attribute", name, ATTRIBUTES if isinstance(use, ast.Load) else FIELDS)
             return [owner]
         case ast.Call(func=callee, args=args, keywords=keywords) if all(k.arg for k in keywords):
             return [*_check_callee(callee), *args, *(keyword.value for keyword in keywords)]
-    if isinstance(node, _CONTAINERS):
-        parts = list(ast.iter_child_nodes(node))
-        if all(isinstance(part, ast.expr | ast.Load) or type(part) in OPERATORS for part in parts):
-            if isinstance(node, ast.Compare) and len(node.ops) > 1:
-                raise UsageError("a step may not chain comparisons")
-            return [part for part in parts if isinstance(part, ast.expr)]
+        case ast.FunctionDef(name=name, args=parameters, body=body):
+            names = [ast.arg(parameter.arg) for parameter in parameters.args]
+            plain = ast.arguments([], names, None, [], [], None, parameters.defaults)
+            if not ast.unparse(node).startswith(f"def {name}({ast.unparse(plain)}):"):
+                raise UsageError("a function takes plain parameters only, and no decorator or annotation")
+            return [*parameters.defaults, *body]
+        case ast.ExceptHandler(type=kind, name=name) if name or not kind:
+            raise UsageError("write a handler as `except KeyError:`")
+        case ast.Compare(ops=[_, _, *_]):
+            raise UsageError("a step may not chain comparisons")
+        case _ if type(node) in _PLAIN_NODES:
+            return list(ast.iter_child_nodes(node))
     raise UsageError(f"a step may not contain this {type(node).__name__}")
 
 
 def _check_callee(callee: ast.expr) -> list[ast.expr]:
     """The part of the callee that is an expression still to be checked."""
     match callee:
-        # Python state: a function, a random generator or a list that is an argument.
+        # A function, a module or a random generator that the program has made or been given.
         case ast.Name(id=name) if NAME.fullmatch(name):
             return [callee]
-        case ast.Attribute(value=ast.Name(id=name) as owner, attr="random" | "append") if NAME.fullmatch(name):
+        case ast.Attribute(value=ast.Name(id=name) as owner, attr="random") if NAME.fullmatch(name):
             return [owner]
+        case ast.Subscript() | ast.Call():
+            return [callee]
     attributes, root = [], callee
     while isinstance(root, ast.Attribute):
         attributes.append(root.attr)
@@ -122,12 +168,9 @@ def _check_callee(callee: ast.expr) -> list[ast.expr]:
             raise UnknownName("op", dotted, (*_HELPERS, *callees()))
         return []
     if isinstance(callee, ast.Attribute):
-        if callee.attr not in SIZE_QUERIES and not is_allowed(f"torch.{callee.attr}"):
+        if callee.attr not in (*SIZE_QUERIES, *METHODS) and not is_allowed(f"torch.{callee.attr}"):
             raise UnknownName("op", callee.attr, (*SIZE_QUERIES, *(name.removeprefix("torch.") for name in callees())))
         return [callee.value]
-    match callee:
-        case ast.Call(func=ast.Attribute(value=ast.Name(id="torch"), attr="vmap")):
-            return [callee]
     raise UnknownName("op", type(callee).__name__, ())
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from shapefuzz.strategies.case import runtime, runtime_state, runtime_structure
+from shapefuzz.strategies.case.runtime import autograd, python, state, structure, tensors
 from shapefuzz.strategies.input_kinds.registry import kind_of
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
 from shapefuzz.strategies.model import RAMP, Arguments, Case, Input, tensors_of
@@ -32,7 +32,7 @@ PROGRAM_FILE = "<program"
 
 # Objects of plugins and checks that generated source refers to by name.
 EXTERNALS: dict[str, object] = {}
-RUNTIME_MODULES = (runtime, runtime_state, runtime_structure)
+RUNTIME_MODULES = (tensors, state, structure, autograd, python)
 _RUNTIME = {
     name: value for module in RUNTIME_MODULES for name, value in vars(module).items() if not name.startswith("__")
 }
@@ -67,7 +67,7 @@ def program_lines(case: Case, name: str = "program") -> list[tuple[str, str | No
         if step.region and step.region != region:
             lines.append((f"    with {REGIONS[step.region]}:", None))
         region = step.region
-        lines.append((f"{'    ' * (2 if region else 1)}{step.name} = {step.code}", step.name))
+        lines += [("    " * (2 if region else 1) + line, step.name) for line in step.lines]
     lines.append((f"    return {{{', '.join(f'{out!r}: {out}' for out in case.outputs)}}}", None))
     return lines
 
@@ -123,13 +123,13 @@ def namespace(call: Arguments = ()) -> dict[str, Any]:
 def _one_period(values: str, dtype: torch.dtype) -> torch.Tensor:
     """By the text of the values, since 0 and -0.0 are equal as keys."""
     numbers = eval(values, dict(_RUNTIME))
-    return runtime.filled(len(numbers), dtype, numbers)
+    return tensors.filled(len(numbers), dtype, numbers)
 
 
 def _filled(count: int, dtype: torch.dtype = torch.float32, values: Any = RAMP) -> torch.Tensor:
-    """As `runtime.filled`, and much faster: a case builds its inputs a few hundred times."""
+    """As `tensors.filled`, and much faster: a case builds its inputs a few hundred times."""
     if type(values) not in (tuple, list):
-        return runtime.filled(count, dtype, values)
+        return tensors.filled(count, dtype, values)
     period = _one_period(repr(values), dtype)
     return period.expand(count // len(values) + 1, -1).flatten().narrow_copy(0, 0, count)
 

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 
+from shapefuzz.strategies.case.constructs import is_block
 from shapefuzz.strategies.model import Case, Step
 
 OPERATORS: dict[type[ast.AST], str] = {
@@ -19,11 +20,26 @@ SCALAR_FUNCTIONS = (
 )  # fmt: skip
 SIZE_QUERIES = ("size", "numel", "stride", "storage_offset", "dim")
 BACKWARD_OF = "backward_of"
+# In the place of the op, for a block that assigns to a subscript and for any other.
+SETITEM, PYTHON = "setitem", "python"
 _NAMESPACES = ("linalg", "fft", "special", "masked", "windows")
 
 
 def parse(code: str) -> ast.expr:
+    """For code that is one expression."""
     return ast.parse(code, mode="eval").body
+
+
+def nodes_in(code: str) -> Iterator[ast.AST]:
+    return ast.walk(ast.parse(code))
+
+
+def printed(tree: ast.Module) -> str:
+    """As a Step holds it."""
+    match tree.body:
+        case [ast.Expr(value=value)]:
+            return ast.unparse(value)
+    return "\n".join(filter(None, ast.unparse(ast.fix_missing_locations(tree)).split("\n")))
 
 
 def _name_of(node: ast.expr) -> str:
@@ -43,7 +59,7 @@ def _name_of(node: ast.expr) -> str:
         case ast.IfExp():
             return "if"
         case ast.BinOp(op=operator) | ast.UnaryOp(op=operator) | ast.Compare(ops=[operator]):
-            return OPERATORS[type(operator)]
+            return OPERATORS.get(type(operator), "if")
     return "constant"
 
 
@@ -54,7 +70,10 @@ def is_scalar_call(node: ast.AST) -> bool:
 @lru_cache(4096)
 def op_name(code: str) -> str:
     """The outermost op: `x.sum()` and `torch.sum(x)` are both `sum`; `torch.masked.sum(x)` is `masked.sum`."""
-    return _name_of(parse(code))
+    match ast.parse(code).body:
+        case [ast.Assign(targets=[ast.Subscript()]) | ast.AugAssign(target=ast.Subscript()), ast.Expr(ast.Name())]:
+            return SETITEM
+    return PYTHON if is_block(code) else _name_of(parse(code))
 
 
 def op_in(case: Case, code: str) -> str:
@@ -67,6 +86,8 @@ def op_in(case: Case, code: str) -> str:
 
 @lru_cache(4096)
 def is_arithmetic(code: str) -> bool:
+    if is_block(code):
+        return False
     node = parse(code)
     calls = [call for call in ast.walk(node) if isinstance(call, ast.Call)]
     if not all(is_scalar_call(call) or _name_of(call) in SIZE_QUERIES for call in calls):
@@ -76,7 +97,7 @@ def is_arithmetic(code: str) -> bool:
 
 def operations_in(code: str) -> Iterator[ast.expr]:
     """The arithmetic that the code does, negative literals aside."""
-    for node in ast.walk(parse(code)):
+    for node in nodes_in(code):
         if isinstance(node, ast.UnaryOp) and isinstance(node.operand, ast.Constant):
             continue
         if isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare | ast.IfExp) or is_scalar_call(node):
@@ -90,27 +111,27 @@ def operators_in(code: str) -> frozenset[str]:
 
 
 def divisors_in(code: str) -> list[str]:
-    divisions = (node for node in ast.walk(parse(code)) if isinstance(node, ast.BinOp))
+    divisions = (node for node in nodes_in(code) if isinstance(node, ast.BinOp))
     return [ast.unparse(node.right) for node in divisions if isinstance(node.op, ast.Mod | ast.FloorDiv)]
 
 
 def has_minus(code: str) -> bool:
-    return any(isinstance(node, ast.Sub | ast.USub) for node in ast.walk(parse(code)))
+    return any(isinstance(node, ast.Sub | ast.USub) for node in nodes_in(code))
 
 
 @lru_cache(4096)
 def names_in(code: str) -> frozenset[str]:
-    return frozenset(node.id for node in ast.walk(parse(code)) if isinstance(node, ast.Name))
+    return frozenset(node.id for node in nodes_in(code) if isinstance(node, ast.Name))
 
 
 @lru_cache(4096)
 def callees_in(code: str) -> frozenset[str]:
     """The ops, functions and methods that the code calls, named as by `op_name`."""
-    return frozenset(_name_of(node) for node in ast.walk(parse(code)) if isinstance(node, ast.Call))
+    return frozenset(_name_of(node) for node in nodes_in(code) if isinstance(node, ast.Call))
 
 
 def has_function(code: str) -> bool:
-    return any(isinstance(node, ast.Lambda) for node in ast.walk(parse(code)))
+    return any(isinstance(node, ast.Lambda) for node in nodes_in(code))
 
 
 def ancestors(steps: Iterable[Step], names: Iterable[str]) -> set[str]:
@@ -130,7 +151,7 @@ def rewrite(code: str, change: Callable[[ast.expr], ast.expr | None]) -> str:
             changed = change(node) if isinstance(node, ast.expr) else None
             return changed or self.generic_visit(node)
 
-    return ast.unparse(Rewriter().visit(parse(code)))
+    return printed(Rewriter().visit(ast.parse(code)))
 
 
 def renamed(code: str, names: Mapping[str, str]) -> str:

@@ -2,7 +2,8 @@
 
 import ast
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
@@ -10,8 +11,10 @@ from typing import Any
 import torch
 from hypothesis import strategies as st
 
+from shapefuzz.strategies.case.constructs import is_block
+from shapefuzz.strategies.case.limits import LimitExceeded, value_of
 from shapefuzz.strategies.case.source import REFUSALS, REGIONS, build_inputs, namespace
-from shapefuzz.strategies.case.syntax import ancestors, parse
+from shapefuzz.strategies.case.syntax import ancestors, printed
 from shapefuzz.strategies.draw import chance, integers, mix, pick, pick_distinct, weighted
 from shapefuzz.strategies.generate import extremes
 from shapefuzz.strategies.generate.ops.division import refusing_overflow
@@ -23,6 +26,7 @@ from shapefuzz.strategies.model import DTYPES, RAMP, Argument, Case, Input, Modu
 MAX_ELEMENTS = 6000
 _MAX_ELEMENTS_OF_LONG = 20_000
 MAX_SCALAR = 1 << 40
+_MOST_PARTS, _MOST_PARTS_OF_A_BLOCK = 12, 80
 
 DTYPE_WEIGHTS = mix(
     (
@@ -55,6 +59,11 @@ class Value:
     real: Any
     paused: bool = False
 
+    def shares_storage(self, other: "Value") -> bool:
+        """It goes by views, since a subclass has no storage of its own to ask about."""
+        bases = [value.real if value.real._base is None else value.real._base for value in (self, other)]
+        return bases[0] is bases[1]
+
 
 @dataclass(frozen=True)
 class Style:
@@ -62,6 +71,7 @@ class Style:
 
     At most `symbolic_sizes` distinct sizes are symbolic. A trace costs about twice as much for each further one.
     With a `unit`, sizes are multiples of it. With `extremes`, sizes, types and numbers are those of that module.
+    With `computed_sizes`, the size arguments of listed ops are expressions, or are read from data.
     """
 
     dim_kinds: tuple[str, ...] = ("dynamic",)
@@ -72,6 +82,7 @@ class Style:
     symbolic_sizes: int | None = None
     unit: int | None = None
     extremes: bool = False
+    computed_sizes: bool = False
     wrap: Callable[[st.DrawFn, Input], Input] = lambda draw, spec: spec
 
     @property
@@ -130,6 +141,8 @@ class CaseBuilder:
     steps: list[Step] = field(default_factory=list)
     values: list[Value] = field(default_factory=list)
     region: str | None = None
+    focus: Value | None = None  # The tensor that the next op is to be about, if it fits.
+    lambdas: int = 0  # How many bodies of functions are being drawn, one inside the other.
     free_inputs: set[str] = field(default_factory=set)  # Those whose values may be anything, unlike indices.
     scope: dict[str, Any] = field(default_factory=namespace)
 
@@ -142,6 +155,9 @@ class CaseBuilder:
     @property
     def ints(self) -> list[Value]:
         return [value for value in self.values if type(value.real) is int]
+
+    def alike(self, sizes: Sequence[int], dtype: str) -> list[Value]:
+        return [value for value in self.tensors if list(value.real.shape) == sizes and dtype_name(value.real) == dtype]
 
     def evaluate(self, code: str) -> Any:
         return eval(code, self.scope)
@@ -195,19 +211,20 @@ class CaseBuilder:
         return self.values[-1]
 
     def add_step(self, code: str, region: str | None = None) -> Value:
-        step = Step(f"v{len(self.steps)}", ast.unparse(parse(code)), region or self.region)
+        step = Step(f"v{len(self.steps)}", printed(ast.parse(code)), region or self.region)
         if self.announce:
             self.announce(Case(tuple(self.inputs), (*self.steps, step), ()))
-        context = f"with {REGIONS[step.region]}: " if step.region else ""
-        program = compile(f"{context}{step.name} = {step.code}", "<builder>", "exec")
         try:
-            with refusing_overflow([step]):
-                exec(program, self.scope)
+            with refusing_overflow([step]), self.evaluate(REGIONS[step.region]) if step.region else nullcontext():
+                self.scope[step.name] = value_of(step.code, self.scope)
+        except LimitExceeded as error:
+            raise Rejected from error
         except Exception as error:
             raise EagerRefused(step) from error
         result = Value(step.name, self.scope[step.name], paused=step.region == "paused")
         parts = list(_parts(result))
-        if len(parts) > 12 or not all(_is_modest(part.real, self.style.max_elements) for part in parts):
+        most_parts = _MOST_PARTS_OF_A_BLOCK if is_block(step.code) else _MOST_PARTS
+        if len(parts) > most_parts or not all(_is_modest(part.real, self.style.max_elements) for part in parts):
             raise Rejected
         self.steps.append(step)
         self.values.extend(parts)
@@ -238,7 +255,7 @@ class CaseBuilder:
 def _parts(value: Value) -> Iterator[Value]:
     if isinstance(value.real, tuple | list):
         for position, item in enumerate(value.real):
-            yield Value(f"{value.code}[{position}]", item, value.paused)
+            yield from _parts(Value(f"{value.code}[{position}]", item, value.paused))
     else:
         yield value
 

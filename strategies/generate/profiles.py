@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from shapefuzz.strategies.availability import missing_for
 from shapefuzz.strategies.draw import mix
+from shapefuzz.strategies.generate.listings.listing import LISTED
 from shapefuzz.strategies.generate.ops.registry import Op, ops_by_group
 from shapefuzz.strategies.generate.steps import Weights
 from shapefuzz.strategies.generate.styles import InputOdds
@@ -17,13 +18,13 @@ OPS = (*COMMON, "window", "scatter", "factory", "mutate", "opinfo", "again")
 REGIONS = ("autocast", "no_grad", "higher_order", "vmap", "index_mode", "graph_break")
 # Those in which one operand has to suit another.
 REFUSING = ("index", "join", "pointwise", "matmul", "window", "norm", "scatter", "mutate")
-WRAPPED = (*COMMON, "mutate", "opinfo")
+WRAPPED = (*COMMON, "mutate", "opinfo", "chain")
 KERNELS = ("reduce", "fold", "view", "index", "copy", "join", "mutate", "opinfo")
 FUSABLE = (*KERNELS, "reshape", "scatter", "norm", "factory", "window", "matmul")
 ELEMENTWISE = ("pointwise", "math", "simplifiable", "plugin")
 # By the name of a family of subclasses, or of a trait that a class has in other than its plainest form.
 FAMILY_STEPS = {
-    "dtensor": ("dtensor",), "jagged": ("jagged",), "parameter": ("mutate",), "override": ("overridden",),
+    "dtensor": ("dtensor", "placed"), "jagged": ("jagged",), "parameter": ("mutate",), "override": ("overridden",),
     "members": ("members", "member_writes"),
 }  # fmt: skip
 # The paths or variants that can take a group of steps, where not all can.
@@ -33,6 +34,7 @@ ONLY_ON = {
     # Export refuses or leaves out, by design, what a module does to its Python attributes.
     "stateful": ("compile", "inductor", "export.original"),
     "dtensor": ("compile",),
+    "placed": ("compile", "ranks"),
     "members": ("fake", "cached", "proxy", "compile"),
 }
 
@@ -102,6 +104,14 @@ PROFILES = {
         (mix(("cached.warm", "cached.cold", "proxy.symbolic", "proxy.pre_dispatch", "fake.cpp")),),
         InputOdds(few_symbols=True),
     ),
+    # A listed op on a tensor whose sizes are expressions or unbacked, with such sizes as its arguments too.
+    "sizes": Profile(
+        mix(("reshape", "index", "join", "unbacked"), *LISTED), range(2, 4),
+        (mix(("cached.warm", "compile.dynamic", "export.ranged", "export.nonstrict", "inductor.decomposed"),
+             "proxy.symbolic"),),
+        InputOdds(DYNAMIC, unbacked=10, gradients=15, plain_layouts=80, few_symbols=True, computed_sizes=True),
+        mix(["grow"]), (0, 1),
+    ),
     # Static and short, so cheap: most faults of strides and offsets need no more.
     "layout": Profile(
         mix(OPS, "opinfo", "view", "again", "plugin"), range(1, 3),
@@ -134,14 +144,14 @@ PROFILES = {
         mix(["share"]),
     ),
     "subclass": Profile(
-        mix((*WRAPPED, "graph_break"), "plugin"), FEW, (mix((*_COMPILES, "export.nonstrict")),),
+        mix((*WRAPPED, "graph_break"), "chain", "plugin"), range(1, 5), (mix((*_COMPILES, "export.nonstrict")),),
         InputOdds(UNMIXED, unbacked=5, gradients=70, plain_layouts=70, max_rank=3),
         mix(("neighbour", "share"), "grow"),
         families=mix(("two_tensor", "jagged", "function", "parameter"), "generated", "dtensor"),
     ),
     # Subclasses on the core paths, where they cost a fraction of a compile.
     "traced_subclass": Profile(
-        mix(WRAPPED, "plugin"), FEW,
+        mix(WRAPPED, "chain", "plugin"), range(1, 5),
         (mix(("cached.warm", "cached.static", "proxy.fake", "proxy.real"), "proxy.symbolic", "proxy.warm"),),
         InputOdds(UNMIXED, gradients=10, plain_layouts=70, max_rank=3, few_symbols=True),
         families={"generated": 18, "two_tensor": 2, "parameter": 1},
@@ -168,13 +178,23 @@ PROFILES = {
     ),
     # Reads, views and writes in every order, which a scheduler of kernels has to keep.
     "writes": Profile(
-        mix(("index", "view", "copy", "pointwise", "reduce", "simplifiable"), "mutate"), range(2, 7),
-        (mix(("inductor.static", "inductor.dynamic")),), InputOdds(UNMIXED, plain_layouts=75, max_rank=3),
-        mix(["data"]), _SAME_CALL, programs=4,
+        {"chain": 9, "mutate": 1}, range(2, 7), (mix(["inductor.dynamic"], "inductor.static"),),
+        InputOdds(UNMIXED, gradients=10, plain_layouts=75, max_rank=3), mix(["data"]), _SAME_CALL, programs=4,
+    ),
+    # The same where they are made functional, which costs a tenth of generated code.
+    "chains": Profile(
+        mix(["chain"]), range(2, 7),
+        (mix(("compile.dynamic", "export.functional", "export.decomposed", "inductor.decomposed"), "compile.static"),),
+        InputOdds(UNMIXED, gradients=30, plain_layouts=60, max_rank=3), mix(("data", "share")), (0, 1),
+    ),
+    "python": Profile(
+        {"python": 9, "graph_break": 1}, range(1, 3),
+        (mix(("compile.static", "compile.automatic"), "compile.dynamic"),),
+        InputOdds(DYNAMIC, gradients=15, plain_layouts=100, scalar=30, max_rank=2), mix(("neighbour", "data")),
     ),
     "structure": Profile(
         mix(("vmap", "index_mode", "custom_op", "pointwise", "view", "index", "reduce", "mutate"),
-            "control_flow", "region", "transform", "graph_break"), range(1, 5),
+            "control_flow", "region", "own_backward", "transform", "graph_break"), range(1, 4),
         (mix((*_COMPILES, "export.nonstrict", "inductor.static")),),
         InputOdds(gradients=40, plain_layouts=70, max_rank=3), mix(("data", "grow", "neighbour")),
     ),
@@ -214,11 +234,12 @@ PROFILES = {
         InputOdds(DYNAMIC, plain_layouts=80, scalar=0, max_rank=4, extremes=True), mix(["contents"]), _MANY_CALLS,
     ),
     "ranks": Profile(
-        mix(WRAPPED, "plugin"), FEW, (mix(["ranks.local"]),),
+        mix(WRAPPED, "plugin"), range(1, 6), (mix(["ranks.local"]),),
         InputOdds(STATIC, gradients=50, plain_layouts=100, max_rank=3),
         families=mix(["dtensor"]), takes_other_families=False,
     ),
 }  # fmt: skip
+STARTING_WITH_A_LISTED_OP = ("opinfo", "sizes")
 _NAMED_PATHS = {path_of(variant) for profile in PROFILES.values() for table in profile.variants for variant in table}
 _UNNAMED_PATHS = [path for path in VARIANTS if path not in _NAMED_PATHS]
 
@@ -271,5 +292,5 @@ class Scope:
             if self.variant_tables(profile)
             and (not self.ops or any(profile.steps.get(group) for group in groups))
             and (not profile.families or self.family_weights(profile))
-            and (name != "opinfo" or "opinfo" in groups)
+            and (name not in STARTING_WITH_A_LISTED_OP or "opinfo" in groups)
         ]

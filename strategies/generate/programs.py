@@ -8,18 +8,21 @@ from functools import partial
 import torch
 from hypothesis import strategies as st
 
-from shapefuzz.strategies.case.syntax import ancestors, callees_in, has_function
+from shapefuzz.strategies.case.syntax import PYTHON, ancestors, callees_in, has_function, op_name
 from shapefuzz.strategies.draw import chance, integers, pick, pick_distinct, weighted
 from shapefuzz.strategies.generate.builder import CaseBuilder, Style
 from shapefuzz.strategies.generate.calls import near_twins, with_later_calls
 from shapefuzz.strategies.generate.joining import side_by_side
+from shapefuzz.strategies.generate.listings.listing import LISTED
 from shapefuzz.strategies.generate.mutation import graft
 from shapefuzz.strategies.generate.ops.operands import Operands
+from shapefuzz.strategies.generate.ops.samples import takes_sizes
 from shapefuzz.strategies.generate.profiles import (
     COMPILE_VARIANTS,
     FAMILY_STEPS,
     ONLY_ON,
     PROFILES,
+    STARTING_WITH_A_LISTED_OP,
     Profile,
     Scope,
 )
@@ -31,7 +34,7 @@ from shapefuzz.strategies.model import Case, Step, Wrapper, compiles, path_of
 
 _GROUPS_OF_CALLEES = {
     "nested_tensor_from_jagged": "jagged", "graph_break": "graph_break", "grad_at_graph_break": "graph_break",
-    "with_gain": "member_writes",
+    "with_hook": "graph_break", "with_gain": "member_writes",
 }  # fmt: skip
 
 
@@ -77,8 +80,10 @@ def _add_first_inputs(step_builder: StepBuilder, profile_name: str, family: str 
 
 
 def _add_listed_op(step_builder: StepBuilder, length: int) -> None:
-    builder, draw, ops = step_builder.builder, step_builder.draw, step_builder.groups["opinfo"]
-    op = pick(draw, ops)
+    builder, draw = step_builder.builder, step_builder.draw
+    ops = [op for group in LISTED if group in step_builder.weights for op in step_builder.groups[group]]
+    with_sizes = [op for op in ops if takes_sizes(op.name)] if builder.style.computed_sizes else []
+    op = pick(draw, (with_sizes if with_sizes and draw(chance(75)) else ops) or step_builder.groups["opinfo"])
     if length > 1 and draw(chance(70)):
         step_builder.insist(step_builder.add)
     builder.attempt(lambda: step_builder.write(op))
@@ -88,7 +93,7 @@ def _can_hold(weights: Weights, step: Step) -> bool:
     """Regions, functions and steps that make a subclass work on the paths of some profiles only."""
     needs = {
         step.region,
-        "vmap" if has_function(step.code) else None,
+        "python" if op_name(step.code) == PYTHON else "vmap" if has_function(step.code) else None,
         *map(_GROUPS_OF_CALLEES.get, callees_in(step.code)),
     }
     return all(weights.get(group) for group in needs if group)
@@ -98,7 +103,7 @@ def _start(step_builder: StepBuilder, profile_name: str, family: str | None, len
     builder = step_builder.builder
     if profile_name == "invalid":
         step_builder.add_refused()
-    if profile_name == "opinfo" and not builder.steps:
+    if profile_name in STARTING_WITH_A_LISTED_OP and not builder.steps:
         _add_listed_op(step_builder, length)
     if not builder.inputs and not step_builder.insist(lambda: _add_first_inputs(step_builder, profile_name, family)):
         builder.style = Style()
@@ -195,6 +200,7 @@ def _surround(builder: CaseBuilder, case: Case, profile: Profile, scope: Scope) 
     if compiles(case.variants[0]) and profile.calls:
         # A class with only `__torch_function__` is Dynamo's business, and AOTAutograd sees plain tensors.
         backends = {"aot_eager": 1 if "function" in case.families else 6, "eager": 1}
+        backends = {"eager": 3, "aot_eager": 1} if "python" in profile.steps else backends
         case = replace(case, backend=scope.backend or draw(weighted(backends)))
         # Intermediates that are not returned take another way through AOTAutograd, and only they can be fused away.
         if draw(chance(70 if builder.style.extremes else 40)):

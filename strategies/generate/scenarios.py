@@ -6,7 +6,16 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from shapefuzz.strategies.case.syntax import has_function, is_arithmetic, names_in, operators_in, parse, rewrite
+from shapefuzz.strategies.case.constructs import is_block
+from shapefuzz.strategies.case.syntax import (
+    has_function,
+    is_arithmetic,
+    names_in,
+    nodes_in,
+    operators_in,
+    parse,
+    rewrite,
+)
 from shapefuzz.strategies.draw import chance, integers, pick, pick_distinct
 from shapefuzz.strategies.generate.joining import runs_in_eager
 from shapefuzz.strategies.input_kinds.state import READS
@@ -46,7 +55,8 @@ def _like(value: Any) -> tuple[Any, ...]:
 def _reading_a_literal(draw: st.DrawFn, case: Case, read: str) -> tuple[Case, tuple[Any, ...]] | None:
     """The case with one literal of one step read from state, and the values to try for it."""
     steps = [step for step in case.steps if not has_function(step.code) and not operators_in(step.code) & {"**", "<<"}]
-    nodes = [(step, node) for step in steps for node in ast.walk(parse(step.code)) if isinstance(node, ast.Constant)]
+    steps = [step for step in steps if not is_block(step.code)]
+    nodes = [(step, node) for step in steps for node in nodes_in(step.code) if isinstance(node, ast.Constant)]
     literals = [(step, node) for step, node in nodes if isinstance(node.value, int | float) and abs(node.value) < 1e9]
     if not literals:
         return None

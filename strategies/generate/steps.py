@@ -8,10 +8,14 @@ from functools import cached_property
 import torch
 from hypothesis import strategies as st
 
+from shapefuzz.strategies.case.constructs import is_block
 from shapefuzz.strategies.case.syntax import has_function, op_name, parse, rewrite
 from shapefuzz.strategies.draw import chance, mix, pick, weighted
 from shapefuzz.strategies.generate.builder import CaseBuilder, Rejected
+from shapefuzz.strategies.generate.listings.forms import FUNCTION
 from shapefuzz.strategies.generate.ops.arithmetic import add_arithmetic, size_atom
+from shapefuzz.strategies.generate.ops.blocks import add_block
+from shapefuzz.strategies.generate.ops.chains import add_link
 from shapefuzz.strategies.generate.ops.operands import Operands
 from shapefuzz.strategies.generate.ops.registry import Op, ops_by_group
 from shapefuzz.strategies.generate.ops.samples import add_sample
@@ -19,7 +23,11 @@ from shapefuzz.strategies.input_kinds.module import WAYS_TO_KEEP_STATE
 
 Weights = dict[str, int]
 _TRIES = 12
-_COMPOSITE = ("arithmetic", "paused", "autocast", "no_grad", "again", "from_data", "index_mode", "stateful")
+_COMPOSITE = (
+    "arithmetic", "paused", "autocast", "no_grad", "again", "from_data", "index_mode", "stateful", "chain", "python"
+)  # fmt: skip
+# A body may hold one of these, so that they go two deep.
+_NESTING = ("transform", "own_backward", "vmap", "region")
 # Pure and deterministic, as the body of a higher-order op has to be.
 _BODY_WEIGHTS = mix(
     ("pointwise", "math", "reduce", "view", "index", "copy", "matmul", "norm", "reads_data"),
@@ -50,12 +58,12 @@ class StepBuilder:
         return pick(self.draw, choices)
 
     def add_op(self, *groups: str, invalid: bool = False) -> None:
-        self.write(self._op_of(groups), invalid)
+        self.write(self._op_of(groups), invalid=invalid)
 
-    def write(self, op: Op, invalid: bool = False, from_data: bool = False) -> None:
+    def write(self, op: Op, form: str = FUNCTION, invalid: bool = False, from_data: bool = False) -> None:
         if not op.samples:
             self.builder.add_step(Operands(self.builder, op.template, invalid, from_data, self._add_inner_op).fill())
-        elif not add_sample(self.builder, op.samples):
+        elif not add_sample(self.builder, op.samples, form):
             raise Rejected
 
     def _add_inner_op(self, position: str | None) -> None:
@@ -64,6 +72,8 @@ class StepBuilder:
         if position and builder.steps[-1].name == position:
             op = pick(self.draw, [op for op in groups["index"] if "{index:" in op.template])
             builder.add_step(Operands(builder, op.template, position=position).fill())
+        elif builder.lambdas == 1 and "transform" in self.weights and self.draw(chance(25)):
+            self.write(pick(self.draw, groups[pick(self.draw, _NESTING)]))
         else:
             op = pick(self.draw, groups[self.draw(weighted(_BODY_WEIGHTS))])
             builder.add_step(Operands(builder, op.template).fill())
@@ -74,6 +84,10 @@ class StepBuilder:
                 add_arithmetic(self.builder, max_depth=3 if self.deep else 2)
             case "paused":
                 self._add_paused()
+            case "chain":
+                add_link(self.builder, self.groups, self.write)
+            case "python":
+                add_block(self.builder, may_break_graph="graph_break" in self.weights)
             case "again":
                 self._add_again()
             case "from_data":
@@ -105,7 +119,7 @@ class StepBuilder:
 
     def _add_again(self) -> None:
         """An earlier step once more, perhaps spelled otherwise: the cache then hits in part, or in full."""
-        earlier = [step for step in reversed(self.builder.steps) if step.region != "paused"]
+        earlier = [step for step in reversed(self.builder.steps) if step.region != "paused" and not is_block(step.code)]
         if not earlier:
             raise Rejected
         step = pick(self.draw, earlier)

@@ -33,6 +33,7 @@ class InputOdds:
     awkward_layouts: bool = False  # Contiguous inputs are rare.
     few_symbols: bool = False  # Most cases make only one or two distinct sizes symbolic.
     extremes: bool = False  # Sizes, types and numbers are those of `extremes`.
+    computed_sizes: bool = False
 
 
 def _awkward(draw: st.DrawFn, spec: Input) -> Input:
@@ -81,6 +82,7 @@ def draw_style(draw: st.DrawFn, odds: InputOdds, wrapper: Wrapper | None) -> Sty
         symbolic_sizes=draw(weighted(SYMBOLIC_SIZES)) if odds.few_symbols else None,
         unit=draw(integers(2, 5)) if happens(odds.multiples) else None,
         extremes=odds.extremes,
+        computed_sizes=odds.computed_sizes,
     )
     if wrapper:
         style = replace(style, plain_layouts=style.plain_layouts or wrapper.family in ("dtensor", "jagged"))

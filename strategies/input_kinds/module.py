@@ -13,7 +13,7 @@ from shapefuzz.strategies.input_kinds.base import InputKind
 from shapefuzz.strategies.model import Arguments, Module, substitute
 
 FLOAT_DTYPES = ("float32", "float64", "float16", "bfloat16")
-# The ways in which `runtime_state.Stateful` keeps something from one call to the next.
+# The ways in which `runtime.state.Stateful` keeps something from one call to the next.
 WAYS_TO_KEEP_STATE = ("in place", "assigned", "lazy buffer", "attribute", "counter")
 _LONGEST_CONSTRUCTOR = 300
 _LARGEST_NUMBER = 256

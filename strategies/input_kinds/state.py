@@ -8,7 +8,7 @@ from shapefuzz.strategies.errors import UsageError, only_keys, require_known, ty
 from shapefuzz.strategies.input_kinds.base import InputKind
 from shapefuzz.strategies.model import SETTINGS, Arguments, Setting, State
 
-# For each holder, how a program reads it. `runtime_state.holding` fills it.
+# For each holder, how a program reads it. `runtime.state.holding` fills it.
 READS = {
     "argument": "{}",
     "list": "{}[0]",

@@ -17,7 +17,7 @@ from shapefuzz.oracles.paths.registry import BY_NAME
 from shapefuzz.oracles.properties import OUT
 from shapefuzz.oracles.skips import Exempt, Skipped
 from shapefuzz.strategies import build_program
-from shapefuzz.strategies.case.runtime_state import setting_context
+from shapefuzz.strategies.case.runtime.state import setting_context
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 X = [tensor("x0", 3)]  # It holds 1, -2 and 3.

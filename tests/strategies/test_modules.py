@@ -7,10 +7,10 @@ import torch
 from making import case, dynamo_backend, tensor
 
 from shapefuzz.oracles.judge import judge
-from shapefuzz.oracles.readers import python_state
 from shapefuzz.reports.report import report_of
 from shapefuzz.strategies import build_inputs
 from shapefuzz.strategies.case.codec import from_json, to_json
+from shapefuzz.strategies.case.runtime.state import python_state
 from shapefuzz.strategies.draw import example
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo

@@ -8,8 +8,8 @@ from making import tensor
 
 from shapefuzz import strategies
 from shapefuzz.reports.inline import support_for
-from shapefuzz.strategies.case import runtime_structure
 from shapefuzz.strategies.case.codec import from_json, to_json
+from shapefuzz.strategies.case.runtime import structure
 from shapefuzz.strategies.case.source import inputs_source
 from shapefuzz.strategies.case.syntax import ancestors, is_arithmetic, names_in, op_name
 from shapefuzz.strategies.draw import example
@@ -93,12 +93,12 @@ def test_structured_cases_have_drawn_bodies_and_their_source_needs_only_torch():
 
 def test_eager_runs_control_flow_as_python_loops():
     rows = torch.tensor([[1.0], [2.0], [3.0]])
-    carry, results = runtime_structure.traced_scan(lambda carry, row: carry + row, rows)
+    carry, results = structure.traced_scan(lambda carry, row: carry + row, rows)
     assert (carry.tolist(), results.tolist()) == ([7], [[2], [4], [7]])
-    assert runtime_structure.traced_while_loop(torch.tensor(3), lambda x: x * 2, rows[0]).tolist() == [8]
-    assert runtime_structure.traced_while_loop(torch.tensor(0), lambda x: x * 2, rows[0]).tolist() == [1]
-    assert runtime_structure.traced_map(lambda row: row.neg(), rows).tolist() == [[-1], [-2], [-3]]
-    assert runtime_structure.traced_cond(torch.tensor(False), torch.neg, torch.sum, rows).tolist() == [[6], [6], [6]]
+    assert structure.traced_while_loop(torch.tensor(3), lambda x: x * 2, rows[0]).tolist() == [8]
+    assert structure.traced_while_loop(torch.tensor(0), lambda x: x * 2, rows[0]).tolist() == [1]
+    assert structure.traced_map(lambda row: row.neg(), rows).tolist() == [[-1], [-2], [-3]]
+    assert structure.traced_cond(torch.tensor(False), torch.neg, torch.sum, rows).tolist() == [[6], [6], [6]]
 
 
 @settings(max_examples=15)
@@ -137,9 +137,9 @@ def test_a_case_of_many_programs_is_a_valid_file():
 
 def test_control_flow_needs_gradients_whichever_way_it_goes():
     x, weight = torch.ones(2), torch.ones(2, requires_grad=True)
-    assert runtime_structure.traced_while_loop(torch.tensor(0), weight.mul, x).requires_grad
-    assert runtime_structure.traced_cond(torch.tensor(False), weight.mul, torch.neg, x).requires_grad
-    assert not runtime_structure.traced_cond(torch.tensor(False), torch.abs, torch.neg, x).requires_grad
+    assert structure.traced_while_loop(torch.tensor(0), weight.mul, x).requires_grad
+    assert structure.traced_cond(torch.tensor(False), weight.mul, torch.neg, x).requires_grad
+    assert not structure.traced_cond(torch.tensor(False), torch.abs, torch.neg, x).requires_grad
 
 
 @pytest.mark.parametrize(("divisor", "runs"), [(-1, False), (-2, True)])

@@ -10,16 +10,18 @@ import torch
 
 from shapefuzz.strategies.case.grammar import read_step
 from shapefuzz.strategies.case.syntax import (
+    PYTHON,
     SIZE_QUERIES,
     is_arithmetic,
     names_in,
+    nodes_in,
     op_name,
     operators_in,
     parse,
     rewrite,
 )
 from shapefuzz.strategies.errors import UsageError
-from shapefuzz.strategies.model import Argument, Case, Input, Scalar
+from shapefuzz.strategies.model import Argument, Case, Input, Scalar, Step
 from shapefuzz.triage.edits.programs import fresh_name, real_values, replacing, with_code
 
 _LARGEST_SIZE = 256
@@ -68,33 +70,37 @@ def simplify_step(case: Case, position: int) -> Iterator[Case]:
     """Replace a part of the step by one of its own parts or by its value; drop an argument or an item."""
     step, values = case.steps[position], next(iter(real_values(case, position)), {})
     names = {spec.name for spec in case.inputs} | {other.name for other in case.steps[:position]}
-    for node in [node for node in ast.walk(parse(step.code)) if isinstance(node, ast.expr)]:
-        place = (type(node), node.col_offset, node.end_col_offset)
+    for node in [node for node in nodes_in(step.code) if isinstance(node, ast.expr)]:
         for simpler in _simpler(node, values):
-            code = _replacing_at(step.code, place, simpler)
+            code = replacing_node(step.code, node, simpler)
             if code in names:  # That would be no step at all.
                 continue
             with suppress(UsageError):  # A reduced case has to load again.
-                read_step(f"{step.name} = {code}", names)
+                read_step(str(Step(step.name, code)), names)
                 yield with_code(case, step, code)
 
 
 def simplify_expressions(case: Case) -> Iterator[Case]:
-    for position in range(len(case.steps)):
-        yield from simplify_step(case, position)
+    for position, step in enumerate(case.steps):
+        yield from simplify_step(case, position) if op_name(step.code) != PYTHON else ()
 
 
-def _replacing_at(code: str, place: tuple[type, int, int | None], new: ast.expr) -> str:
-    return rewrite(code, lambda node: new if (type(node), node.col_offset, node.end_col_offset) == place else None)
+def replacing_node(code: str, old: ast.expr, new: ast.expr) -> str:
+    """`old` is from another parse of the same code."""
+
+    def place(node: ast.expr) -> tuple[object, ...]:
+        return type(node), node.lineno, node.col_offset, node.end_col_offset
+
+    return rewrite(code, lambda node: new if place(node) == place(old) else None)
 
 
 def abstract_arithmetic(case: Case) -> Iterator[Case]:
     """Put a new size or int argument in the place of arithmetic whose only use is to be symbolic."""
     name = fresh_name(case)
     for position, step in enumerate(case.steps):
-        parts = [ast.unparse(node) for node in ast.walk(parse(step.code)) if isinstance(node, _COMPUTED)]
+        parts = [ast.unparse(node) for node in nodes_in(step.code) if isinstance(node, _COMPUTED)]
         parts = [part for part in parts if is_arithmetic(part) and operators_in(part) and names_in(part) - {"torch"}]
-        runs = real_values(case, position) if parts else []
+        runs = real_values(case, position) if parts and op_name(step.code) != PYTHON else []
         for part in parts:
             numbers = [_value_of(part, run) for run in runs]
             if {type(number) for number in numbers} != {int}:

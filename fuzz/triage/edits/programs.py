@@ -11,6 +11,7 @@ from shapefuzz.oracles.execute.eager import Eager
 from shapefuzz.oracles.facts.steps import StepFacts, facts_of, feeding
 from shapefuzz.oracles.skips import Skipped
 from shapefuzz.strategies.availability import generates_code
+from shapefuzz.strategies.case.constructs import is_block
 from shapefuzz.strategies.case.syntax import (
     has_function,
     is_arithmetic,
@@ -58,7 +59,8 @@ def only_what_feeds(case: Case, name: str, facts: StepFacts) -> Case:
 def arithmetic_parts(case: Case, name: str | None) -> Iterator[Case]:
     """The case ending in each arithmetic expression inside the step, innermost first."""
     for step in (step for step in case.steps if step.name == name):
-        for node in list(ast.walk(parse(step.code)))[:0:-1] if not step.region and not has_function(step.code) else ():
+        is_plain = not (step.region or has_function(step.code) or is_block(step.code))
+        for node in list(ast.walk(parse(step.code)))[:0:-1] if is_plain else ():
             whole = isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare | ast.Call)
             if whole and is_arithmetic(code := ast.unparse(node)) and operators_in(code):
                 yield only_what_feeds(with_code(replace(case, outputs=(step.name,)), step, code), step.name, {})

@@ -11,6 +11,7 @@ from shapefuzz.strategies.case.syntax import op_in, operations_in, parse, rewrit
 from shapefuzz.strategies.input_kinds.layout import contiguous, resized
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
 from shapefuzz.strategies.model import RAMP, Case, Input, Setting, Wrapper, tensors_of
+from shapefuzz.triage.edits.blocks import without_construct
 from shapefuzz.triage.edits.expressions import abstract_arithmetic, simplify_step
 from shapefuzz.triage.edits.inputs import Change, changing
 from shapefuzz.triage.edits.programs import cut_step, with_code, with_steps
@@ -124,6 +125,7 @@ def without(case: Case, trait: str, step: str | None, writers: set[str]) -> Iter
         yield _rewritten(case, _positive_divisor)
     elif trait.startswith(USES):
         yield _without_operator(case, trait.removeprefix(USES))
+        yield from without_construct(case, trait.removeprefix(USES))
     elif trait.startswith(NESTS):
         yield from abstract_arithmetic(case)
     for position, other in enumerate(case.steps):

@@ -9,7 +9,7 @@ import torch
 from shapefuzz.strategies.case.allowed import OPERATOR_METHODS
 from shapefuzz.strategies.case.syntax import op_name, parse, renamed
 
-FUNCTION, BACKWARD, OUT = "function", "backward", "out="
+FUNCTION, BACKWARD, IN_PLACE, OUT = "function", "backward", "in place", "out="
 # Followed by the dtype of the operands after the first.
 MIXED = "with "
 # Python numbers, by the position among the data operands of the one that they stand for.
@@ -18,7 +18,8 @@ _NUMBERS = {0: ("2", "-0.5"), 1: ("2", "-0.5", "0", "True", "300")}
 
 def _method(call: ast.Call, name: str | None) -> ast.Call | None:
     is_function = isinstance(call.func, ast.Attribute) and ast.unparse(call.func.value) == "torch"
-    if not (is_function and name and hasattr(torch.Tensor, name) and call.args and isinstance(call.args[0], ast.Name)):
+    is_operand = any(isinstance(first, ast.Name | ast.Subscript) for first in call.args[:1])
+    if not (is_function and name and hasattr(torch.Tensor, name) and is_operand):
         return None
     return ast.Call(ast.Attribute(call.args[0], name), call.args[1:], call.keywords)
 
@@ -48,7 +49,7 @@ _SPELLINGS: dict[str, Callable[[ast.Call, str], ast.Call | None]] = {
     "method": _method,
     "operator": partial(_operator, spelling="__{}__"),
     "augmented operator": partial(_operator, spelling="__i{}__"),
-    "in place": _in_place,
+    IN_PLACE: _in_place,
     "keywords": _with_keywords,
 }
 _WITH_NUMBERS = {

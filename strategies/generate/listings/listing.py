@@ -6,6 +6,8 @@ from typing import Any
 
 # Where a listing comes from. These are groups of the op registry too.
 OPINFO, MODULE, FOREACH, ATEN, PATTERN = "opinfo", "module", "foreach", "aten", "pattern"
+# Those whose samples are one call of one op.
+LISTED = (OPINFO, FOREACH, ATEN)
 # The kinds of sample. Eager refuses an `error`.
 SAMPLE, REFERENCE, ERROR, NEAR_MISS = "sample", "reference", "error", "near miss"
 

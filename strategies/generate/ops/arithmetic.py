@@ -20,6 +20,20 @@ INT_FORMS = mix(
     ),
     "{a} + {b}", "{a} + {c}", "{a} - {b}", "{a} * {c}", "{a} // {c}", "{a} // {b}", "{a} % {c}",
 )  # fmt: skip
+# What models compute their sizes with.
+SIZE_FORMS = mix(
+    (
+        "{a}",
+        "{a} + {b}",
+        "{a} * {b}",
+        "{a} * 2",
+        "{a} // 2",
+        "({a} + 2) // 3",
+        "{a} % 3",
+        "min({a}, {b})",
+        "max({a}, 3)",
+    )
+)
 FLOAT_FORMS = mix(
     (
         "{a} / {c}", "{a} / {b}", "torch.sym_float({a})", "{a} * 0.5", "{a} * -1.5", "{a} - 2.5", "{f} + {a}",

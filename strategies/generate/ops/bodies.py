@@ -10,7 +10,7 @@ from shapefuzz.strategies.generate.builder import CaseBuilder, Rejected, Value
 
 # Folding repeats a step wherever it is used, and a step's text has a limit.
 _MAX_LENGTH = 400
-_TRIES = 4
+_TRIES, _MOST_PARAMETERS = 4, 2
 
 
 def _made_to_suit(result: Value, model: Value) -> str:
@@ -30,12 +30,17 @@ def draw_lambda(builder: CaseBuilder, examples: Sequence[str], add_op: Callable[
     first_step, first_value = len(builder.steps), len(builder.values)
     # The first parameter comes last, because an op is most often about the latest value.
     parameters = [builder.add_step(example) for example in reversed(examples)][::-1]
-    for _ in range(builder.draw(integers(1, 3))):
-        any(builder.attempt(add_op) for _ in range(_TRIES))
+    first_name = _MOST_PARAMETERS * builder.lambdas
+    builder.lambdas += 1
+    try:
+        for _ in range(builder.draw(integers(1, 3))):
+            any(builder.attempt(add_op) for _ in range(_TRIES))
+    finally:
+        builder.lambdas -= 1
     result = builder.values[-1]
     if not isinstance(result.real, torch.Tensor) or result.code == parameters[0].code:
         raise Rejected
-    folded = {parameter.code: f"r{position}" for position, parameter in enumerate(parameters)}
+    folded = {parameter.code: f"r{position}" for position, parameter in enumerate(parameters, first_name)}
     names = list(folded.values())
     for step in builder.steps[first_step + len(parameters) :]:
         folded[step.name] = renamed(step.code, folded)

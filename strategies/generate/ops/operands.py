@@ -84,6 +84,8 @@ class Operands:
             )
             return sized and (not floats or value.real.is_floating_point())
 
+        if (focus := self.builder.focus) and fits(focus):
+            return focus
         fitting = [value for value in self.builder.tensors if fits(value)]
         source, full = self.draw(weighted(_SUBJECTS)), len(self.builder.inputs) >= MAX_INPUTS
         if fitting and (full or source != "new"):
@@ -163,8 +165,8 @@ class Operands:
             mixed = self.draw(chance(40 if self.invalid else 10))
             dtype = self.draw(self.builder.style.dtypes()) if mixed else dtype_name(self.x.real)
         if values == RAMP:
-            alike = [v for v in self.builder.tensors if list(v.real.shape) == sizes and dtype_name(v.real) == dtype]
-            if self.draw(chance(35)) and alike:
+            alike = self.builder.alike(sizes, dtype)
+            if self.draw(chance(75 if self.builder.focus else 35)) and alike:
                 return pick(self.draw, alike).code
         if len(self.builder.inputs) < MAX_INPUTS and not self.draw(chance(20)):
             return self.builder.add_input(sizes, dtype, values).code
@@ -297,6 +299,15 @@ class Operands:
         name, equality = self.item_and_equality()
         self.builder.add_step(f"torch._check({equality})")
         return name
+
+    def equal_to(self, value: int) -> str:
+        """An int with this value: an expression of sizes, an argument, or one that is read from data."""
+        form = pick(self.draw, ("expression", "expression", "argument", "item"))
+        if form == "expression" or len(self.builder.inputs) >= MAX_INPUTS:
+            code = arithmetic.expression(self.builder, arithmetic.SIZE_FORMS, depth=1)
+            difference = value - self.builder.evaluate(code)
+            return f"({code}) {'+-'[difference < 0]} {abs(difference)}" if difference else code
+        return self.builder.add_scalar(value).code if form == "argument" else self.item_equal_to(str(value))
 
     def placements(self) -> str:
         if not hasattr(self.x.real, "device_mesh"):

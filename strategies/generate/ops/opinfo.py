@@ -48,7 +48,7 @@ def _load_cached() -> bool:
     for listing in () if is_loaded() else read_cache():
         LISTINGS[listing.name] = listing
         if listing.samples:
-            OPS.append(Op(listing.op, "", listing.group, listing.samples[SAMPLE]))
+            OPS.append(Op(listing.op, "", listing.group, listing.samples[SAMPLE], listing.forms))
     return is_loaded()
 
 

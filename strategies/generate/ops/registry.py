@@ -25,6 +25,7 @@ class Op:
     template: str
     group: str
     samples: Sequence[Sample] = ()
+    forms: Sequence[str] = ()
 
 
 OPS: list[Op] = []

@@ -2,15 +2,18 @@
 
 import ast
 import re
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, partial
+from typing import Any
 
 import torch
 
-from shapefuzz.strategies.case.syntax import op_name, parse, rewrite
+from shapefuzz.strategies.case.syntax import names_in, op_name, parse, rewrite
 from shapefuzz.strategies.draw import chance, pick
-from shapefuzz.strategies.generate.builder import CaseBuilder, Value, dtype_name
+from shapefuzz.strategies.generate.builder import CaseBuilder, Rejected, Value, dtype_name
+from shapefuzz.strategies.generate.listings.forms import FUNCTION, OUT, written_as
 from shapefuzz.strategies.generate.listings.listing import Operand, Sample
+from shapefuzz.strategies.generate.ops.operands import Operands
 from shapefuzz.strategies.model import RAMP
 
 # Flipping these would make an op write to an input.
@@ -26,16 +29,38 @@ def is_degree(sample: Sample, position: int) -> bool:
     return bool(position) and "_polynomial_" in op_name(sample.code)
 
 
-def _modes_in(code: str) -> list[ast.expr]:
-    """The arguments that choose a mode by its number. Eager need not check one, and then returns anything."""
-    op, arguments = getattr(torch.ops.aten, op_name(code), None), getattr(parse(code), "args", ())
-    schemas = getattr(op, "_schemas", {}).values()
-    return [
-        argument
-        for schema in schemas
-        for argument, declared in zip(arguments, schema.arguments, strict=False)
-        if declared.name.endswith("_mode") and isinstance(declared.type, torch.IntType)
-    ]
+def _schemas(name: str) -> Iterable[Any]:
+    return getattr(getattr(torch.ops.aten, name.replace(".", "_"), None), "_schemas", {}).values()
+
+
+def _declared(code: str) -> Iterator[tuple[ast.expr, str, str]]:
+    """Each argument of the call, with the type and the name that a schema of the op gives it."""
+    call = parse(code)
+    if not isinstance(call, ast.Call):
+        return
+    is_method = isinstance(call.func, ast.Attribute) and re.fullmatch(r"t\d+", ast.unparse(call.func.value))
+    for schema in _schemas(op_name(code)):
+        names = [argument.name for argument in schema.arguments[bool(is_method) :]]
+        given = dict(zip(names, call.args, strict=False)) | {keyword.arg: keyword.value for keyword in call.keywords}
+        # Only the text of a schema tells a SymInt from an int.
+        for kind, name in re.findall(r"[( ](SymInt|int)\S* (\w+)", str(schema)):
+            yield from [(given[name], kind, name)] if name in given else ()
+
+
+def _modes_in(code: str) -> set[int]:
+    """The places of arguments that choose a mode by its number. Eager need not check one, and then returns anything."""
+    return {node.col_offset for node, _, name in _declared(code) if name.endswith("_mode")}
+
+
+@cache
+def takes_sizes(name: str) -> bool:
+    return any("SymInt" in str(schema) for schema in _schemas(name))
+
+
+def _symbolic_ints_in(code: str) -> set[int]:
+    """The places of the ints for which the op says that it takes a symbol."""
+    arguments = (node for node, kind, _ in _declared(code) if kind == "SymInt")
+    return {part.col_offset for node in arguments for part in ast.walk(node) if isinstance(part, ast.Constant)}
 
 
 class _Variation:
@@ -48,6 +73,7 @@ class _Variation:
         self.size_codes: dict[int, str] = {}
         self.dtypes: dict[str, str] = {}
         self.names: dict[str, str] = {}
+        self.computed = _symbolic_ints_in(sample.code) if builder.style.computed_sizes else set()
         # Many ops have overloads for a Python number, which samples seldom use.
         as_number = level == 2 and len(sample.tensors) == 2 and not sample.module and self.draw(chance(15))
         number_at = pick(self.draw, (1, 0)) if as_number else None
@@ -69,6 +95,7 @@ class _Variation:
         any_rank = self.level == 2 and len(self.sample.tensors) == 1
         plain = [value for value in self.builder.tensors if not value.real.is_nested]
         fitting = [value for value in plain if any_rank or value.real.dim() == len(operand.sizes)]
+        fitting.sort(key=lambda value: value is self.builder.focus)
         return fitting[-1] if fitting and self.level else None
 
     def _size(self, old: int) -> int:
@@ -84,6 +111,10 @@ class _Variation:
         dtype = self.dtypes.get(operand.dtype, operand.dtype)
         if self.level == 2 and self.draw(chance(8 if position else 35)):
             dtype = self.draw(self.builder.style.dtypes())
+        is_data = operand.dtype == self.sample.tensors[0].dtype and not is_degree(self.sample, position)
+        alike = self.builder.alike(sizes, dtype) if self.builder.focus and self.level and is_data else []
+        if alike and self.draw(chance(75)):
+            return pick(self.draw, alike)
         values = tuple(operand.values)
         if self.level and operand.dtype == "int64" and position:
             values = tuple(int(value) % 2 for value in values[:5])
@@ -103,6 +134,8 @@ class _Variation:
 
     def _argument(self, node: ast.expr, keyword: str | None) -> ast.expr | None:
         match node:
+            case ast.Constant(value=int(number)) if node.col_offset in self.computed and self.draw(chance(75)):
+                return parse(Operands(self.builder, "{x}").equal_to(self.sizes.get(number, number)))
             case ast.Name(id=name) if name in self.names:
                 return parse(self.names[name])
             case ast.Constant(value=bool(flag)) if keyword and keyword not in _FIXED_KEYWORDS:
@@ -123,17 +156,34 @@ class _Variation:
             for node in ast.walk(keyword.value)
             if isinstance(node, ast.Constant)
         }
-        modes = {node.col_offset for node in _modes_in(self.sample.code)}
+        modes = _modes_in(self.sample.code)
         return rewrite(
             self.sample.code,
             lambda node: None if node.col_offset in modes else self._argument(node, keywords.get(node.col_offset)),
         )
 
 
-def add_sample(builder: CaseBuilder, samples: Sequence[Sample]) -> bool:
+def _in_form(builder: CaseBuilder, code: str, form: str) -> str:
+    """`out=` is a tensor at hand that shares no storage with an operand, since few ops say what they do then."""
+    outs: list[str] = []
+    if form == OUT:
+        result = builder.add_step(code)
+        operands = [value for value in builder.tensors if names_in(value.code) & names_in(code)]
+        if not torch.is_tensor(result.real):
+            raise Rejected
+        del builder.steps[-1], builder.values[-1]
+        sizes, dtype = list(result.real.shape), dtype_name(result.real)
+        apart = [value for value in builder.alike(sizes, dtype) if not any(map(value.shares_storage, operands))]
+        outs = [(pick(builder.draw, apart) if apart else builder.add_input(sizes, dtype)).code]
+    if written := written_as(form, code, (), outs):
+        return written
+    raise Rejected
+
+
+def add_sample(builder: CaseBuilder, samples: Sequence[Sample], form: str = FUNCTION) -> bool:
     """Add the op, coming closer to its samples each time that eager refuses. Returns whether it did."""
 
     def add(level: int) -> None:
-        builder.add_step(_Variation(builder, pick(builder.draw, samples), level).code())
+        builder.add_step(_in_form(builder, _Variation(builder, pick(builder.draw, samples), level).code(), form))
 
-    return any(builder.attempt(partial(add, level)) for level in (2, 2, 1, 1, 0, 0))
+    return any(builder.attempt(partial(add, level)) for level in (2, 2, 1, 1, *[0, 0] * (not builder.focus)))

@@ -275,6 +275,30 @@ TABLE = {
         torch.mm({x:m,k}, {tensor:k,n}, out={tensor:m,n})
         torch.index_select({x}, {dim}, {index:i}, out={out})
     """,
+    "assign": """
+        {x}[{subscript}] = {number}; {x}
+        {x}[{subscript}] += {number}; {x}
+        {x:m,...}[{position}] = {tensor:...}; {x}
+        {x}[...] = {tensor:~}; {x}
+        {x}[{mask:*}] = {number}; {x}
+        {x:m,...}[{index:i}] *= 2; {x}
+        {x:m,n,...}[:, {index:1}] = {tensor:m,1,...}; {x}
+    """,
+    # What is written is computed from the same storage, so the order of the reads and the writes decides the result.
+    "overlapping": """
+        {x:m,...}[1:] = {x}[:-1].{one:clone()|add(0)|mul(2)|flip([0])}; {x}
+        {x:m,...}[:-1] += {x}[1:].{one:clone()|neg()|cumsum(0)}; {x}
+        {x}.copy_({x}.{one:flip([-1])|roll(1)|cumsum(0)|sum(0)|amax()})
+        {x}.add_({x}.{one:flip([0])|roll(1, -1)|sum(-1, True)|clone()})
+        {x:n,n}.copy_({x}.t().{one:clone()|contiguous()|neg()})
+        {x:m,...}.index_copy({one:0}, torch.arange({size:m}).{one:flip([0])|roll(1)}, {x})
+        {x:m,...}.index_put([torch.arange({size:m}).{one:flip([0])|roll(1)}], {x}, {bool})
+        {x:m,...}.index_add_(0, torch.arange({size:m}).roll(1), {x}.clone())
+        {x}.scatter({dim}, {x}.argsort(dim={dim}, stable=True), {x})
+        {x:m,...}.select_scatter({x}[-1], 0, 0)
+        {x:m,...}.slice_scatter({x}[:-1], 0, 1)
+        {x:n,n}.diagonal_scatter({x}[0])
+    """,
     "unbacked": """
         {x}.nonzero()
         {x}.nonzero(as_tuple=True)
@@ -386,6 +410,10 @@ TABLE = {
         {x}.reshape({reshape}).reshape_as({x})
         {x}.clone()
         {x}.roll(0, {dim})
+        {x}[{one:...|:|0:|:1000|::1}]
+        {x}.repeat([1, 1, 1, 1, 1]).view_as({x})
+        {x}.flip({dims}).flip({dims})
+        {x}.contiguous()
         F.pad({x}, [0, 0])
         {x}.slice_scatter({tensor:*}, {dim}, 0, {one:None|1000})
         {x}.clone().copy_({tensor:~})
@@ -465,11 +493,19 @@ TABLE = {
     "region": """
         checkpointed({function:x}, {float})
         in_nested_region({function:x}, {x})
+    """,
+    "own_backward": """
         with_backward({function:x}, {update:x,x}, {float})
+        with_setup_context({function:x}, {update:x,x}, {float})
     """,
     "transform": """
         func_grad({function:x}, {float})
         func_jvp({function:x}, {float})
+        func_vjp({function:x}, {float})
+        func_jacrev({function:x}, {float:n})
+        func_jacfwd({function:x}, {float:n})
+        func_hessian({function:x}, {float:n})
+        dual_tangent({function:x}, {float})
     """,
     # For bodies, whose result may depend on data but not in its size.
     "reads_data": """
@@ -486,6 +522,7 @@ TABLE = {
         torch._dynamo.graph_break()
         torch._dynamo.graph_break()
         grad_at_graph_break({function:x}, {float})
+        with_hook({update:x}, {float})
     """,
     "overridden": """
         {x}.add({tensor:~})
@@ -516,6 +553,9 @@ TABLE = {
         {x}.to_local()
         {x}.full_tensor()
         DTensor.from_local({local}, {x}.device_mesh, {placements})
+    """,
+    "placed": """
+        placed({x}, {placements})
     """,
     "jagged": """
         torch.nested.nested_tensor_from_jagged({float:m,n}, {offsets:m})

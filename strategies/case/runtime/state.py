@@ -1,4 +1,4 @@
-"""Python state, modules and settings, for generated source. Torch only: reproducers copy these definitions."""
+"""Python state, modules and settings."""
 
 import contextlib
 import functools
@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_map_only
 
 
 @functools.cache
@@ -36,8 +37,11 @@ def holding(kind: str, name: str, value: Any) -> Any:
     held = holder(kind, name)
     if kind == "list":
         held[:] = [value]
-    elif kind in ("dict", "global"):
-        (held if kind == "dict" else held.__globals__)["value"] = value
+    elif kind == "dict":
+        held.clear()
+        held["value"] = value
+    elif kind == "global":
+        held.__globals__["value"] = value
     elif kind == "default":
         held.__defaults__ = (value,)
     elif kind == "closure":
@@ -79,6 +83,24 @@ class Stateful(torch.nn.Module):
         if self.way == "counter":
             self.calls += 1
         return x * self.total + self.calls
+
+
+def module_state(module: torch.nn.Module) -> dict[str, Any]:
+    """Its own buffers and public attributes."""
+    return {**module._buffers, **{name: value for name, value in vars(module).items() if not name.startswith("_")}}
+
+
+def python_state(value: Any) -> Any:
+    """What a program can change in an argument that is no tensor."""
+    if isinstance(value, torch.nn.Module):
+        state = sorted(module_state(value).items())
+        return repr({name: item if type(item) in (int, bool, list) else type(item).__name__ for name, item in state})
+    if isinstance(value, random.Random):
+        return hash(value.getstate()[1])
+    held = value() if isinstance(value, types.FunctionType) else getattr(value, "value", value)
+    if torch.is_tensor(value) or (held is value and not isinstance(value, list | dict | set)):
+        return None
+    return repr(tree_map_only(set, sorted, tree_map_only(torch.Tensor, lambda _: "Tensor", held)))
 
 
 def setting(name: str) -> Any:

@@ -1,4 +1,4 @@
-"""What generated source may use. Torch only: reproducers inline these definitions."""
+"""Tensors and subclasses, and the names of torch that programs use."""
 
 import functools
 import math
@@ -40,6 +40,12 @@ def distributed(whole: torch.Tensor, mesh: DeviceMesh, placements: list[Any]) ->
     local = distribute_tensor(whole, mesh, stored, src_data_rank=None).to_local()
     stride = torch.empty(whole.shape).stride()
     return DTensor.from_local(local.contiguous(), mesh, placements, shape=whole.shape, stride=stride)
+
+
+def placed(tensor: torch.Tensor, placements: list[Any]) -> torch.Tensor:
+    """A copy, redistributed if it is a DTensor. So plain tensors can run the same program."""
+    is_distributed = isinstance(tensor, DTensor)
+    return (tensor.redistribute(placements=placements) if is_distributed else tensor).clone()  # type: ignore[attr-defined]
 
 
 def jagged(values: torch.Tensor) -> torch.Tensor:

@@ -1,4 +1,4 @@
-"""Control flow, regions and custom ops, for generated source. Torch only: reproducers copy these definitions."""
+"""Control flow, regions and custom ops."""
 
 from collections.abc import Callable
 from typing import Any
@@ -80,40 +80,6 @@ def nested_region(body: Body, x: torch.Tensor) -> torch.Tensor:
 def in_nested_region(body: Body, x: torch.Tensor) -> Any:
     """Twice, since the second call may reuse the graph of the first."""
     return nested_region(body, x), nested_region(body, x.flip(tuple(range(x.dim()))))
-
-
-class DrawnFunction(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: torch.Tensor, forward: Body, backward: Body) -> torch.Tensor:
-        ctx.save_for_backward(x)
-        ctx.backward_body = backward
-        return forward(x).clone()
-
-    @staticmethod
-    def backward(ctx: Any, gradient: torch.Tensor) -> Any:
-        (x,) = ctx.saved_tensors
-        return shaped_like(ctx.backward_body(shaped_like(gradient.sum(), x), x), x), None, None
-
-
-def with_backward(forward: Body, backward: Body, x: torch.Tensor) -> Any:
-    """`backward` gets the sum of the result's gradient, spread over the sizes of `x`, and `x`."""
-    return DrawnFunction.apply(x, forward, backward)  # type: ignore[no-untyped-call]
-
-
-def func_grad(body: Body, x: torch.Tensor) -> Any:
-    return torch.func.grad(lambda x: body(x).sum())(x)
-
-
-def func_jvp(body: Body, x: torch.Tensor) -> Any:
-    """The result, and its derivative in the direction of `x`."""
-    return torch.func.jvp(lambda x: body(x).clone(), (x.clone(),), (x.clone(),))
-
-
-def grad_at_graph_break(body: Body, x: torch.Tensor) -> torch.Tensor:
-    """Differentiates inside the program, as a gradient penalty does. Dynamo leaves that call to eager."""
-    hidden = x.clone()
-    result = body(hidden).sum()
-    return torch.autograd.grad(result, hidden, retain_graph=True, materialize_grads=True)[0]
 
 
 # A custom op takes its schema from annotations, which reproducers leave out.

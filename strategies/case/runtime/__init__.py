@@ -1,0 +1,1 @@
+"""What generated source may use. It needs torch only: reproducers copy these definitions."""
