@@ -108,11 +108,11 @@ def can_compile_ahead(case: Case) -> bool:
 
 
 def compiled_ahead(
-    cases: Mapping[Key, Case], announce: Callable[[Key | None, Case | None], None]
+    cases: Mapping[Key, Case], around: Callable[[Key | None], AbstractContextManager[Any]]
 ) -> dict[Key, Compiled]:
     """A case that does not compile is left out, to fail alone. Judge the others before anything resets Dynamo.
 
-    `announce` hears which case is compiled next, and None before the C++ compiler starts.
+    Each case is compiled inside `around(key)`, and the C++ compiler runs inside `around(None)`.
     """
     held, found = _HeldBack(CppPythonBindingsCodeCache.load_pybinding), dict[Key, tuple[Compiled, list[_Kernel]]]()
     options = torch._functorch.config
@@ -126,15 +126,14 @@ def compiled_ahead(
         patch.object(CppPythonBindingsCodeCache, "load_pybinding", held.hold),
     ):
         for key, case in cases.items():
-            announce(key, case)
             FakeTensorMode.cache_clear()
             held.latest, compiled = [], compiled_for(case, BY_NAME[case.variants[0]])
-            with suppress(Exception):
+            with around(key), suppress(Exception):
                 with suppress(_NotBuilt):
                     compiled.function(*fresh_inputs(case.inputs))
                 found[key] = compiled, held.latest
-        announce(None, None)
-        _build(dict(enumerate(held.by_source.values())), held.original)
+        with around(None):
+            _build(dict(enumerate(held.by_source.values())), held.original)
     return {key: compiled for key, (compiled, kernels) in found.items() if all(kernel.run for kernel in kernels)}
 
 

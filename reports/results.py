@@ -2,16 +2,16 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from shapefuzz.oracles.finding import Severity
+from shapefuzz.reports.aims import AimedAt, Start
 from shapefuzz.reports.report import Report
 
 STORE_FILE = "campaign.sqlite"
-_MOST_LINES_SHOWN = 40
 Counts = Counter[tuple[str, ...]]
 FAILING_STATUSES = ("new", "came back")
 # A finding of these may be new, and the run could not tell.
@@ -25,6 +25,7 @@ class Entry:
     status: str
     first_seen: str = ""
     last_seen: str = ""
+    is_elsewhere: bool = False  # The run is aimed, and the finding's case did not get to the target.
 
     def reaches(self, threshold: Severity) -> bool:
         """Either severity counts, so that showing a finding to users never makes it weigh less."""
@@ -37,11 +38,13 @@ class Entry:
         """Within a status, the severe findings that a user can see come first."""
         report, severity = self.report, self.report.shown_severity.rank
         mild = severity > Severity.CRASH.rank
-        return STATUSES.index(self.status), mild, report.internal, severity, not report.public_script, report.id
+        first = STATUSES.index(self.status), self.is_elsewhere, mild, report.internal
+        return *first, severity, not report.public_script, report.id
 
     @property
     def label(self) -> str:
-        return f"{self.status} {self.report.shown_severity}" + " (internal)" * self.report.internal
+        remarks = " (internal)" * self.report.internal + " (elsewhere)" * self.is_elsewhere
+        return f"{self.status} {self.report.shown_severity}{remarks}"
 
 
 @dataclass(frozen=True)
@@ -56,33 +59,6 @@ class TimelinePoint:
     @classmethod
     def of(cls, counts: Counts, findings: int, covered: int) -> "TimelinePoint":
         return cls(counts["cpu ms",] / 1000, counts["cases",], findings, covered)
-
-
-@dataclass(frozen=True)
-class AimedAt:
-    """The statements that `--around` or `--diff` named, each as `file:line`, and the changes that cannot be traced."""
-
-    ran: list[str]
-    never_ran: list[str]
-    untraceable: list[str]
-
-    @classmethod
-    def of(cls, asked: list[str], ran: Iterable[str], untraceable: list[str]) -> "AimedAt | None":
-        seen = set(ran)
-        if not asked:
-            return None
-        return cls([line for line in asked if line in seen], [line for line in asked if line not in seen], untraceable)
-
-    def in_words(self) -> list[str]:
-        lines = [f"Of the {len(self.ran) + len(self.never_ran):,} statements aimed at, {len(self.ran):,} ran."]
-        for label, places in (("Ran", self.ran), ("Never ran", self.never_ran), ("Cannot be traced", self.untraceable)):
-            by_file: dict[str, list[str]] = {}
-            for file, _, number in (place.partition(":") for place in places):
-                by_file.setdefault(file, []).extend(filter(None, [number]))
-            for file, numbers in by_file.items():
-                shown = ", ".join(numbers[:_MOST_LINES_SHOWN]) + ", ..." * (len(numbers) > _MOST_LINES_SHOWN)
-                lines.append(f"{label}: {file} {shown}".rstrip())
-        return lines
 
 
 @dataclass(frozen=True)
@@ -141,6 +117,7 @@ class Results:
     signal: int = 0
     against: str = ""  # The torch release of `--against`.
     aimed_at: AimedAt | None = None
+    starts: list[Start] = field(default_factory=list)
     cells: Tally = Tally()
     matrix: MatrixTable | None = None
 
@@ -171,6 +148,17 @@ class Results:
         return [entry for entry in self.entries if entry.fails(self.fail_on)]
 
     @property
+    def still_failing(self) -> list[Start]:
+        return [start for start in self.starts if start.outcome == Start.FAILS]
+
+    @property
+    def aim_in_words(self) -> list[str]:
+        """What became of `--around`, `--diff` and `--from`."""
+        labels = {entry.report.id: entry.label for entry in self.entries}
+        lines = self.aimed_at.in_words() if self.aimed_at else []
+        return lines + [line for start in self.starts for line in start.in_words(labels)]
+
+    @property
     def incomplete(self) -> list[str]:
         """Why the run is no pass, even if nothing fails it."""
         undecided = [entry for entry in self.entries if entry.status in _UNDECIDED and entry.reaches(self.fail_on)]
@@ -186,7 +174,7 @@ class Results:
 
     @property
     def exit_status(self) -> int:
-        if self.harness_errors or self.failing:
+        if self.harness_errors or self.failing or self.still_failing:
             return 2 if self.harness_errors else 1
         return 128 + self.signal if self.signal else 2 if self.incomplete else 0
 
@@ -195,12 +183,15 @@ class Results:
         """The exit status in words."""
         if self.harness_errors or self.failing:
             return "harness errors" if self.harness_errors else f"{len(self.failing)} new"
+        if self.still_failing:
+            return "still fails"
         return "cut short" if self.signal else "incomplete" if self.incomplete else "nothing new"
 
     @property
     def conclusion(self) -> str:
         """The verdict for people, who also see the milder findings."""
-        return f"{self.verdict} at or above '{self.fail_on}'" if self.exit_status in (0, 1) else self.verdict
+        is_of_findings = self.exit_status == 0 or (self.failing and not self.harness_errors)
+        return f"{self.verdict} at or above '{self.fail_on}'" if is_of_findings else self.verdict
 
     def without_verdict(self) -> dict[str, dict[str, Any]]:
         """For runs and for outputs: how many there were, and the share that got no verdict, in all and by reason."""

@@ -82,9 +82,14 @@ def _definitions(node: ast.AST, prefix: str = "") -> Iterator[tuple[str, _Defini
 
 
 @cache
+def tree_of(file: str) -> ast.Module:
+    return ast.parse(installed(file).read_bytes())
+
+
+@cache
 def functions_in(file: str) -> list[Function]:
     """Outer ones come first. Docstrings, and stubs such as overloads, have no statement that runs."""
-    tree = ast.parse(installed(file).read_bytes())
+    tree = tree_of(file)
     with_code = _lines_with_code(compile(tree, file, "exec"))
     functions = []
     for name, node in _definitions(tree):

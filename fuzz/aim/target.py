@@ -1,40 +1,69 @@
-"""What `--around` and `--diff` ask for: statements of the installed torch."""
+"""What `--around` and `--diff` ask for: statements of the installed torch, or ATen ops."""
 
-import codecs
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from unidiff.errors import UnidiffParseError
-from unidiff.patch import Hunk, PatchedFile, PatchSet
+import torch
+from unidiff.patch import PatchedFile
 
-from shapefuzz.aim.source import Function, functions_in, installed, installed_name
-from shapefuzz.strategies.errors import UnknownName, UsageError
+from shapefuzz.aim.patches import file_for, read_patch, start_of
+from shapefuzz.aim.serving import ops_calling, ops_served_by
+from shapefuzz.aim.source import Function, functions_in
+from shapefuzz.strategies.errors import UnknownName, UsageError, require_known
+from shapefuzz.strategies.generate.profiles import CORE_PATHS, QUICK_PATHS, Scope
 
-MAX_PATCH_BYTES = 10 << 20
 Line = tuple[str, int]  # A file such as `torch/_refs/__init__.py`, and a line of it.
+_ATEN = re.compile(r"(?:aten::|(?:torch\.ops\.)?aten\.)([\w.]+)")
+_MOST_FUNCTIONS_NAMING_OPS = 50
+# The paths and the subclasses that show what a part of torch does. A fake tensor sees no value of a decomposition.
+_SHOWN_BY = {
+    ("torch/_inductor/",): (("inductor", "aoti"), ()),
+    ("torch/_decomp/", "torch/_refs/", "torch/_prims"): ((*CORE_PATHS, "compile", "export", "inductor"), ()),
+    ("torch/_meta_registrations.py",): ((*CORE_PATHS, "compile", "export"), ()),
+    ("torch/distributed/tensor/",): (("compile", "ranks"), ("dtensor",)),
+    ("torch/nested/",): (("compile",), ("jagged",)),
+}
 
 
 @dataclass(frozen=True)
 class Target:
     """The run is aimed at `functions`, and reports on `asked`: the first line of each statement that was named.
 
-    `untraceable` names the changes of which no run can tell whether they ran.
+    `untraceable` names the changes of which no run can tell whether they ran. `aten_ops` are named as
+    `sum` or `sum.dim_IntList`.
     """
 
     functions: tuple[Function, ...]
     asked: frozenset[Line]
     untraceable: tuple[str, ...] = ()
+    aten_ops: tuple[str, ...] = ()
 
     @cached_property
     def files(self) -> list[str]:
         return sorted({function.file for function in self.functions})
 
-    @property
-    def needs_inductor(self) -> bool:
-        """A fake tensor runs a decomposition for its sizes alone, so only a compile shows a wrong value in it."""
-        return any(file.startswith(("torch/_inductor/", "torch/_decomp/", "torch/_refs/")) for file in self.files)
+    @cached_property
+    def ops(self) -> frozenset[str]:
+        """Those that lead there. Ask once torch's own ops are loaded."""
+        served = map(ops_served_by, self.functions if len(self.functions) <= _MOST_FUNCTIONS_NAMING_OPS else ())
+        return frozenset(ops_calling([name.partition(".")[0] for name in self.aten_ops]).union(*served))
+
+    def ops_within(self, scope: Scope) -> tuple[str, ...]:
+        return tuple(sorted(self.ops & {op.name for op in scope.selected_ops()}))
+
+    def shown_by(self, has_time: bool) -> tuple[tuple[str, ...], tuple[str, ...] | None]:
+        """The paths and the subclass families for a run that names none. None stands for all the families."""
+        usual = Scope.paths if has_time or self.aten_ops else QUICK_PATHS
+        rows = [
+            next((row for starts, row in _SHOWN_BY.items() if file.startswith(starts)), (usual, None))
+            for file in (*self.files, *self.aten_ops)
+        ]
+        paths = tuple(path for path in Scope.paths if path == "real" or any(path in row[0] for row in rows))
+        has_all = any(families is None for _, families in rows)
+        return paths, None if has_all else tuple({family: 0 for _, families in rows for family in families or ()})
 
     @cached_property
     def _starts(self) -> dict[Line, Line]:
@@ -51,14 +80,9 @@ def _is_named(function: Function, name: str) -> bool:
     return f".{name}." in f".{function.name.replace('.<locals>', '')}."
 
 
-def _file_for(path: str) -> str | None:
-    """The path may also start inside the folder `torch`."""
-    return installed_name(path) or installed_name(f"torch/{path}")
-
-
 def _around(text: str) -> list[Function]:
     path, _, name = text.strip().replace("::", ":").partition(":")
-    file = _file_for(path)
+    file = file_for(path)
     if not file or not file.endswith(".py"):
         raise UsageError(f"--around {text}: the installed torch has no such Python file; write torch/_refs/fft.py")
     functions = functions_in(file)
@@ -71,47 +95,11 @@ def _around(text: str) -> list[Function]:
     return chosen
 
 
-def _lines(raw: bytes) -> list[str]:
-    """As git has them: a file may be in any encoding, and a lone CR ends no line."""
-    return raw.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").removesuffix("\n").split("\n")
-
-
-def _read_patch(path: Path) -> PatchSet:
-    if path.stat().st_size > MAX_PATCH_BYTES:
-        raise UsageError(f"{path} is larger than the limit of {MAX_PATCH_BYTES} bytes")
-    raw = path.read_bytes()
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise UsageError(f"{path} is not UTF-8 text; write it with `git diff --output={path.name}`")
-    try:
-        patch = PatchSet(f"{line}\n" for line in _lines(raw))
-    except UnidiffParseError as error:
-        raise UsageError(f"{path} is not a whole unified diff: {str(error).strip()}") from None
-    if not patch:
-        raise UsageError(f"{path} holds no unified diff; write one with `git diff --no-color`")
-    return patch
-
-
-def _start_of(hunk: Hunk, file: str) -> int:
-    """The line at which the hunk's new text starts in the installed file, which may have moved since."""
-    text = [line.rstrip() for line in _lines(installed(file).read_bytes())]
-    wanted = [line.value.rstrip() for line in hunk.target_lines()]
-    starts = [at + 1 for at in range(len(text)) if text[at : at + len(wanted)] == wanted]
-    if not any(line.is_context for line in hunk):  # So little text may fit anywhere by chance.
-        starts = [start for start in starts if start == hunk.target_start + (not wanted)]
-    if not starts:
-        raise UsageError(
-            f"the installed {file} lacks the change at line {hunk.target_start}; install the patched torch, and for "
-            "several commits give one diff of them all"
-        )
-    # A hunk with no new text gives the line before it.
-    return min(starts, key=lambda start: abs(start - hunk.target_start - (not wanted)))
-
-
 def _changed_lines(changed: PatchedFile, file: str) -> Iterator[int]:
     """Those that were added, and the one before each that was only removed. Comments and docstrings change nothing."""
     in_docstrings = {number for function in functions_in(file) for number in function.docstring}
     for hunk in changed:
-        number, removed = _start_of(hunk, file), False
+        number, removed = start_of(hunk, file), False
         for line in hunk:
             is_code = line.value.strip()[:1] not in ("", "#")
             if line.is_removed:
@@ -134,12 +122,21 @@ def _statement_at(file: str, line: int) -> tuple[Function, int] | None:
     return None
 
 
+def _aten_op(text: str) -> str | None:
+    if not (found := _ATEN.fullmatch(text.strip())) or text.endswith(".py"):
+        return None
+    known = {name.removeprefix("aten::") for name in torch._C._dispatch_get_all_op_names() if name.startswith("aten::")}
+    require_known("ATen op", found[1].removesuffix(".default"), known | {name.partition(".")[0] for name in known})
+    return found[1]
+
+
 def target_of(around: Sequence[str], diff: Path | None) -> Target:
-    functions = [function for text in around for function in _around(text)]
+    aten_ops = tuple(filter(None, map(_aten_op, around)))
+    functions = [function for text in around if not _aten_op(text) for function in _around(text)]
     asked = {(function.file, lines.start) for function in functions for lines in function.statements}
     untraceable = []
-    for changed in _read_patch(diff) if diff else ():
-        file = None if changed.is_removed_file else _file_for(changed.path)
+    for changed in read_patch(diff) if diff else ():
+        file = None if changed.is_removed_file else file_for(changed.path)
         if not file and changed.path.startswith("torch/") and changed.path.endswith(".py") and changed.added:
             raise UsageError(f"the installed torch has no {changed.path}; install the patched torch")
         if not file or not file.endswith(".py"):
@@ -151,6 +148,6 @@ def target_of(around: Sequence[str], diff: Path | None) -> Target:
                 asked.add((file, found[1]))
             else:
                 untraceable.append(f"{file}:{line}")
-    if not functions:
+    if not functions and not aten_ops:
         raise UsageError(f"{diff} changes no Python function of torch, so there is nothing to aim at")
-    return Target(tuple(dict.fromkeys(functions)), frozenset(asked), tuple(untraceable))
+    return Target(tuple(dict.fromkeys(functions)), frozenset(asked), tuple(untraceable), aten_ops)

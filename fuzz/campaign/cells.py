@@ -5,14 +5,13 @@ import importlib.util
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache
-from itertools import islice
+from functools import cache, cached_property
+from itertools import filterfalse, islice
 from pathlib import Path
 
 import torch
 
 from shapefuzz.aim.source import torch_folder
-from shapefuzz.aim.steering import ops_named_by
 from shapefuzz.campaign.messages import Settled
 from shapefuzz.campaign.settings import Settings
 from shapefuzz.oracles.judge import ORACLES
@@ -53,11 +52,11 @@ def build_of(settings: Settings) -> str:
 
 
 def _cells_of(settings: Settings) -> Cells:
-    """An aimed run has those of the ops that its target's functions name."""
-    scope = settings.scope
-    if settings.target:
-        named = {op for function in settings.target.functions for op in ops_named_by(function, scope)}
-        scope = replace(scope, ops=tuple(sorted(named)) or scope.ops, opinfo=bool(named) or settings.sweeps)
+    """An aimed run has those of the ops that lead to its target, and a run from a script has none."""
+    scope = replace(settings.scope, opinfo=settings.scope.opinfo and not settings.origins)
+    if settings.target and settings.target.ops:
+        ops = settings.target.ops_within(scope)
+        scope = replace(scope, ops=ops or scope.ops, opinfo=scope.opinfo and bool(ops))
     return Cells(scope, settings.shard)
 
 
@@ -65,7 +64,7 @@ class CellQueue:
     """`done` counts the cells of the scope that have a verdict on this build, or a reason for none."""
 
     def __init__(self, settings: Settings, store: Store) -> None:
-        self.settings, self.store, self.build = settings, store, build_of(settings)
+        self.settings, self.store = settings, store
         self.total = self.done = self.done_in_this_run = 0
         self.compared_before = Counts()
         self._settled: dict[Cell, tuple[str, ...]] = {}
@@ -74,12 +73,16 @@ class CellQueue:
         self._taken = dict.fromkeys(CELL_SOURCES, 0)
         self._stocked_at = -1
 
+    @cached_property
+    def build(self) -> str:
+        return build_of(self.settings)
+
     def take_stock(self) -> None:
         """Call it again when ops have been added."""
         if self._stocked_at == len(OPS):
             return
         self._stocked_at, self.cells = len(OPS), _cells_of(self.settings)
-        for cell, path, outcome in self.store.matrix.rows(self.build):
+        for cell, path, outcome in self.store.matrix.rows(self.build) if self.cells.listings else ():
             self._settled[cell] = (*self._settled.get(cell, ()), path)
             if outcome != NO_VERDICT and cell.op in LISTINGS and path in self.cells.paths.get(cell.target, ()):
                 self._note_compared(cell, path)
@@ -128,10 +131,10 @@ class CellQueue:
         """Those that have cells left, the one that is furthest behind first."""
         return sorted(self._next, key=lambda source: (self._next[source][0], self._taken[source], source))
 
-    def take(self, source: str, count: int) -> tuple[Cell, ...]:
+    def take(self, source: str, count: int, is_hopeless: Callable[[Cell], bool]) -> tuple[Cell, ...]:
         cells: list[Cell] = []
         while source in self._next and len(cells) < count:
-            cells.append(self._next[source][1])
+            cells += filterfalse(is_hopeless, [self._next[source][1]])
             self._advance(source)
         self._taken[source] += len(cells)
         return tuple(cells)

@@ -6,23 +6,25 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import asdict, replace
 from itertools import filterfalse
 from typing import Any
 
 import torch
 
-from shapefuzz.aim.index import remember
+from shapefuzz.aim.steering import FEWEST_CASES
+from shapefuzz.aim.target import Target
 from shapefuzz.campaign.cells import CellQueue
 from shapefuzz.campaign.coverage import branch_table
 from shapefuzz.campaign.jobs import Job
-from shapefuzz.campaign.messages import Called, Ran, RanAgainst, Reached, Rechecked, Reproduced, Settled
+from shapefuzz.campaign.messages import Ran, RanAgainst, Rechecked, Reproduced, Settled
 from shapefuzz.campaign.pools import LocalPool, Pool, Retry, prepare
 from shapefuzz.campaign.scheduler import Scheduler, activity
 from shapefuzz.campaign.settings import Settings
 from shapefuzz.campaign.triaging.findings import Findings
 from shapefuzz.campaign.triaging.jobs import CompareJob, TriageJob
 from shapefuzz.campaign.triaging.queue import TriageQueue
+from shapefuzz.capture.neighbourhoods import Outcomes
 from shapefuzz.process.isolation import HarnessError, Spent
 from shapefuzz.reports.catalogue import catalogue
 from shapefuzz.reports.results import (
@@ -49,7 +51,6 @@ from shapefuzz.triage.unreduced import UnreducedFinding
 _SECONDS_BETWEEN_SAVES = 2.0
 _SECONDS_FOR_REPORTS = 0.5
 _SECONDS_TO_COUNT_BRANCHES = 3.0
-_CASES_PER_INDEXING = 100
 
 
 class Campaign:
@@ -66,7 +67,7 @@ class Campaign:
         self.scheduler = Scheduler(settings, self.queue, self.findings.knowledge, self.cells)
         catalogue()  # Workers inherit it.
         self.arcs = store.arcs(self.torch)
-        self.unindexed: list[Called] = []
+        self.neighbours = Outcomes(settings.origins)
         notes = store.notes()
         self.coverage = notes.get("coverage", {}) if notes.get("torch") == self.torch else {}
         self.this_run = Counts()
@@ -137,7 +138,6 @@ class Campaign:
             ended = list(pool.close())
         for job, message in ended:
             self._account(job, message)
-        self._index()
         if settings.coverage:
             self.coverage = branch_table(self.arcs, settings.measured)
         self._save(ended=True)
@@ -159,8 +159,9 @@ class Campaign:
         reasons = [f"the run was cut short by {signal.Signals(self.signal).name}"] if self.signal else []
         if severe := self.queue.severe():
             reasons.append(f"{len(severe)} findings at or above '{self.settings.fail_on}' await triage")
-        if (aim := self.scheduler.aim) and not aim.target.asked & aim.ran:
-            reasons.append("none of the statements aimed at ran")
+        if (aim := self.scheduler.aim) and aim.tests < FEWEST_CASES:
+            reasons.append(f"{aim.tests} cases tested what was aimed at, and a pass takes {FEWEST_CASES}")
+        reasons += self.neighbours.unproved()
         # What earlier runs of a sweep have compared, they have compared on this very build.
         earlier = self.cells.compared_before if self.settings.sweeps else Counts()
         return reasons + self.settings.never_compared(self.this_run + earlier)
@@ -174,22 +175,10 @@ class Campaign:
 
     def _receive(self, job: Job, message: Any) -> None:
         match message:
-            case Ran(digest, counts, unreduced_findings, arcs):
-                self.cases += 1
-                self.this_run.update(counts)
-                self.add_arcs(arcs)
-                if self.store.add_case(digest):
-                    self.unsaved.update({**counts, ("cases",): 1})
-                for unreduced in filter(self.worth_triage, unreduced_findings):
-                    self.queue.add(replace(unreduced, source=activity(job)))
+            case Ran():
+                self._count(job, message)
             case Settled():
                 self.cells.settle(message, self.queue.key_of)
-            case Reached(example, statements, fresh) if self.scheduler.aim:
-                self.scheduler.aim.note(example, statements, fresh)
-            case Called():
-                self.unindexed.append(message)
-                if len(self.unindexed) >= _CASES_PER_INDEXING:
-                    self._index()
             case Triaged():
                 assert isinstance(job, TriageJob)
                 self._record(job, message)
@@ -211,15 +200,27 @@ class Campaign:
             case Spent():
                 self._account(job, message)
 
+    def _count(self, job: Job, ran: Ran) -> None:
+        self.cases += 1
+        self.this_run.update(ran.counts)
+        self.add_arcs(ran.arcs)
+        if self.store.add_case(ran.digest):
+            self.unsaved.update({**ran.counts, ("cases",): 1})
+        if ran.reached and self.scheduler.aim:
+            self.scheduler.aim.note(activity(job), ran.reached)
+        # A case that has died could not say what it ran.
+        is_near = not ran.reached or ran.reached.is_near
+        findings = list(filter(self.worth_triage, ran.unreduced_findings))
+        for unreduced in findings:
+            self.queue.add(replace(unreduced, source=activity(job)), is_near)
+        if ran.neighbour:
+            severe = filter(self.queue.is_severe, findings)
+            self.neighbours.note(*ran.neighbour, [self.queue.key_of(unreduced.signature) for unreduced in severe])
+
     def add_arcs(self, arcs: Iterable[str]) -> None:
         new = set(arcs) - self.arcs
         self.arcs |= new
         self.store.add_arcs(self.torch, new)
-
-    def _index(self) -> None:
-        if self.unindexed:
-            remember((called.example, called.functions) for called in self.unindexed)
-            self.unindexed.clear()
 
     def _account(self, job: Job, ended: Spent) -> None:
         self.scheduler.note_spent(job, ended)
@@ -253,21 +254,31 @@ class Campaign:
         self.totals.update(self.unsaved)
         self.unsaved = Counter()
         self.store.add_point(TimelinePoint.of(self.totals, len(self.findings.stored), len(self.arcs)))
-        settings, aim = self.settings, self.scheduler.aim
+        settings = self.settings
         notes = {
             "torch": self.torch, "seed": settings.seed, "plugins": settings.plugins, "fail_on": settings.fail_on,
             "use_catalogue": settings.use_catalogue, "accepted": sorted(self.baseline),
             "harness_errors": self.harness_errors[:1000], "stale_baseline": sorted(self.findings.stale),
             "coverage": self.coverage, "signal": self.signal,
             "against": self.against, "against_torch": self.against_torch,
-            "lines_asked": _as_text(aim.target.asked if aim else ()), "lines_run": _as_text(aim.ran if aim else ()),
-            "untraceable": aim.target.untraceable if aim else (), "left_out": settings.left_out(),
+            "left_out": settings.left_out(), **self._notes_of_aim(),
+            "starts": {start.name: asdict(start) for start in self.neighbours.starts(self.queue.ids)},
             "cells": {"{}/{}".format(*settings.shard): (self.cells.total, self.cells.done)},
             "unproved": self._unproved() if ended else ["the run has not come to its end"],
         }  # fmt: skip
         for key, value in notes.items():
             self.store.put_note(key, value)
         self.store.commit()
+
+    def _notes_of_aim(self) -> dict[str, Any]:
+        aim, ids = self.scheduler.aim, self.queue.ids
+        target = aim.target if aim else Target((), frozenset())
+        return {
+            "lines_asked": _as_text(target.asked), "lines_run": _as_text(aim.ran if aim else ()),
+            "untraceable": target.untraceable, "ops_asked": target.aten_ops,
+            "tests_of_target": {"{}/{}".format(*self.settings.shard): aim.tests} if aim else {},
+            "near_the_target": sorted({ids[key] for key in self.queue.near & ids.keys()}) if aim else None,
+        }  # fmt: skip
 
 
 def _as_text(lines: Iterable[tuple[str, int]]) -> list[str]:

@@ -4,20 +4,22 @@ import hashlib
 import signal
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from random import Random
 from typing import Any
 
 import torch
 
-from shapefuzz.aim.index import Example, functions_called
 from shapefuzz.aim.steering import Steering
 from shapefuzz.campaign.avoiding import around
-from shapefuzz.campaign.coverage import Tracer
-from shapefuzz.campaign.messages import Called, Done, Item, Ran, Reached, Running, Settled, outcomes_of, statistics_of
+from shapefuzz.campaign.cells import CELL_SOURCES
+from shapefuzz.campaign.messages import Done, Item, Ran, Running, Settled, outcomes_of, statistics_of
 from shapefuzz.campaign.settings import Settings
 from shapefuzz.campaign.triaging.jobs import CompareJob, RecheckJob, TriageJob
+from shapefuzz.campaign.watching import Watch, has_verdict
+from shapefuzz.capture.neighbourhoods import NEIGHBOURS, Neighbourhoods
 from shapefuzz.oracles.batching import can_compile_ahead, compiled_ahead
 from shapefuzz.oracles.execute.calling import Compiled
 from shapefuzz.oracles.finding import Severity
@@ -31,7 +33,7 @@ from shapefuzz.strategies.case.codec import loadable, pretty, to_json
 from shapefuzz.strategies.case.syntax import op_in
 from shapefuzz.strategies.cells.building import case_of
 from shapefuzz.strategies.cells.cell import TARGETS, Cell, NoCase
-from shapefuzz.strategies.draw import chance, example
+from shapefuzz.strategies.draw import example
 from shapefuzz.strategies.generate.ops.opinfo import LISTINGS
 from shapefuzz.strategies.generate.profiles import PROFILES
 from shapefuzz.strategies.generate.programs import Hints, cases_of
@@ -41,6 +43,7 @@ from shapefuzz.triage.unreduced import MOST_EARLIER_CASES, UnreducedFinding
 
 # Of CPU time. Eager needs milliseconds for a cell, unless an edge value makes it hang.
 _SECONDS_TO_BUILD = 5
+_MUTANTS = 0.4  # The share of an aimed batch.
 
 
 def _digest(case: Case) -> int:
@@ -49,10 +52,9 @@ def _digest(case: Case) -> int:
 
 @dataclass(frozen=True)
 class FuzzJob:
-    """Cells, or some cases of the profile `source`. Each has a seed of its own, so the rest can go on after a death.
+    """Cells, or some cases of `source`. Each has a seed of its own, so the rest can go on after a death.
 
-    `opinfo` says that OpInfo's ops are in play. With `watches_target` the job says which of the target's statements
-    run, and with `indexes` which functions.
+    `opinfo` says that OpInfo's ops are in play.
     """
 
     settings: Settings
@@ -60,38 +62,42 @@ class FuzzJob:
     items: tuple[Item, ...]
     opinfo: bool = False
     steering: Steering = field(default_factory=Steering)
-    watches_target: bool = False
-    indexes: bool = False
     avoided: tuple[Signature, ...] = ()  # Of the known bugs that keep firing.
     plain: frozenset[Cell] = frozenset()  # Those that eager has died on, with edge values.
     shares_compiler: bool = True
 
     @property
     def compiles(self) -> bool:
-        if self.source not in PROFILES:
+        if self.source in CELL_SOURCES:
             return any(TARGETS[item.target].compiles for item in self.items if isinstance(item, Cell))
-        return PROFILES[self.source].compiles and any(map(compiles, self.settings.scope.paths))
+        may_compile = self.source == NEIGHBOURS or PROFILES[self.source].compiles
+        return may_compile and any(map(compiles, self.settings.scope.paths))
 
     @cached_property
     def _parents(self) -> list[Case]:
         return list(filter(None, map(loadable, self.steering.parents)))
 
-    def _draw(self, number: int, send: Send) -> tuple[Case, bool]:
-        """The case, and whether it is one that an unaimed run could have drawn in its place."""
+    @cached_property
+    def _neighbourhoods(self) -> Neighbourhoods:
+        return Neighbourhoods(self.settings.origins, self.settings.scope, self.settings.seed)
+
+    def _draw(self, number: int, send: Send) -> Case | None:
         profile, scope, steering = self.source, self.settings.scope, self.steering
         seed = f"{self.settings.seed}/{self.settings.shard}/{profile}"
 
         def announce(case: Case) -> None:
             send(Running(number, case))
 
-        is_mutant = example(chance(steering.mutants), f"{seed}/mutant {number}") if self._parents else False
-        if is_mutant:
+        if profile == NEIGHBOURS:
+            index, count = self.settings.shard
+            return self._neighbourhoods.case(number, number * count + index - 1, announce)
+        if self._parents and Random(f"{seed}/mutant {number}").random() < _MUTANTS:
             strategy = mutants_of(self._parents, profile, scope, announce)
         else:
             hints = Hints(groups_left_out(profile, f"{seed}/batch {number // PROFILES[profile].batch}"))
             strategy = cases_of(profile, replace(scope, ops=steering.ops or scope.ops), hints, announce=announce)
         announce(case := example(strategy, f"{seed}/{number}"))
-        return around(case, self.avoided, f"{seed}/{number}"), not (is_mutant or steering.ops)
+        return around(case, self.avoided, f"{seed}/{number}")
 
     def _build(self, cell: Cell, send: Send) -> Case | None:
         send(Running(cell))
@@ -113,67 +119,55 @@ class FuzzJob:
         """The same on all its paths."""
         return Settled(cell, dict.fromkeys(map(path_of, self._variants(cell)), outcome))
 
-    def _cases(self, send: Send) -> Iterator[tuple[Item, Case, bool]]:
+    def _cases(self, send: Send) -> Iterator[tuple[Item, Case]]:
         for item in self.items:
-            case, fresh = None, False
+            case = None
             with _reporting_errors(send, item), quietly():
-                case, fresh = (self._build(item, send), False) if isinstance(item, Cell) else self._draw(item, send)
+                case = self._build(item, send) if isinstance(item, Cell) else self._draw(item, send)
             if case:
-                yield item, case, fresh
+                yield item, case
             else:
                 send(Done(item))
 
-    def _with_compiled(self, send: Send, tracer: Tracer | None) -> Iterator[tuple[Item, Case, bool, Compiled | None]]:
+    def _with_compiled(self, send: Send, watch: Watch) -> Iterator[tuple[Item, Case, Compiled | None]]:
         """Cases that generate code wait until the others have run, and are then compiled together."""
-        # What a drawn case runs steers later draws, and can be told only if it is compiled in its own turn.
-        is_watched = self.settings.coverage or self.watches_target or self.indexes
-        may_wait = self.shares_compiler and not (is_watched and self.source in PROFILES)
-        waiting: dict[Item, tuple[Case, bool]] = {}
-        for item, case, fresh in self._cases(send):
-            if may_wait and can_compile_ahead(case):
-                waiting[item] = case, fresh
+        waiting: dict[Item, Case] = {}
+        for item, case in self._cases(send):
+            if self.shares_compiler and can_compile_ahead(case):
+                waiting[item] = case
             else:
-                yield item, case, fresh, None
-        if not waiting:
-            return
-        cases = {item: case for item, (case, _) in waiting.items()}
-        with quietly(), tracer.on() if tracer else nullcontext():
-            ahead = compiled_ahead(cases, lambda item, case: send(Running(item, case)))
-        for item in sorted(waiting, key=lambda item: item not in ahead):
-            yield item, *waiting[item], ahead.get(item)
+                yield item, case, None
 
-    def _tracer(self) -> Tracer | None:
-        settings = self.settings
-        files = list(settings.measured) if settings.coverage else []
-        if settings.target and self.watches_target:
-            files += [file.removeprefix("torch/") for file in settings.target.files]
-        return Tracer(files, branches=settings.coverage) if files else None
+        def announced(item: Item | None) -> AbstractContextManager[None]:
+            send(Running(item, None if item is None else waiting[item]))
+            return watch.on(item)
+
+        with quietly():
+            ahead = compiled_ahead(waiting, announced) if waiting else {}
+        for item in sorted(waiting, key=lambda item: item not in ahead):
+            yield item, waiting[item], ahead.get(item)
 
     def __call__(self, send: Send) -> None:
         settings = self.settings
         load_plugins(settings.plugins)
         earlier: list[dict[str, Any]] = []
-        tracer, arcs_sent = self._tracer(), set[str]()
-        for item, case, fresh, ahead in self._with_compiled(send, tracer):
+        watch = Watch(settings.measured if settings.coverage else (), settings.target)
+        for item, case, ahead in self._with_compiled(send, watch):
             send(Running(item, case))
+            cell = item if isinstance(item, Cell) else None
             # A cell that is compiled brings its own later calls.
-            probing = not (isinstance(item, Cell) and method_of(case.variants[0]) == Method.COMPILE)
+            probing = not (cell and method_of(case.variants[0]) == Method.COMPILE)
             with _reporting_errors(send, item, case):
-                profiling = functions_called() if self.indexes else nullcontext(set[str]())
-                with tracer.on() if tracer else nullcontext(), profiling as functions:
+                with watch.on(item):
                     verdict = judge(case, settings.oracles, settings.scope.paths, probing=probing, ahead=ahead)
                 findings = tuple(UnreducedFinding.of(case, finding, earlier) for finding in verdict.first_findings())
                 earlier.append(to_json(case))
-                drawn = Example(self.source, _digest(case), earlier[-1])
-                arcs, lines = tracer.take() if tracer else (set(), set())
-                if settings.target and self.watches_target:
-                    send(Reached(drawn, settings.target.statements_among(lines), fresh))
-                if functions:
-                    send(Called(drawn, frozenset(functions)))
-                send(Ran(drawn.digest, statistics_of(self.source, verdict), findings, frozenset(arcs - arcs_sent)))
-                arcs_sent |= arcs
-                if isinstance(item, Cell):
-                    send(Settled(item, outcomes_of(verdict, findings)))
+                reached, counts = watch.reached(item, verdict, cell), statistics_of(self.source, verdict)
+                is_neighbour = self.source == NEIGHBOURS and (findings or has_verdict(verdict))
+                neighbour = self._neighbourhoods.labels.get(item) if is_neighbour else None
+                send(Ran(_digest(case), counts, findings, watch.new_arcs(), reached, neighbour))
+                if cell:
+                    send(Settled(cell, outcomes_of(verdict, findings)))
             send(Done(item))
 
 

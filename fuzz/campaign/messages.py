@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from shapefuzz.aim.index import Example
-from shapefuzz.aim.target import Line
+from shapefuzz.aim.steering import Reached
 from shapefuzz.oracles.finding import Finding
 from shapefuzz.oracles.judge import ORACLES, Verdict
 from shapefuzz.oracles.signature import Signature
@@ -45,29 +44,14 @@ class Done:
 
 @dataclass(frozen=True)
 class Ran:
-    """`arcs` are those that are new to the job."""
+    """`arcs` are those that are new to the job. A `neighbour` has the name of its origin, and its own label."""
 
     digest: int
     counts: Counts
     unreduced_findings: tuple[UnreducedFinding, ...]
     arcs: frozenset[str] = frozenset()
-
-
-@dataclass(frozen=True)
-class Reached:
-    """The statements of the target that a case ran. It is `fresh` if nothing steered its draw."""
-
-    example: Example
-    statements: frozenset[Line]
-    fresh: bool
-
-
-@dataclass(frozen=True)
-class Called:
-    """The functions of torch that a case called, for the index."""
-
-    example: Example
-    functions: frozenset[str]
+    reached: Reached | None = None
+    neighbour: tuple[str, str] | None = None
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from random import Random
 
-from shapefuzz.aim.index import indexed_profiles
-from shapefuzz.aim.steering import Aim, Steering
+from shapefuzz.aim.steering import Aim
 from shapefuzz.campaign.cells import CELL_SOURCES, CellQueue
 from shapefuzz.campaign.jobs import FuzzJob, Job
 from shapefuzz.campaign.settings import Settings
 from shapefuzz.campaign.triaging.jobs import CompareJob, Knowledge, RecheckJob, TriageJob
 from shapefuzz.campaign.triaging.queue import TriageQueue
+from shapefuzz.capture.neighbourhoods import NEIGHBOURS
 from shapefuzz.process.isolation import Ended, Spent
 from shapefuzz.strategies.generate.ops.opinfo import is_loaded
 from shapefuzz.strategies.generate.profiles import PROFILES
@@ -32,9 +32,6 @@ _MOST_CREDIT, _SECONDS_TO_HALVE_CREDIT = 3, 30
 # A job is to take about so long, which leaves the fork and the C++ compiler's fixed second a small part of it.
 _SECONDS_FOR_A_JOB, _SECONDS_FOR_COMPILED_CELLS = 4, 20
 _CELLS_AT_FIRST, _MOST_ITEMS = 12, 150
-# Noting every function that is called about doubles a batch's time, and so does watching a target's lines.
-_ONE_INDEXED_IN = 25
-_ONE_WATCHED_IN = 4
 # Reducing may go on for so long after `--time`.
 _SECONDS_OF_GRACE = 45
 
@@ -49,12 +46,8 @@ class Scheduler:
     def __init__(self, settings: Settings, queue: TriageQueue, knowledge: Knowledge, cells: CellQueue) -> None:
         self.settings, self.queue, self.knowledge, self.cells = settings, queue, knowledge, cells
         self.aim = Aim(settings.target, settings.scope) if settings.target else None
-        # A plugin's cases would not load in the runs that lack it, and a few chosen ops would stand for all.
-        self.may_index = bool(settings.seconds) and not settings.plugins and not settings.scope.ops
-        self.indexed = indexed_profiles() if self.may_index else set()
         self.credit: dict[str, float] = defaultdict(float)
         self.finished: dict[str, int] = defaultdict(int)
-        self.batches: dict[str, int] = defaultdict(int)
         self.drawn: dict[str, int] = defaultdict(int)
         self.seconds: dict[str, float] = defaultdict(float)
         self.retries: deque[Job] = deque()
@@ -64,7 +57,7 @@ class Scheduler:
 
     def take_stock(self) -> None:
         """Call it again when ops have been added."""
-        self.profiles = [] if self.settings.sweeps else self.settings.scope.profiles()
+        self.profiles = [] if self.settings.sweeps or self.settings.origins else self.settings.scope.profiles()
         self.cells.take_stock()
 
     def note_spent(self, job: Job, spent: Spent) -> None:
@@ -94,32 +87,28 @@ class Scheduler:
         return isinstance(job, CompareJob) or (isinstance(job, TriageJob) and self.queue.is_severe(job.unreduced))
 
     def _fuzz(self, source: str, count: int) -> FuzzJob:
-        settings, start = self.settings, self.drawn[source]
-        self.batches[source] += 1
-        # A statement is reported as never run only if no case has gone unwatched.
-        watches = bool(self.aim and (not self.aim.has_seen_all or self.batches[source] % _ONE_WATCHED_IN == 1))
-        items = self.cells.take(source, count) if source in CELL_SOURCES else tuple(range(start, start + count))
+        settings, start, aim = self.settings, self.drawn[source], self.aim
+        # A sweep leaves no cell out.
+        is_hopeless = aim.is_hopeless if aim and not settings.sweeps else lambda cell: False
+        is_drawn = source not in CELL_SOURCES
+        items = tuple(range(start, start + count)) if is_drawn else self.cells.take(source, count, is_hopeless)
         self.drawn[source] += len(items)
-        job = FuzzJob(settings, source, items, is_loaded(), watches_target=watches)
-        if source in CELL_SOURCES:
+        job = FuzzJob(settings, source, items, is_loaded(), avoided=tuple(self.knowledge.avoided.values()))
+        if not (aim and source in PROFILES):
             return job
-        rng = Random(f"{settings.seed}/{settings.shard}/{source}/{start}")
-        steering = self.aim.steering(source, self.profiles, rng) if self.aim else Steering()
-        indexes = self.may_index and (source not in self.indexed or rng.randrange(_ONE_INDEXED_IN) == 0)
-        self.indexed.add(source)
-        return replace(job, steering=steering, indexes=indexes, avoided=tuple(self.knowledge.avoided.values()))
+        return replace(job, steering=aim.steering(source, Random(f"{settings.seed}/{settings.shard}/{source}/{start}")))
 
     def shares(self) -> dict[str, float]:
         """Of the sources that have cases left. They need not add up to 1."""
+        if self.settings.origins:
+            return {NEIGHBOURS: 1}
         weights = {source: 1 + self.credit[source] for source in (*self.cells.sources(), *self.profiles)}
         kinds = {s: (s in CELL_SOURCES, CELL_SOURCES[s] if s in CELL_SOURCES else PROFILES[s].is_core) for s in weights}
-        if self.aim and self.profiles:  # The way to the target counts for more than the paths.
-            weights |= self.aim.shares(self.profiles)
-            kinds |= dict.fromkeys(self.profiles, (False, True))
         totals: dict[tuple[bool, bool], float] = defaultdict(float)
         for source, weight in weights.items():
             totals[kinds[source]] += weight
-        return {source: SHARES[kinds[source]] * weight / totals[kinds[source]] for source, weight in weights.items()}
+        reach = self.aim.weight if self.aim else lambda source: 1.0
+        return {s: reach(s) * SHARES[kinds[s]] * weight / totals[kinds[s]] for s, weight in weights.items()}
 
     def _furthest_behind(self, spent: Mapping[str, float], next_batch: float) -> str:
         if self.settings.sweeps:
@@ -177,11 +166,15 @@ class Scheduler:
     def _batch(self, source: str, seconds_left: float) -> int:
         """Small at first, so that a short run sees every source, and then as many as have fitted into a job's time."""
         if not (self.seconds[source] and self.finished[source]):
-            return max(1, _usual_batch(source) // (1 if source in CELL_SOURCES else 3))
-        seconds = _SECONDS_FOR_COMPILED_CELLS if CELL_SOURCES.get(source) is False else _SECONDS_FOR_A_JOB
+            return max(1, _usual_batch(source) // (3 if source in PROFILES else 1))
+        seconds = (
+            _SECONDS_FOR_COMPILED_CELLS
+            if CELL_SOURCES.get(source) is False or source == NEIGHBOURS
+            else _SECONDS_FOR_A_JOB
+        )
         affordable = min(seconds, max(1, seconds_left / 8))
         return max(1, min(round(affordable * self.finished[source] / self.seconds[source]), _MOST_ITEMS))
 
 
 def _usual_batch(source: str) -> int:
-    return _CELLS_AT_FIRST if source in CELL_SOURCES else PROFILES[source].batch
+    return PROFILES[source].batch if source in PROFILES else _CELLS_AT_FIRST

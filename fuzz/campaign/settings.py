@@ -5,10 +5,12 @@ from pathlib import Path
 
 from shapefuzz.aim.target import Target
 from shapefuzz.campaign.coverage import CORE_FILES
+from shapefuzz.capture.origins import Origin
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.judge import ORACLES
 from shapefuzz.process.executor import Executor
 from shapefuzz.process.isolation import Limits
+from shapefuzz.process.scripts import Interpreter
 from shapefuzz.reports.results import Counts
 from shapefuzz.strategies.availability import missing_for, require_backend
 from shapefuzz.strategies.cells.order import Cells
@@ -41,8 +43,9 @@ class Settings:
     scheduler: str | None = None
     coverage: bool = False
     measured: tuple[str, ...] = CORE_FILES  # The files whose coverage that is.
-    against: str | None = None
+    against: Interpreter | None = None
     target: Target | None = None
+    origins: tuple[Origin, ...] = ()
     sweeps: bool = False
 
     def validate(self) -> None:
@@ -58,9 +61,9 @@ class Settings:
         if self.scope.backend:
             require_backend(self.scope.backend)
         # A timed run takes OpInfo in when it is ready, unless a name may mean nothing without it.
-        if self.sweeps or not set(self.scope.ops) <= {op.name for op in OPS}:
+        if self.sweeps or self.target or self.origins or not set(self.scope.ops) <= {op.name for op in OPS}:
             load_opinfo()
-        if (self.sweeps or not self.scope.profiles()) and not any(Cells(self.scope)):
+        if not self.origins and (self.sweeps or not self.scope.profiles()) and not any(Cells(self.scope)):
             advice = "choose a path to compare with real, and ops that it can take"
             advice += "; a sweep has only the ops, dtypes and subclasses that torch lists" * self.sweeps
             raise UsageError(f"nothing to run: {'; '.join(self.left_out()) or advice}")

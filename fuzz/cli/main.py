@@ -1,7 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` does not load torch."""
 
 import os
-import random
 import signal
 import sys
 import time
@@ -71,45 +70,17 @@ def _campaign(context: click.Context, given: dict[str, Any], sweeps: bool) -> in
     seconds = given["time"] or (None if given["cases"] or sweeps else 60)
     plugins = _loaded(given["plugin"], seconds or _SECONDS_FOR_PLUGINS)
 
-    from shapefuzz.aim.target import target_of
     from shapefuzz.campaign.coordinator import run_campaign
-    from shapefuzz.campaign.settings import Settings
-    from shapefuzz.oracles.finding import Severity
-    from shapefuzz.process.isolation import Limits
+    from shapefuzz.cli.campaigns import settings_of
     from shapefuzz.reports.formats.files import Files
     from shapefuzz.reports.formats.terminal import Terminal
-    from shapefuzz.strategies.generate.profiles import QUICK_PATHS, SECONDS_FOR_GENERATED_CODE, Scope
 
-    target = target_of(given["around"], given["diff"]) if given["around"] or given["diff"] else None
-    aims_at_inductor = target and target.needs_inductor
-    has_time = sweeps or (seconds or 0) >= SECONDS_FOR_GENERATED_CODE
-    paths = given["paths"] or (Scope.paths if has_time or aims_at_inductor else QUICK_PATHS)
-    families = () if given["subclasses"] == ("none",) else given["subclasses"]
-    settings = Settings(
-        out=given["out"],
-        seed=random.randrange(10**9) if given["seed"] is None else given["seed"],
-        seconds=seconds,
-        cases=given["cases"],
-        workers=given["workers"],
-        scope=Scope(paths, given["ops"] or (), families, given["backend"], dtypes=given.get("dtypes") or ()),
-        named_paths=given["paths"] or (),
-        oracles=given["oracles"] or (),
-        plugins=plugins,
-        use_catalogue=not given["no_known"],
-        fail_on=Severity(given["fail_on"]),
-        limits=Limits(given["case_time"], given["case_memory"]),
-        shard=given["shard"],
-        baseline=given["baseline"],
-        scheduler=given["scheduler"],
-        coverage=given["coverage"],
-        against=given["against"] and os.path.expanduser(given["against"]),
-        target=target,
-        sweeps=sweeps,
-    )
-    settings.validate()
+    settings = settings_of(given, seconds, plugins, sweeps)
     terminal = Terminal()
     context.call_on_close(terminal.close)
-    return run_campaign(settings, [Files(settings.out), terminal], STARTED, arcs).exit_status
+    # Reading torch's tables, or running a script, may take longer than all the time for cases.
+    started = time.monotonic() if settings.target or settings.origins else STARTED
+    return run_campaign(settings, [Files(settings.out), terminal], started, arcs).exit_status
 
 
 @cli.command()
@@ -117,6 +88,14 @@ def _campaign(context: click.Context, given: dict[str, Any], sweeps: bool) -> in
     "--time", type=Duration(), help="How long to run. Severe findings are confirmed even after that. [default: 60s]"
 )
 @click.option("--paths", type=Names(), help="Paths to compare with eager. [default: all; inductor and aoti from 5m]")
+@click.option(
+    "--from",
+    type=PATH,
+    multiple=True,
+    metavar="SCRIPT_OR_CASE",
+    help="Fuzz the neighbours of what a script compiles, exports or traces, or of a case. Or a folder of those. "
+    "A script is run as your own code, with no sandbox.",
+)
 @options.of_campaigns
 @click.pass_context
 def run(context: click.Context, /, **given: Any) -> int:

@@ -94,9 +94,9 @@ _OF_CAMPAIGNS = (
     click.option("--coverage", is_flag=True, help="Measure branch coverage of torch's symbolic-shape stack. Slower."),
     click.option(
         "--around",
-        metavar="FILE[:FUNCTION]",
+        metavar="FILE[:FUNCTION]|aten::OP",
         multiple=True,
-        help="Aim at code, as in torch/_refs/__init__.py:roll.",
+        help="Aim at code or at an op, as in torch/_refs/__init__.py:roll or aten::roll.",
     ),
     click.option("--diff", type=PATH, metavar="PATCH", help="Aim at the functions that this unified diff changes."),
     click.option("--no-known", is_flag=True, help="Ignore the catalogue of known bugs."),
@@ -135,7 +135,7 @@ def project_defaults(commands: dict[str, click.Command]) -> dict[str, dict[str, 
     }
     shared |= {"folder": settings["out"]} if "out" in settings else {}
     # The bound that a project sets for its runs would cut a sweep short.
-    unbounded = {key: value for key, value in settings.items() if key not in ("time", "cases")}
+    unbounded = {key: value for key, value in settings.items() if key not in ("time", "cases", "from")}
     return dict.fromkeys(commands, shared) | {"run": settings, "sweep": unbounded}
 
 

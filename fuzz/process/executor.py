@@ -99,7 +99,7 @@ class Executor:
                     raise HarnessFailure(text)
         raise HarnessFailure("a child process ended without a verdict")
 
-    def replay(self, case: Case, stated: Mapping[str, str] | None = None) -> Replayed:
+    def replay(self, case: Case, stated: Mapping[str, str] | None = None, probing: bool = True) -> Replayed:
         """Whether the case still fails as `stated`: the `finding` of its file, if that has one."""
         bug = catalogue().get((stated or {}).get("known", ""))
         try:
@@ -109,7 +109,7 @@ class Executor:
             require_working(case.variants, case.backend)
         except UsageError as error:
             return Replayed("ERROR", str(error), case)
-        judged = self(case)
+        judged = self(case, probing)
         findings = (*judged.first, *judged.findings)
         for finding in findings:
             if finding.is_as_stated(stated):

@@ -1,13 +1,17 @@
 """Runs each script that it is told of in a new process that has imported torch and done nothing else.
 
 Run as a file, by any Python that has torch; it never imports shapefuzz. Its argument is a folder for inductor's cache.
-Each line of input is a limit in seconds, one in megabytes, and a folder with `repro.py`, to which go `errors` and then
+The first line of input is JSON: for some files of torch, the text to read in their place.
+Each further line is a limit in seconds, one in megabytes, and a folder with `repro.py`, to which go `errors` and then
 `status`. A script whose folder is removed is stopped. At an empty line, it has inductor probe the CPU.
 """
 
 import ctypes
 import gc
 import importlib
+import importlib.machinery
+import json
+import linecache
 import os
 import resource
 import runpy
@@ -16,6 +20,7 @@ import sys
 import tempfile
 import traceback
 from contextlib import suppress
+from types import CodeType
 
 # What torch imports on first use, which takes most scripts longer than all else that they do.
 _IMPORTED_LATE = (
@@ -23,6 +28,20 @@ _IMPORTED_LATE = (
     "torch._inductor.compile_fx", "torch._inductor.lowering", "torch._inductor.pattern_matcher",
     "torch.distributed.tensor",
 )  # fmt: skip
+
+
+def _read_in_place_of_files(sources: dict[str, str]) -> None:
+    loader = importlib.machinery.SourceFileLoader
+    from_disk = loader.get_code
+
+    def get_code(self: importlib.machinery.SourceFileLoader, fullname: str) -> CodeType | None:
+        if (text := sources.get(os.path.realpath(self.path))) is None:
+            return from_disk(self, fullname)
+        # With no time of change, linecache never looks at the file.
+        linecache.cache[self.path] = len(text), None, text.splitlines(keepends=True), self.path
+        return compile(text, self.path, "exec", dont_inherit=True)
+
+    loader.get_code = get_code  # type: ignore[method-assign,assignment]
 
 
 def _fork() -> int:
@@ -97,6 +116,9 @@ if __name__ == "__main__":
     # Inductor settles where its headers go as it is imported: under the temp folder, whatever its cache is.
     tempfile.tempdir = os.environ["TORCHINDUCTOR_CACHE_DIR"] = sys.argv[1]
     os.makedirs(sys.argv[1], exist_ok=True)
+
+    if earlier := json.loads(sys.stdin.readline()):
+        _read_in_place_of_files({os.path.realpath(path): text for path, text in earlier.items()})
 
     import torch
     import torch._dynamo

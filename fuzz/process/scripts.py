@@ -1,5 +1,6 @@
 """Running reproducers. Importing torch costs ten times what most of them do, so `script_server` does that once."""
 
+import json
 import os
 import select
 import signal
@@ -11,6 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from shapefuzz.process.canary import require_disk_space
 from shapefuzz.process.folders import compiler_cache
@@ -30,10 +32,17 @@ class ScriptRun:
     torch: str
 
 
+class Interpreter(NamedTuple):
+    """`sources` holds the path and the text of each file of torch that it is to read in place of what is on disk."""
+
+    python: str = sys.executable
+    sources: tuple[tuple[str, str], ...] = ()
+
+
 class ScriptRunner:
     """Forks of the process that made it may use it too, at the same time. `cpu_seconds` counts each one's scripts."""
 
-    def __init__(self, python: str) -> None:
+    def __init__(self, python: str, sources: tuple[tuple[str, str], ...] = ()) -> None:
         self.python, self.cpu_seconds = python, 0.0
         hide_gpus()
         # -P keeps the server's own folder, which is shapefuzz's, off the import path.
@@ -45,6 +54,10 @@ class ScriptRunner:
             )  # fmt: skip
         except OSError as error:
             raise UsageError(f"{python}: {error.strerror}") from None
+        assert self.server.stdin
+        with suppress(BrokenPipeError):
+            self.server.stdin.write(f"{json.dumps(dict(sources))}\n".encode())
+            self.server.stdin.flush()
 
     @property
     def stopped(self) -> bool:
@@ -87,15 +100,15 @@ class ScriptRunner:
         self.server.communicate()
 
 
-_shared: dict[str, ScriptRunner] = {}
+_shared: dict[Interpreter, ScriptRunner] = {}
 
 
-def runner_for(python: str) -> ScriptRunner:
+def runner_for(interpreter: Interpreter) -> ScriptRunner:
     """Started afresh if it was killed. Call it before forking workers, so that they share it."""
-    if python not in _shared or _shared[python].stopped:
-        _shared[python] = ScriptRunner(python)
-    return _shared[python]
+    if interpreter not in _shared or _shared[interpreter].stopped:
+        _shared[interpreter] = ScriptRunner(*interpreter)
+    return _shared[interpreter]
 
 
 def own_runner() -> ScriptRunner:
-    return runner_for(sys.executable)
+    return runner_for(Interpreter())

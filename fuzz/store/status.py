@@ -4,8 +4,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from shapefuzz.oracles.finding import Severity
+from shapefuzz.reports.aims import AimedAt, Start
 from shapefuzz.reports.catalogue import catalogue
-from shapefuzz.reports.results import AimedAt, Entry, Results, Tally
+from shapefuzz.reports.results import Entry, Results, Tally
 from shapefuzz.store.database import Store, Stored
 
 
@@ -36,6 +37,8 @@ def results_of(store: Store, accepted: Collection[str] | None = None, fail_on: S
     accepted = set(notes.get("accepted", []) if accepted is None else accepted)
     use_catalogue, against = notes.get("use_catalogue", True), notes.get("against", {})
     entries = [entry_of(stored, use_catalogue, accepted, against) for stored in store.findings().values()]
+    if (near := notes.get("near_the_target")) is not None:
+        entries = [replace(entry, is_elsewhere=entry.report.id not in near) for entry in entries]
     entries.sort(key=Entry.rank)
     return Results(
         folder=store.folder,
@@ -58,5 +61,12 @@ def results_of(store: Store, accepted: Collection[str] | None = None, fail_on: S
         coverage_by_file=notes.get("coverage", {}),
         cells=Tally(*map(sum, zip(*notes.get("cells", {}).values(), strict=True))),
         matrix=store.matrix.table(notes["matrix"]) if "matrix" in notes else None,
-        aimed_at=AimedAt.of(*(notes.get(key, []) for key in ("lines_asked", "lines_run", "untraceable"))),
+        aimed_at=AimedAt.of(
+            asked=notes.get("lines_asked", []),
+            ran=notes.get("lines_run", []),
+            untraceable=notes.get("untraceable", []),
+            ops=notes.get("ops_asked", []),
+            cases=sum(notes["tests_of_target"].values()) if notes.get("tests_of_target") else None,
+        ),
+        starts=[Start(**start) for start in notes.get("starts", {}).values()],
     )

@@ -6,7 +6,7 @@ from contextlib import closing
 from shapefuzz.oracles.finding import DEATHS
 from shapefuzz.process.canary import DYNAMO_SCRIPT
 from shapefuzz.process.isolation import Limits
-from shapefuzz.process.scripts import ScriptRun, ScriptRunner, runner_for
+from shapefuzz.process.scripts import Interpreter, ScriptRun, ScriptRunner, runner_for
 from shapefuzz.reports.report import Report
 from shapefuzz.reports.reproducer import plugin_lines
 from shapefuzz.strategies.errors import UsageError
@@ -34,12 +34,12 @@ def run_under(python: str, reports: Sequence[Report]) -> tuple[str, list[str]]:
         return release, [outcome_of(report, runner.run(report.script, _LIMITS)) for report in reports]
 
 
-def release_under(python: str, plugins: Sequence[str]) -> str:
+def release_under(interpreter: Interpreter, plugins: Sequence[str]) -> str:
     """The interpreter's torch release. It has to be able to load the plugins, or no script could pass there."""
-    ran = runner_for(python).run("\n".join(["import importlib, sys", *plugin_lines(plugins, "")]), _LIMITS)
+    ran = runner_for(interpreter).run("\n".join(["import importlib, sys", *plugin_lines(plugins, "")]), _LIMITS)
     if ran.status != 0:
-        raise UsageError(f"{python} cannot load the plugins: {_last_line(ran)}")
-    return ran.torch
+        raise UsageError(f"{interpreter.python} cannot load the plugins: {_last_line(ran)}")
+    return ran.torch + " without the diff" * bool(interpreter.sources)
 
 
 def outcome_of(report: Report, ran: ScriptRun) -> str:

@@ -14,6 +14,10 @@ def junit_xml(results: Results) -> str:
         error.text = printable(results.harness_errors[0])
     elif results.incomplete:
         ElementTree.SubElement(harness, "error", message=printable("; ".join(results.incomplete)))
+    for start in results.starts:
+        test = ElementTree.SubElement(suite, "testcase", classname="shapefuzz.from", name=printable(start.name))
+        if start in results.still_failing:
+            ElementTree.SubElement(test, "failure", message=printable(start.reason))
     for entry in results.entries:
         report = entry.report
         test = ElementTree.SubElement(suite, "testcase", classname=f"shapefuzz.{report.oracle}", name=report.id)

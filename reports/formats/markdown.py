@@ -33,8 +33,8 @@ def summary_markdown(results: Results) -> str:
     blocks = [f"## shapefuzz: {results.conclusion}", plain(results.headline())]
     blocks += [f"Incomplete: {plain(reason)}." for reason in results.incomplete]
     blocks += [f"Left out: {plain(reason)}." for reason in results.left_out]
-    if results.aimed_at:
-        blocks.append(fenced("\n".join(results.aimed_at.in_words())))
+    if results.aim_in_words:
+        blocks.append(fenced("\n".join(results.aim_in_words)))
     blocks += [fenced(error) for error in results.harness_errors[:1]]
     for entry in failing[:MOST_SHOWN]:
         report = entry.report

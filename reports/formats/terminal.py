@@ -95,7 +95,7 @@ def print_results(out: Console, results: Results, everything: bool = False) -> N
     if results.coverage:
         covered, branches = results.coverage.values()
         out.print(f"coverage: {covered:,} of {branches:,} branches ({covered / branches:.1%})")
-    for line in results.aimed_at.in_words() if results.aimed_at else ():
+    for line in results.aim_in_words:
         out.print(printable(line))
     if results.cells.done:
         out.print(f"Cells: {results.cells.done:,} of {results.cells.total:,} done.")

@@ -21,7 +21,8 @@ FUNCTIONS = (
     "itertools.accumulate", "itertools.chain", "itertools.islice", "itertools.pairwise", "itertools.product",
     "itertools.zip_longest", "functools.reduce", "functools.partial", "collections.Counter", "collections.OrderedDict",
     "collections.defaultdict", "collections.deque", "contextlib.suppress", "torch.no_grad", "torch.enable_grad",
-    "Box", "Pair", "Catching", "noting", *EXCEPTIONS,
+    "torch.autograd.grad", "torch.func.grad", "torch.func.grad_and_value", "torch.func.vjp", "torch.func.jvp",
+    "torch.func.jacrev", "torch.func.jacfwd", "torch.func.hessian", "Box", "Pair", "Catching", "noting", *EXCEPTIONS,
 )  # fmt: skip
 # Containers also have methods that tensors have, such as `add` and `sort`.
 METHODS = (

@@ -24,7 +24,7 @@ _POWER_METHOD = re.compile(r"__[ri]?(pow|lshift)__")
 _CONSTANTS = {
     f"torch.{name}" for name in (*DTYPES, "contiguous_format", "channels_last", "channels_last_3d", "preserve_format")
 }
-ATTRIBUTES = ("T", "H", "mT", "mH", "real", "imag", "shape", "device_mesh", "gain", *FIELDS)
+ATTRIBUTES = ("T", "H", "mT", "mH", "real", "imag", "shape", "dtype", "device_mesh", "gain", *FIELDS)
 _HELPERS = (*SCALAR_FUNCTIONS, "Shard", "Replicate", "Partial", BACKWARD_OF, *FUNCTIONS)
 # These are allowed if all their parts are.
 _PLAIN_NODES = {
@@ -118,7 +118,7 @@ def _allowed_children(node: ast.AST, defined: Set[str]) -> Sequence[ast.AST]:
     match node:
         case ast.Constant(value=str(text)) if _STRING.fullmatch(text):
             return []
-        case ast.Constant(value=value) if value in (None, ...) or isinstance(value, int | float):
+        case ast.Constant(value=value) if value in (None, ...) or isinstance(value, int | float | complex):
             return []
         case ast.Name(ctx=ast.Del()) | ast.AugAssign(op=ast.Pow() | ast.LShift()) | ast.comprehension(is_async=1):
             pass

@@ -151,7 +151,8 @@ def rewrite(code: str, change: Callable[[ast.expr], ast.expr | None]) -> str:
             changed = change(node) if isinstance(node, ast.expr) else None
             return changed or self.generic_visit(node)
 
-    return printed(Rewriter().visit(ast.parse(code)))
+    Rewriter().visit(tree := ast.parse(code))
+    return printed(tree)
 
 
 def renamed(code: str, names: Mapping[str, str]) -> str:

@@ -20,7 +20,7 @@ from shapefuzz.strategies.generate.ops.division import refusing_overflow
 from shapefuzz.strategies.generate.ops.samples import is_degree
 from shapefuzz.strategies.generate.probes import grown
 from shapefuzz.strategies.input_kinds.layout import contiguous
-from shapefuzz.strategies.input_kinds.subclass import FAMILIES
+from shapefuzz.strategies.input_kinds.subclass import FAMILIES, wrapper_with
 from shapefuzz.strategies.model import DTYPES, Arguments, Case, Input, Method, Step, Wrapper, method_of
 
 UNBACKED = "unbacked"
@@ -89,7 +89,7 @@ def _wrapper(cell: Cell, family: str, placement: str | None) -> Wrapper:
     chosen = {"placement": placement, "mesh": "2" if TARGETS[cell.target].placement == "Partial()" else "3"}
     if shapes := choices.get("inner_shape"):
         chosen = {"inner_shape": shapes[cell.number % len(shapes)]}
-    return Wrapper(family, tuple((name, chosen.get(name) or options[0]) for name, options in choices.items()))
+    return wrapper_with(family, **chosen)
 
 
 def _wrapped(cell: Cell, target: Target, operands: Operands, data: Sequence[str]) -> Operands | None:
@@ -148,7 +148,7 @@ def _candidates(cell: Cell, listing: Listing, plain: bool) -> Iterator[tuple[Cas
             for changed in change(base, data) if change and not (plain and cell.inputs == USUAL) else [base]:
                 operands = _wrapped(cell, target, changed, data)
                 case = _program(cell, listing, sample, operands, data) if operands is not None else None
-                if case and not {"inductor.static", "inductor.decomposed"} & set(target.variants):
+                if case and not target.is_static:
                     case = replace(case, inputs=_with_symbols(_tensors(case), cell))
                 if case:
                     forms = _with_gradients(case, data, is_traced) if cell.form == BACKWARD else [case]

@@ -43,6 +43,7 @@ class Target:
     placement: str | None = None
     least_rank: int = 0
     label: str | None = None
+    is_static: bool = False
 
     @property
     def compiles(self) -> bool:
@@ -68,7 +69,7 @@ TARGETS = {
     "compile": Target(("compile.dynamic",)),
     "export": Target(("export.decomposed",)),
     "saved export": Target(("export.saved",)),
-    "decompositions": Target(("inductor.decomposed",), label="decompositions"),
-    INDUCTOR: Target(("inductor.static",)),
+    "decompositions": Target(("inductor.decomposed",), label="decompositions", is_static=True),
+    INDUCTOR: Target(("inductor.static",), is_static=True),
     "dynamic inductor": Target(("inductor.dynamic",)),
 }

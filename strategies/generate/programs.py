@@ -83,10 +83,12 @@ def _add_listed_op(step_builder: StepBuilder, length: int) -> None:
     builder, draw = step_builder.builder, step_builder.draw
     ops = [op for group in LISTED if group in step_builder.weights for op in step_builder.groups[group]]
     with_sizes = [op for op in ops if takes_sizes(op.name)] if builder.style.computed_sizes else []
-    op = pick(draw, (with_sizes if with_sizes and draw(chance(75)) else ops) or step_builder.groups["opinfo"])
+    op = pick(draw, (with_sizes if draw(chance(75 if with_sizes else 0)) else ops) or step_builder.groups["opinfo"])
     if length > 1 and draw(chance(70)):
         step_builder.insist(step_builder.add)
+    builder.focus = next(reversed(builder.tensors), None) if builder.style.computed_sizes else None
     builder.attempt(lambda: step_builder.write(op))
+    builder.focus = None
 
 
 def _can_hold(weights: Weights, step: Step) -> bool:

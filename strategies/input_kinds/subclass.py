@@ -87,6 +87,14 @@ FAMILIES.update(
 )
 
 
+def wrapper_with(family: str, **traits: str | None) -> Wrapper:
+    """A trait that is not given, or that the family does not have in that form, is its plainest."""
+    choices = FAMILIES[family].traits.items()
+    return Wrapper(
+        family, tuple((name, str(traits[name]) if traits.get(name) in row else row[0]) for name, row in choices)
+    )
+
+
 @cache
 @st.composite
 def wrappers(draw: st.DrawFn, family: str) -> Wrapper:

@@ -115,7 +115,7 @@ def _to_json(spec: Input) -> dict[str, Any]:
     return data
 
 
-def _base_and_view(spec: Input) -> tuple[Input, str]:
+def base_and_view(spec: Input) -> tuple[Input, str]:
     """For an input that is a view: the tensor that it views, and the call that makes the view."""
     sizes = spec.sizes
     if spec.view == "unflatten" and len(sizes) >= 2:
@@ -134,7 +134,7 @@ def _base_and_view(spec: Input) -> tuple[Input, str]:
 def _source(spec: Input, call: Arguments) -> str:
     if spec.same_as:
         return spec.same_as
-    base, view = _base_and_view(spec)
+    base, view = base_and_view(spec)
     geometry = f"{list(base.sizes)}, {list(base.strides)}" + (f", {base.offset}" if base.offset else "")
     if spec.alias_of:
         return f"{spec.alias_of}.as_strided({list(spec.sizes)}, {list(spec.strides)}, {spec.offset})"

@@ -43,6 +43,8 @@ class TriageQueue:
         self.taken: dict[str, UnreducedFinding] = {}
         self.seen: Counter[str] = Counter()
         self.served: Counter[Signature] = Counter()
+        self.near: set[str] = set()  # The keys of those whose case got to the run's target.
+        self.ids: dict[str, str] = {}  # By key, of those that are done.
 
     def is_severe(self, unreduced: UnreducedFinding) -> bool:
         return unreduced.signature.severity.rank <= self.fail_on.rank
@@ -52,8 +54,9 @@ class TriageQueue:
         traits = signature.traits if signature.severity.rank <= self.fail_on.rank else defining(signature.traits)
         return "|".join((*signature.stored.values(), *traits))
 
-    def add(self, unreduced: UnreducedFinding) -> None:
+    def add(self, unreduced: UnreducedFinding, is_near: bool = False) -> None:
         key = self.key_of(unreduced.signature)
+        self.near.update([key] * is_near)
         self.seen[key] += 1
         if key not in self.taken and (key in self.waiting or self.seen[key] in DUE_AT):
             self.waiting[key] = min(self.waiting.get(key, unreduced), unreduced, key=size_of)
@@ -64,10 +67,17 @@ class TriageQueue:
         return list(filter(self.is_severe, (*self.waiting.values(), *self.taken.values())))
 
     def _priority(self, key: str) -> tuple[object, ...]:
-        """Failures of a sort that has had fewest turns go first, and hangs last: each try takes the time limit."""
+        """Those at the target go first, and then a sort that has had fewest turns. Each try at a hang takes long."""
         signature = self.waiting[key].signature
         is_hang = signature.property_name == PropertyName.HANG
-        return is_hang, self.served[signature], signature.severity.rank, len(signature.traits), key
+        return (
+            is_hang,
+            key not in self.near,
+            self.served[signature],
+            signature.severity.rank,
+            len(signature.traits),
+            key,
+        )
 
     def take(self, severe: bool, running: Iterable[UnreducedFinding]) -> UnreducedFinding | None:
         """None that is like one of those `running`, since it may then be recognised as that."""
@@ -83,5 +93,6 @@ class TriageQueue:
     def done(self, unreduced: UnreducedFinding, identifier: str) -> None:
         for key in [key for key, taken in self.taken.items() if taken is unreduced]:
             del self.taken[key]
+            self.ids[key] = identifier
             self.store.drop_unreduced(key, self.torch)
             self.store.matrix.put_id(key, identifier)

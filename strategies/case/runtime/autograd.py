@@ -83,7 +83,7 @@ def dual_tangent(body: Body, x: torch.Tensor) -> Any:
     """As `func_jvp`, by way of dual tensors."""
     with forward_ad.dual_level():
         result = body(forward_ad.make_dual(x.clone(), x.clone()))
-        return forward_ad.unpack_dual(result).tangent.clone()  # type: ignore[union-attr]
+        return forward_ad.unpack_dual(result).tangent.clone()
 
 
 def grad_at_graph_break(body: Body, x: torch.Tensor) -> torch.Tensor:

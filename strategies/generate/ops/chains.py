@@ -5,6 +5,7 @@ from functools import cache
 
 import torch
 
+from shapefuzz.strategies.case.syntax import ancestors, names_in
 from shapefuzz.strategies.draw import chance, pick
 from shapefuzz.strategies.generate.builder import CaseBuilder, Rejected, Value
 from shapefuzz.strategies.generate.listings.forms import FUNCTION, IN_PLACE, OUT
@@ -20,6 +21,7 @@ _LINKS = {
     "changed copy": ("scatter",),
     "identity": ("simplifiable",),
 }
+_TRIES = 5
 
 
 @cache
@@ -38,8 +40,6 @@ def _listed(link: str, ops: Sequence[Op]) -> list[tuple[Op, str]]:
 def _subject(builder: CaseBuilder) -> Value:
     """Mostly one of the values that eager has put into one storage: that of the first input, or of its first copy."""
     draw, tensors = builder.draw, builder.tensors
-    if not tensors:
-        raise Rejected
     first_result = next((value for value in tensors if value.code.startswith("v")), tensors[0])
     base = first_result if not first_result.shares_storage(tensors[0]) and draw(chance(50)) else tensors[0]
     aliases = [value for value in tensors if value.shares_storage(base)]
@@ -50,13 +50,24 @@ def add_link(builder: CaseBuilder, groups: Mapping[str, list[Op]], write: Callab
     """`write` adds an op in a form of call. Each op is as likely as any other, so a pair seldom meets twice."""
     draw = builder.draw
     link = pick(draw, (*_LINKS, "read", "write", "view"))
-    choices = [(op, FUNCTION) for group in _LINKS[link] for op in groups.get(group, ())]
-    if draw(chance(50)):
-        choices = _listed(link, [op for group in LISTED for op in groups.get(group, ())]) or choices
-    if not choices:
+    own = [(op, FUNCTION) for group in _LINKS[link] for op in groups.get(group, ())]
+    choices = (draw(chance(50)) and _listed(link, [op for group in LISTED for op in groups.get(group, ())])) or own
+    if not choices or not builder.tensors:
         raise Rejected
-    builder.focus = _subject(builder)
-    try:
-        write(*pick(draw, choices))
-    finally:
-        builder.focus = None
+    # A compiler treats a write to an input in another way than one to a result, and autograd allows only the second.
+    first = builder.tensors[0]
+    if not builder.steps and (first.real.requires_grad or draw(chance(30))):
+        builder.add_step(pick(draw, ("{}.clone()", "{}.mul(2)")).format(first.code))
+
+    def add() -> None:
+        builder.focus = subject = _subject(builder)
+        try:
+            write(*pick(draw, choices))
+        finally:
+            builder.focus = None
+        if not names_in(subject.code) <= ancestors(builder.steps, [builder.steps[-1].name]):
+            raise Rejected
+
+    # Eager refuses most writes, which would leave few of them if another kind of link were drawn each time.
+    if not any(builder.attempt(add) for _ in range(_TRIES)):
+        raise Rejected

@@ -113,7 +113,7 @@ class _Variation:
             dtype = self.draw(self.builder.style.dtypes())
         is_data = operand.dtype == self.sample.tensors[0].dtype and not is_degree(self.sample, position)
         alike = self.builder.alike(sizes, dtype) if self.builder.focus and self.level and is_data else []
-        if alike and self.draw(chance(75)):
+        if self.draw(chance(75 if alike else 0)):
             return pick(self.draw, alike)
         values = tuple(operand.values)
         if self.level and operand.dtype == "int64" and position:
@@ -182,6 +182,8 @@ def _in_form(builder: CaseBuilder, code: str, form: str) -> str:
 
 def add_sample(builder: CaseBuilder, samples: Sequence[Sample], form: str = FUNCTION) -> bool:
     """Add the op, coming closer to its samples each time that eager refuses. Returns whether it did."""
+    rank = builder.focus.real.dim() if builder.focus else None
+    samples = [sample for sample in samples if [len(t.sizes) for t in sample.tensors[:1]] == [rank]] or samples
 
     def add(level: int) -> None:
         builder.add_step(_in_form(builder, _Variation(builder, pick(builder.draw, samples), level).code(), form))

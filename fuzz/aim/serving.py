@@ -1,0 +1,86 @@
+"""Which ops lead to a function of torch, as its source tells: a meta function, decomposition, lowering or rule."""
+
+import ast
+from collections.abc import Collection
+from functools import cache
+
+from shapefuzz.aim.source import Function, functions_in, tree_of
+from shapefuzz.strategies.generate.ops.opinfo import LISTINGS
+from shapefuzz.strategies.generate.ops.registry import OPS
+
+# A helper with more callers, or an op with more, is on the way of ops of every sort.
+_MOST_CALLERS, _MOST_OPS = 12, 40
+_DEPTH = 3
+_PREFIXES = ("meta_", "fake_", "pattern.")
+
+
+def _aten_names(*nodes: ast.AST) -> set[str]:
+    parts = (part for node in nodes for part in ast.walk(node) if isinstance(part, ast.Attribute))
+    return {part.attr for part in parts if ast.unparse(part.value).rpartition(".")[2] in ("aten", "prims")}
+
+
+def _names(node: ast.AST) -> set[str]:
+    return {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
+
+
+@cache
+def _statements(file: str) -> list[tuple[ast.stmt, set[str]]]:
+    """Those at the top level, each with the names that it uses."""
+    return [(statement, _names(statement)) for statement in tree_of(file).body]
+
+
+def _plain(name: str) -> str:
+    """One op is `log_sigmoid` in ATen and `logsigmoid` in Python, and `linalg_norm` or `linalg.norm`."""
+    for prefix in _PREFIXES:
+        name = name.removeprefix(prefix)
+    return name.replace("_", "").replace(".", "")
+
+
+def _served_by(file: str, name: str, depth: int) -> set[str]:
+    """What the function is registered for, what it is named after, and what its callers in the file serve."""
+    served, callers = {name} if _plain(name) in _ops_by_name() else set(), []
+    for statement, names in _statements(file):
+        if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+            served |= _aten_names(*statement.decorator_list) if statement.name == name else set()
+            callers += [statement.name] * (name in names and statement.name != name)
+        elif name in names:
+            served |= _aten_names(statement)
+    for caller in callers if depth and len(callers) <= (_MOST_CALLERS if served else _MOST_OPS) else ():
+        served |= _served_by(file, caller, depth - 1)
+    return served
+
+
+def _ops_by_name() -> dict[str, set[str]]:
+    return _indexed(len(OPS))
+
+
+@cache
+def _indexed(count: int) -> dict[str, set[str]]:
+    ops: dict[str, set[str]] = {}
+    for op in OPS:
+        for name in (op.name, op.name.rpartition(".")[2]):
+            ops.setdefault(_plain(name), set()).add(op.name)
+    return ops
+
+
+def ops_calling(aten_names: Collection[str]) -> set[str]:
+    """The ops of these names. A private or a backward op is reached through those that call it."""
+    found = set()
+    for name in aten_names:
+        named = _ops_by_name().get(_plain(name), set())
+        callers = {listing.op for listing in LISTINGS.values() if name in listing.calls and listing.samples}
+        found |= named | (callers if len(callers) <= _MOST_CALLERS or not named else set())
+    return found
+
+
+def ops_served_by(function: Function) -> set[str]:
+    """Empty for a function that ops of every sort lead to."""
+    outermost, *inner = function.name.replace(".<locals>", "").split(".")
+    definitions = (f for f in functions_in(function.file) if f"{function.name}.".startswith(f"{f.name}."))
+    served = _served_by(function.file, outermost, _DEPTH)
+    served |= _aten_names(*(ast.parse(definition.decorators) for definition in definitions))
+    if not served and not inner:  # A graph pass names the ops that it looks for.
+        own = (node for node, _ in _statements(function.file) if getattr(node, "name", "") == outermost)
+        served = _aten_names(*own)
+    ops = ops_calling(served)
+    return ops if len(ops) <= 4 * _MOST_OPS else set()
