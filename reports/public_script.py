@@ -1,6 +1,6 @@
 """The script that a person would write: inputs, a function, an eager call, a compiled call and one assert.
 
-It is printed for a finding on a path that compiles or exports. Where the case needs more than that, there is none.
+It is printed for a finding on a path that compiles or exports. The classes and helpers that its case uses come first.
 """
 
 import ast
@@ -13,38 +13,46 @@ from dataclasses import MISSING, dataclass, fields, replace
 import torch
 
 from shapefuzz.oracles.finding import DEATHS, Finding
+from shapefuzz.oracles.paths.compile import asks_for_a_break
 from shapefuzz.oracles.paths.registry import BY_NAME
 from shapefuzz.oracles.properties import GRADIENTS, PropertyName, Query
+from shapefuzz.reports.inline import support_for
 from shapefuzz.reports.reproducer import plugin_lines
 from shapefuzz.strategies.case.runtime import tensors as runtime
-from shapefuzz.strategies.case.source import class_sources, program_lines
-from shapefuzz.strategies.case.syntax import names_in, parse
+from shapefuzz.strategies.case.source import build_inputs, build_program, class_sources, program_lines
+from shapefuzz.strategies.case.syntax import PYTHON, names_in, op_name, parse
 from shapefuzz.strategies.input_kinds.registry import kind_of
-from shapefuzz.strategies.model import Arguments, Case, Input, Method, method_of, tensors_of
+from shapefuzz.strategies.model import Arguments, Case, Input, Method, Setting, method_of, tensors_of
 
 _PRINTABLE_FIELDS = ("inputs", "steps", "outputs", "variants", "backend", "probes")
 _MOST_LITERAL_ELEMENTS = 48
-_MOST_LINES_OF_A_CLASS = 6
-# Torch has no public stand-in for the last two, and its own tests use them.
+# Those that no reproducer uses. Torch has no public stand-in for the second, and its own tests use it.
 _IMPORTS = {
-    "math": "import math",
-    "inf": "from math import inf",
-    "nan": "from math import nan",
-    "torch": "import torch",
-    "F": "import torch.nn.functional as F",
-    "Dim": "from torch.export import Dim",
-    **{
-        name: f"from torch.distributed.tensor import {name}"
-        for name in ("Partial", "Replicate", "Shard", "distribute_tensor", "init_device_mesh")
-    },
+    "init_device_mesh": "from torch.distributed.tensor import init_device_mesh",
     "FakeStore": "from torch.testing._internal.distributed.fake_pg import FakeStore",
-    "TwoTensor": "from torch.testing._internal.two_tensor import TwoTensor",
 }
 _MARKS = {"duck": "maybe_mark_dynamic", "dynamic": "mark_dynamic", "unbacked": "decorators.mark_unbacked"}
+_TANGENTS = "[drawn_like(t, seed) for seed, t in enumerate(results)]"
 _CAPTURE = [
     "torch._dynamo.config.capture_scalar_outputs = True",
     "torch._dynamo.config.capture_dynamic_output_shape_ops = True",
 ]
+
+# The options of an export, and the lines that make `compiled` of it.
+_AS_IT_IS = ["compiled = exported.module()"]
+_DECOMPOSED = "", ["compiled = exported.run_decompositions().module()"]
+_EXPORTS_TO_TRY = (("", _AS_IT_IS), (", strict=True", _AS_IT_IS), _DECOMPOSED)
+_EXPORTS = {
+    "export.strict": (", strict=True", _AS_IT_IS),
+    "export.decomposed": _DECOMPOSED,
+    "export.functional": ("", ["compiled = exported.run_decompositions({}).module()"]),
+    "export.saved": (
+        "", ["torch.export.save(exported, file := io.BytesIO())", "compiled = torch.export.load(file).module()"]
+    ),
+    "aoti.dynamic": (
+        "", ["compiled = torch._inductor.aoti_load_package(torch._inductor.aoti_compile_and_package(exported))"]
+    ),
+}  # fmt: skip
 
 
 class _Unprintable(Exception):
@@ -127,7 +135,8 @@ def _entries(case: Case, finding: Finding) -> Iterator[_Entry]:
     variant = BY_NAME[finding.variant]
     if method_of(variant.name) == Method.COMPILE:
         backend = variant.backend or case.backend
-        start = "compiled = torch.compile(f, fullgraph=True" + f", backend={backend!r}" * (backend != "inductor")
+        whole = ", fullgraph=True" * (not asks_for_a_break(build_program(case).__code__))
+        start = f"compiled = torch.compile(f{whole}" + f", backend={backend!r}" * (backend != "inductor")
         if variant.symbolic and variant.keeps_sizes_symbolic:
             options = [""]
         else:
@@ -138,9 +147,10 @@ def _entries(case: Case, finding: Finding) -> Iterator[_Entry]:
     names = ", ".join(spec.name for spec in case.inputs)
     module = ["class M(torch.nn.Module):", f"    def forward(self, {names}):", f"        return f({names})", ""]
     declared, shapes = _dynamic_shapes(case.inputs, variant.declares_ranges)
-    for option, further in (("", ""), (", strict=True", ""), ("", ".run_decompositions()")):
+    own = [_EXPORTS[variant.name]] if variant.name in _EXPORTS else []
+    for option, further in own or _EXPORTS_TO_TRY:
         export = f"exported = torch.export.export(M(), ({names},){shapes}{option})"
-        yield _Entry([*module, *declared, export, f"compiled = exported{further}.module()"])
+        yield _Entry([*module, *declared, export, *further])
 
 
 def _dynamic_shapes(call: Arguments, ranged: bool) -> tuple[list[str], str]:
@@ -171,16 +181,32 @@ def _tangent(case: Case) -> list[str]:
     return [f"tangent = {drawn}.to(result.dtype)"]
 
 
+def _returns_one_tensor(case: Case) -> bool:
+    with suppress(Exception):  # Eager's error is for the script to show.
+        results = build_program(case)(*build_inputs(case.inputs))
+        return [torch.is_tensor(result) for result in results.values()] == [True]
+    return True
+
+
+def _calling(case: Case, function: str) -> str:
+    has_settings = any(isinstance(spec, Setting) for spec in case.inputs)
+    return f"{f'under_settings({function})' if has_settings else function}({', '.join(s.name for s in case.inputs)})"
+
+
 def _reading(case: Case, finding: Finding, function: str) -> list[str]:
     """What runs `function` and gives the value to compare: any statements, and then an expression."""
     side = finding.comparison.actual
-    call = f"{function}({', '.join(spec.name for spec in case.inputs)})"
+    call = _calling(case, function)
     query, address = side.query, finding.subject
     if side.backward and (query is None or (address and address.step == GRADIENTS)):
-        if len(case.outputs) != 1:
-            raise _Unprintable
-        wanted = ", ".join(spec.name for spec in tensors_of(side.call) if spec.requires_grad)
-        return [f"result = {call}", *_tangent(case), f"torch.autograd.grad(result, [{wanted}], tangent)"]
+        wanted = [spec.name for spec in tensors_of(side.call) if spec.requires_grad]
+        leaves = f"[{', '.join([*wanted, *(f'*{name}.parameters()' for name in case.modules)])}]"
+        if _returns_one_tensor(case):
+            gradients = f"torch.autograd.grad(result, {leaves}, tangent, materialize_grads=True)"
+            return [f"result = {call}", *_tangent(case), gradients]
+        results = f"[t for t in tree_leaves({call}) if torch.is_tensor(t) and t.requires_grad]"
+        tangents = "[torch.ones_like(t) for t in results]" if case.families else _TANGENTS
+        return [f"results = {results}", f"torch.autograd.grad(results, {leaves}, {tangents}, materialize_grads=True)"]
     if query is None:
         return [call]
     if not address or address.unwrap or not address.keys:
@@ -200,7 +226,8 @@ def _reading(case: Case, finding: Finding, function: str) -> list[str]:
 def _assertion(case: Case, finding: Finding) -> list[str]:
     if finding.comparison.actual.query is None:
         # The bug is an exception. `assert_close` does not take every subclass.
-        return [] if case.families else ["torch.testing.assert_close(actual, expected, equal_nan=True)"]
+        has_python = any(op_name(step.code) == PYTHON for step in case.steps)
+        return [] if case.families or has_python else ["torch.testing.assert_close(actual, expected, equal_nan=True)"]
     if finding.property_name.endswith(("values", "value")) or finding.property_name.startswith("gradient"):
         return [f"torch.testing.assert_close(actual, expected, equal_nan=True{finding.comparison.tolerances})"]
     return ['assert actual == expected, f"{actual} != {expected}"']
@@ -211,13 +238,20 @@ def _undefined(text: str) -> set[str]:
     bound = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
     bound |= {n.arg for n in nodes if isinstance(n, ast.arg)}
     bound |= {n.name for n in nodes if isinstance(n, ast.FunctionDef | ast.ClassDef)}
+    bound |= {(n.asname or n.name).partition(".")[0] for n in nodes if isinstance(n, ast.alias)}
+    bound |= {n.name for n in nodes if isinstance(n, ast.ExceptHandler) and n.name}
     return {n.id for n in nodes if isinstance(n, ast.Name)} - bound - vars(builtins).keys()
 
 
 def _script(case: Case, finding: Finding, entry: _Entry, plugins: Sequence[str]) -> PublicScript:
     side, literals = finding.comparison.actual, _Literals()
     names = [spec.name for spec in case.inputs]
-    writes = not finding.facts or any(step.writes for step in finding.facts.values())
+    writes = (
+        not finding.facts
+        or case.has_python_state
+        or case.modules
+        or any(step.writes for step in finding.facts.values())
+    )
     body: list[tuple[str, bool]] = []  # Each line, and whether a failure on it is the bug.
     current: Arguments | None = None
 
@@ -253,7 +287,7 @@ def _script(case: Case, finding: Finding, entry: _Entry, plugins: Sequence[str])
     put(entry.lines, raises)
     for earlier in side.earlier:
         use(earlier)
-        put([f"compiled({', '.join(names)})"])
+        put([_calling(case, "compiled")])
     if side.earlier and not raises:
         read("expected", "f")
     read("actual", "compiled", raises)
@@ -262,10 +296,12 @@ def _script(case: Case, finding: Finding, entry: _Entry, plugins: Sequence[str])
     classes = class_sources(case.calls)
     function = [line for line, _ in program_lines(case, "f")[:-1]] + [f"    return {', '.join(case.outputs)}".rstrip()]
     blocks = [*classes, "\n".join(function), "\n".join([*entry.config, *literals.setup, *(line for line, _ in body)])]
-    needed = _undefined("\n".join(blocks))
-    if needed - _IMPORTS.keys() or any(source.count("\n") >= _MOST_LINES_OF_A_CLASS for source in classes):
+    imports, helpers = support_for("\n".join(blocks))
+    blocks[:0] = helpers
+    imports += [line for name, line in _IMPORTS.items() if name in _undefined("\n".join(blocks))]
+    imports = _joined(sorted(imports, key=lambda line: (line.startswith("from"), line)))
+    if _undefined("\n".join([*imports, *blocks])):
         raise _Unprintable
-    imports = _joined([line for name, line in _IMPORTS.items() if name in needed])
     if plugins:
         imports = ["import importlib", "import sys", *imports, *plugin_lines(plugins, "")]
     text = "\n\n\n".join(["\n".join(imports), *blocks]) + "\n"
@@ -287,11 +323,14 @@ def public_scripts(case: Case, finding: Finding, plugins: Sequence[str] = ()) ->
     defaults = {f.name: f.default for f in fields(case) if f.name not in _PRINTABLE_FIELDS and f.default is not MISSING}
     if any(getattr(case, name) != default for name, default in defaults.items()):
         return
-    if case.has_python_state or case.modules or BY_NAME[finding.variant].trait:  # These do more than call the function.
+    if BY_NAME[finding.variant].trait and finding.variant not in _EXPORTS:  # These do more than call the function.
+        return
+    if case.modules and method_of(finding.variant) == Method.EXPORT:
         return
     if finding.property_name in DEATHS and finding.property_name not in (PropertyName.SEGFAULT, PropertyName.ABORT):
         return
     read = {name for step in case.steps for name in names_in(step.code)} | set(case.outputs)
+    read |= {spec.name for spec in case.inputs if isinstance(spec, Setting)}
     read |= {other for call in case.calls for s in tensors_of(call) for other in (s.alias_of, s.same_as) if other}
     shown = replace(case, inputs=tuple(spec for spec in case.inputs if spec.name in read) or case.inputs)
     with suppress(_Unprintable):

@@ -237,7 +237,11 @@ class Campaign:
             return
         self.queue.done(job.unreduced, triaged.id)
         self.unsaved["triage", triaged.id, "reduced" if triaged.reduced else "recognised"] += 1
-        if stored := self.findings.note_triaged(triaged, self.queue.is_severe(job.unreduced)):
+        stored = self.findings.note_triaged(triaged, self.queue.is_severe(job.unreduced))
+        # Under `--against` the cause may yet turn out to fail nothing.
+        if triaged.reduced and triaged.id in self.findings.stored and not self.settings.against:
+            self.queue.note_reduced(job.unreduced, self._entry(self.findings.stored[triaged.id]))
+        if stored:
             self._save()
             if self._entry(stored).fails(self.settings.fail_on):
                 self.scheduler.note_news(job.unreduced.source)

@@ -186,6 +186,10 @@ def translated(callee: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[s
     given.apply_defaults()
     values = [parse(inputs.code_for(value)) for value in given.arguments.values()]
     node = (program := _Program(inputs)).function(callee)
+    if isinstance(region := node.body[-1], ast.With) and isinstance(inner := region.body[-1], ast.Return):
+        result = f"b{next(program.numbers)}"
+        region.body[-1] = ast.Assign([ast.Name(result, ast.Store())], inner.value or parse("None"))
+        node.body.append(ast.Return(parse(result)))
     *body, last = node.body if isinstance(node.body[-1], ast.Return) else [*node.body, ast.Return()]
     leaves = [part for statement in body for part in ast.walk(statement) if isinstance(part, ast.Return | ast.Yield)]
     if leaves:

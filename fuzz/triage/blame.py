@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
@@ -20,7 +20,7 @@ from shapefuzz.strategies.case.syntax import PYTHON
 from shapefuzz.strategies.generate.joining import renumbered
 from shapefuzz.strategies.model import ALL_VARIANTS, Case, path_of
 from shapefuzz.triage.edits.inputs import without_unused_values
-from shapefuzz.triage.edits.programs import arithmetic_parts, drop_programs, only_what_feeds, plainer_ops
+from shapefuzz.triage.edits.programs import arithmetic_parts, halve, only_what_feeds, plainer_ops
 from shapefuzz.triage.edits.triggers import without
 from shapefuzz.triage.reduce import EDITS, EVALUATING_EDITS, Edit, minimise
 
@@ -111,9 +111,12 @@ class Reduction:
             self._blame_first_gradient()
         elif step and (sliced := only_what_feeds(self.case, step, self.finding.facts)) != self.case:
             self.adopt(sliced)
-        while is_compiled(self.case) and any(map(self.adopt, drop_programs(self.case))):
+        while is_compiled(self.case) and any(map(self.adopt, self._halves())):
             pass
         return True
+
+    def _halves(self) -> Iterator[Case]:
+        return (half for half in halve(self.case, self.finding.facts) if len(half.steps) < len(self.case.steps))
 
     def _blame_first_gradient(self) -> None:
         """The first step whose result, returned alone, has a wrong gradient."""

@@ -7,6 +7,7 @@ from shapefuzz.reports.formats.junit import junit_xml
 from shapefuzz.reports.formats.markdown import issue_draft, summary_markdown
 from shapefuzz.reports.formats.page import html_page
 from shapefuzz.reports.formats.summary import summary_json
+from shapefuzz.reports.formats.unit_test import unit_test
 from shapefuzz.reports.report import Report
 from shapefuzz.reports.results import Event, Finished, Found, Results
 from shapefuzz.strategies.case.codec import pretty
@@ -35,6 +36,7 @@ def write_case(folder: Path, report: Report, draft: str = "") -> None:
     write_atomically(folder / "case.json", pretty(report.case) + "\n")
     if report.script:
         write_atomically(folder / "repro.py", report.script)
+        write_atomically(folder / "test.py", unit_test(report))
         write_atomically(folder / "issue.md", draft or issue_draft(report))
     if report.public_script:
         write_atomically(folder / "public.py", report.public_script)

@@ -1,14 +1,17 @@
 """Case to Python source. The source that runs is the source that a reproducer prints."""
 
 import builtins
+import itertools
 import keyword
 import linecache
 import re
+import sys
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache, reduce
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any
 
 import torch
@@ -30,6 +33,7 @@ REGIONS = {
 REFUSALS = (RuntimeError, ValueError, NotImplementedError, AssertionError, IndexError)
 PROGRAM_FILE = "<program"
 
+_NUMBERS, _MODULES, _MOST_MODULES = itertools.count(), deque[str](), 500
 # Objects of plugins and checks that generated source refers to by name.
 EXTERNALS: dict[str, object] = {}
 RUNTIME_MODULES = (tensors, state, structure, autograd, python)
@@ -148,7 +152,13 @@ def build_program(case: Case) -> Program:
     filename = f"{PROGRAM_FILE} {zlib.crc32(source.encode()):08x}>"
     # Dynamo and tracebacks read the source through linecache.
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
-    scope = namespace()
-    exec(compile(source, filename, "exec"), scope)
-    program: Program = scope["program"]
+    # Dynamo also imports the module that a function's globals name.
+    module = ModuleType(f"program_{next(_NUMBERS)}")
+    sys.modules[module.__name__] = module
+    _MODULES.append(module.__name__)
+    if len(_MODULES) > _MOST_MODULES:
+        del sys.modules[_MODULES.popleft()]
+    vars(module).update(namespace())
+    exec(compile(source, filename, "exec"), vars(module))
+    program: Program = module.program
     return program

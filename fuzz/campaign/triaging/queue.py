@@ -1,6 +1,6 @@
 """The unreduced findings that await triage, and which one is next."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from shapefuzz.campaign.settings import Settings
@@ -9,12 +9,14 @@ from shapefuzz.oracles.judge import ORACLES
 from shapefuzz.oracles.properties import PropertyName
 from shapefuzz.oracles.signature import Signature
 from shapefuzz.oracles.traits import defining
+from shapefuzz.reports.results import Entry
 from shapefuzz.store.database import Store, size_of
 from shapefuzz.strategies.case.codec import loadable
 from shapefuzz.triage.unreduced import UnreducedFinding
 
 # Findings of one signature are due again at these counts, since they may hide a second bug.
 DUE_AT = (1, 8, 64, 512, 4096)
+_MOST_REDUCTIONS = 3
 
 
 def _can_show(settings: Settings, unreduced: UnreducedFinding) -> bool:
@@ -30,6 +32,17 @@ def _symptom(signature: Signature) -> tuple[str, ...]:
     return signature.property_name, signature.severity, signature.message
 
 
+def _failure(signature: Signature) -> tuple[str, ...]:
+    """How it fails, whatever the op."""
+    site = signature.raise_site
+    return (
+        signature.oracle,
+        signature.property_name,
+        signature.severity,
+        *((site.exception, site.function) if site else ()),
+    )
+
+
 class TriageQueue:
     """It holds the smallest case of each signature. What an earlier run has triaged is triaged again when it shows."""
 
@@ -43,6 +56,8 @@ class TriageQueue:
         self.taken: dict[str, UnreducedFinding] = {}
         self.seen: Counter[str] = Counter()
         self.served: Counter[Signature] = Counter()
+        self._reduced: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        self._settled: dict[tuple[str, ...], str] = {}
         self.near: set[str] = set()  # The keys of those whose case got to the run's target.
         self.ids: dict[str, str] = {}  # By key, of those that are done.
 
@@ -58,7 +73,9 @@ class TriageQueue:
         key = self.key_of(unreduced.signature)
         self.near.update([key] * is_near)
         self.seen[key] += 1
-        if key not in self.taken and (key in self.waiting or self.seen[key] in DUE_AT):
+        if self.is_severe(unreduced) and (identifier := self._settled.get(_failure(unreduced.signature))):
+            self._name(key, identifier)
+        elif key not in self.taken and (key in self.waiting or self.seen[key] in DUE_AT):
             self.waiting[key] = min(self.waiting.get(key, unreduced), unreduced, key=size_of)
             self.store.put_unreduced(key, self.torch, self.waiting[key])
 
@@ -82,7 +99,8 @@ class TriageQueue:
     def take(self, severe: bool, running: Iterable[UnreducedFinding]) -> UnreducedFinding | None:
         """None that is like one of those `running`, since it may then be recognised as that."""
         busy = {_symptom(unreduced.signature) for unreduced in running}
-        due = (key for key, found in self.waiting.items() if self.is_severe(found) == severe)
+        due = [key for key, found in self.waiting.items() if self.is_severe(found) == severe]
+        due = [key for key in due if severe or _failure(self.waiting[key].signature) not in self._settled]
         key = min((k for k in due if _symptom(self.waiting[k].signature) not in busy), key=self._priority, default=None)
         if key is None:
             return None
@@ -90,9 +108,29 @@ class TriageQueue:
         self.served[self.taken[key].signature] += 1
         return self.taken[key]
 
+    def _name(self, key: str, identifier: str) -> None:
+        self.ids[key] = identifier
+        self.store.drop_unreduced(key, self.torch)
+        self.store.matrix.put_id(key, identifier)
+
     def done(self, unreduced: UnreducedFinding, identifier: str) -> None:
         for key in [key for key, taken in self.taken.items() if taken is unreduced]:
             del self.taken[key]
-            self.ids[key] = identifier
-            self.store.drop_unreduced(key, self.torch)
-            self.store.matrix.put_id(key, identifier)
+            self._name(key, identifier)
+
+    def note_reduced(self, unreduced: UnreducedFinding, entry: Entry) -> None:
+        """Where findings that fail alike keep reducing to one cause, no more are reduced.
+
+        Mild ones then wait. An exception from the same function is put down to that cause, but only if that fails the
+        run anyway, so that nothing can pass by it.
+        """
+        failure, is_severe = _failure(unreduced.signature), self.is_severe(unreduced)
+        self._reduced[failure].append(entry.report.cause_key)
+        is_repeated = self._reduced[failure][-_MOST_REDUCTIONS:] == [entry.report.cause_key] * _MOST_REDUCTIONS
+        has_a_place = bool(unreduced.signature.raise_site and unreduced.signature.raise_site.function)
+        if is_repeated and (not is_severe or (has_a_place and entry.fails(self.fail_on))):
+            self._settled[failure] = entry.report.id
+            for key in [key for key, found in self.waiting.items() if _failure(found.signature) == failure]:
+                if is_severe:
+                    del self.waiting[key]
+                    self._name(key, entry.report.id)

@@ -83,16 +83,14 @@ def drop_history(case: Case) -> Iterator[Case]:
         yield from (replace(case, twin=twin) for twin in drop_steps(case.twin) if twin.steps)
 
 
-def drop_programs(case: Case) -> Iterator[Case]:
-    """Where the case is several programs that share nothing, each half of them."""
-    programs: list[set[str]] = []
-    for step in case.steps:
-        names = {step.name, *(names_in(step.code) & {part.name for part in (*case.inputs, *case.steps)})}
-        linked = [program for program in programs if program & names]
-        programs = [*(program for program in programs if program not in linked), names.union(*linked)]
-    middle = len(programs) // 2
-    for half in (programs[:middle], programs[middle:]) if middle else ():
-        yield with_steps(case, (step for step in case.steps if any(step.name in program for program in half)))
+def halve(case: Case, facts: StepFacts) -> Iterator[Case]:
+    """Each half of the results that no step reads, with the steps that feed it."""
+    read = {name for step in case.steps for name in names_in(step.code)}
+    ends = [step.name for step in case.steps if step.name not in read]
+    middle = len(ends) // 2
+    for half in (ends[:middle], ends[middle:]) if middle else ():
+        needed = feeding(case, facts, half)
+        yield with_steps(case, (step for step in case.steps if step.name in needed))
 
 
 def drop_steps(case: Case) -> Iterator[Case]:
