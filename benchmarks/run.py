@@ -10,6 +10,7 @@ from pathlib import Path
 import torch
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
+from aiming import capture, fixes, partial_fixes
 from checks import ops, subclasses
 from judging import exempt, lies
 from locating import locating
@@ -22,7 +23,10 @@ from triage import causes, planted_values, public_scripts, triage
 from shapefuzz.cli.main import pin_hash_seed
 
 # Campaigns in this process come first: they fork, which a process that has run autograd cannot safely do.
-_FORKING = (wide_reach, survivors, locating, planted_values, causes, triage, public_scripts, inductor, sweep, fixed)
+_FORKING = (
+    wide_reach, survivors, locating, planted_values, causes, triage, public_scripts, inductor, sweep, fixed, fixes,
+    capture, partial_fixes,
+)  # fmt: skip
 _OTHERS = (shrinking, speed, exempt, lies, ops, subclasses)
 SECTIONS = {section.__name__: section for section in (*_FORKING, *_OTHERS)}
 

@@ -20,6 +20,7 @@ from shapefuzz.strategies.generate.profiles import PROFILES
 # Of the CPU time. Severe findings are seen to at once, up to their share. Milder ones wait for theirs.
 SEVERE_TRIAGE_SHARE = 1 / 2
 MILD_TRIAGE_SHARE = 1 / 30
+MILD_TRIAGE_SHARE_AT_A_TARGET = 1 / 6
 RECHECK_SHARE = 1 / 6
 # Time that a running job is taken to have used until it ends and says.
 _TYPICAL_JOB_SECONDS = 3.0
@@ -149,7 +150,8 @@ class Scheduler:
         closing = seconds_left < min(20.0, (self.settings.seconds or 0) / 8)
         each = (self.seconds["triage"] + _TYPICAL_JOB_SECONDS) / (self.finished["triage"] + 1)
         backlog = len(self.queue.severe()) * each / self.settings.workers
-        for severe, name, share in ((True, "triage", SEVERE_TRIAGE_SHARE), (False, "mild triage", MILD_TRIAGE_SHARE)):
+        mild = MILD_TRIAGE_SHARE_AT_A_TARGET if self.aim else MILD_TRIAGE_SHARE
+        for severe, name, share in ((True, "triage", SEVERE_TRIAGE_SHARE), (False, "mild triage", mild)):
             is_due = spent[name] < share * total or (severe and (closing or backlog > seconds_left))
             if is_due and (triage := self._triage(running, severe, seconds_left)):
                 return triage

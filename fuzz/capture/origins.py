@@ -11,6 +11,7 @@ from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.judge import quietly
 from shapefuzz.oracles.properties import PropertyName
 from shapefuzz.oracles.skips import Skip
+from shapefuzz.plugins import load_plugins
 from shapefuzz.process.executor import Executor, HarnessFailure, Replayed
 from shapefuzz.process.isolation import Died, HarnessError, Limits, Send, run_child
 from shapefuzz.process.warm_up import warm_up, warm_up_inductor
@@ -34,11 +35,16 @@ class Origin:
     cases: tuple[Case, ...] = ()
 
 
-def _watched(script: Path, limits: Limits) -> tuple[list[Captured], str]:
+def _watched(script: Path, plugins: tuple[str, ...], limits: Limits) -> tuple[list[Captured], str]:
     """With how the script ends, if not well."""
     entries: dict[int, Captured] = {}
     ending = "ends its own process"
-    for message in run_child(partial(watch, script, limits), limits):
+
+    def work(send: Send) -> None:
+        load_plugins(plugins)
+        watch(script, limits, send)
+
+    for message in run_child(work, limits):
         match message:
             case Call(entry=entry, reason=reason):
                 entries.setdefault(entry.number, Captured(entry)).calls.append(message)
@@ -113,7 +119,7 @@ def _of_script(script: Path, executor: Executor) -> list[Origin]:
     own = executor.limits or Limits()
     limits = Limits(max(own.seconds, _LEAST_FOR_A_SCRIPT.seconds), max(own.megabytes, _LEAST_FOR_A_SCRIPT.megabytes))
     warm_up(compiled=True)
-    entries, ending = _watched(script, limits)
+    entries, ending = _watched(script, executor.plugins, limits)
     if not entries:
         reason = "it runs nothing through torch.compile, torch.export.export or make_fx"
         return [Origin(Start(str(script), Start.NOT_CAPTURED, reason + f", and {ending}" * bool(ending)))]

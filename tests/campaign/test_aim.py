@@ -1,34 +1,27 @@
 """`--around` and `--diff`."""
 
 import difflib
-from dataclasses import replace
 from random import Random
 
 import pytest
-import torch
 from making import case, case_json, summary, tensor
 
-from shapefuzz.aim import index
+from shapefuzz.aim.reversing import sources_before
 from shapefuzz.aim.source import functions_in, installed
-from shapefuzz.aim.steering import Aim, ops_named_by
+from shapefuzz.aim.steering import Aim, Reached
 from shapefuzz.aim.target import target_of
+from shapefuzz.strategies.cells.cell import Cell
 from shapefuzz.strategies.draw import example
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
-from shapefuzz.strategies.generate.profiles import Scope
+from shapefuzz.strategies.generate.profiles import QUICK_PATHS, Scope
 from shapefuzz.strategies.generate.steering import mutants_of
 
 REFS = "torch/_refs/__init__.py"
 ROLL = next(function for function in functions_in(REFS) if function.name == "roll")
 LINES = installed(REFS).read_text().splitlines(keepends=True)
 CORE = Scope(("fake", "cached", "proxy"), opinfo=False)
-EXAMPLE = index.Example("layout", 1, case_json([tensor("x0", 3)], "v0 = x0.roll(1)"))
-
-
-@pytest.fixture
-def own_index(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    return tmp_path / "shapefuzz/index.sqlite"
+EXAMPLE = case_json([tensor("x0", 3)], "v0 = x0.roll(1)")
 
 
 def patch_of(before, name=REFS):
@@ -129,57 +122,66 @@ def test_a_bad_diff_names_the_cause(text, message, tmp_path):
         asked(tmp_path, text)
 
 
-def test_what_one_run_learns_steers_the_next(own_index):
-    with index.functions_called() as called:
-        torch._refs.roll(torch.ones(3), 1, 0)
-    assert ROLL.key in called
-    index.remember([(EXAMPLE, called), (EXAMPLE._replace(profile="tensor", digest=2), ["torch/other.py:f"])])
-    aim, profiles = Aim(target_of([ROLL.key], None), CORE), ["layout", "tensor", "history"]
-    shares = aim.shares(profiles)
-    assert shares["tensor"] < shares["history"] < shares["layout"]
-    assert EXAMPLE.case in aim.steering("layout", profiles, Random(0)).parents
-    assert aim.ran == set(), "only what this run sees counts as having run"
+@pytest.mark.parametrize(
+    ("around", "op"),
+    [
+        (ROLL.key, "roll"),
+        ("torch/_meta_registrations.py:cummaxmin", "cummin"),
+        ("torch/_decomp/decompositions.py:_softmax_backward_data", "softmax"),
+        ("torch/_inductor/lowering.py:var_mean_sum_", "var_mean"),
+        ("torch/_inductor/fx_passes/post_grad.py:pointless_cumsum_replacement", "cumsum"),
+        ("torch/distributed/tensor/_ops/_tensor_ops.py:stack_strategy", "stack"),
+        ("aten::gelu_backward", "gelu"),
+        ("torch.ops.aten.sum.dim_IntList", "sum"),
+    ],
+)
+def test_a_target_leads_to_its_ops(around, op):
+    load_opinfo()
+    ops = target_of([around], None).ops
+    assert (op in ops, len(ops) < 60) == (True, True), ops
 
 
-@pytest.mark.parametrize(("op", "is_used"), [("roll", True), ("neg", False)])
-def test_the_index_brings_in_no_op_that_the_run_has_left_out(own_index, op, is_used):
-    index.remember([(EXAMPLE, [ROLL.key])])
-    aim = Aim(target_of([ROLL.key], None), Scope(CORE.paths, ops=(op,), opinfo=False))
-    assert (EXAMPLE.case in aim.steering("layout", ["layout"], Random(0)).parents) == is_used
+def test_code_that_all_ops_share_leads_to_none_and_each_part_of_torch_has_its_paths():
+    load_opinfo()
+    shared = target_of(["torch/utils/_sympy/functions.py:FloorDiv"], None)
+    assert (shared.ops, shared.shown_by(has_time=False)) == (set(), (QUICK_PATHS, None))
+    lowering = target_of(["torch/_inductor/lowering.py:var_mean_sum_"], None)
+    assert lowering.shown_by(has_time=False) == (("real", "inductor", "aoti"), ())
 
 
-def test_with_a_damaged_index_a_run_starts_from_the_name(own_index):
-    own_index.parent.mkdir()
-    own_index.write_text("not a database")
-    index.remember([(EXAMPLE, [ROLL.key])])
-    assert Aim(target_of([ROLL.key], None), CORE).steering("tensor", ["tensor"], Random(1)).ops == ("roll",)
+def test_an_unknown_op_is_refused():
+    with pytest.raises(UsageError, match="did you mean 'gelu_backward'"):
+        target_of(["aten::gelu_bakward"], None)
 
 
-@pytest.mark.parametrize(("name", "op"), [("meta_flip.<locals>.inner", "flip"), ("log_sum_exp_forward", "logsumexp")])
-def test_a_function_serves_the_op_in_its_name_or_in_that_of_the_one_around_it(name, op):
-    assert ops_named_by(replace(ROLL, name=name, decorators=""), Scope(opinfo=False)) == {op}
+def test_cells_that_keep_missing_the_target_are_left_out():
+    aim = Aim(target_of([ROLL.key], None), CORE)
+    reaching = Cell("roll", "float32", "backward", "usual", "traced")
+    forward, compiled = reaching._replace(form="function"), reaching._replace(target="compile")
+    for cell in (forward, compiled) * 3:
+        aim.note("cells", Reached(EXAMPLE, frozenset(), False, cell))
+    assert not aim.is_hopeless(forward), "with no hit, it is not known which choice is wrong"
+    aim.note("cells", Reached(EXAMPLE, aim.target.asked, True, reaching))
+    assert list(map(aim.is_hopeless, (forward, compiled, reaching))) == [True, True, False]
+    assert (aim.tests, EXAMPLE in aim.steering("layout", Random(0)).parents) == (1, True)
 
 
-def test_a_decomposition_gets_as_much_time_where_its_values_count_as_where_it_is_cheap(own_index):
-    def share_of_codegen(function):
-        aim = Aim(target_of([function], None), Scope(opinfo=False))
-        for profile in ("layout", "codegen"):
-            aim.note(EXAMPLE._replace(profile=profile), aim.target.asked, fresh=True)
-        return aim.shares(["layout", "codegen"])["codegen"]
-
-    assert share_of_codegen(ROLL.key) == pytest.approx(1)
-    assert share_of_codegen("torch/_meta_registrations.py:cummaxmin") == pytest.approx((8 / 24) ** 2)
+def test_a_backward_op_is_tested_by_cases_that_call_it(shapefuzz_cli, tmp_path):
+    ran = shapefuzz_cli(*"sweep --around aten::gelu_backward --cases 4 --seed 1 --paths fake --dtypes float32".split())
+    aimed = summary(tmp_path / "shapefuzz-out")["aimed_at"]
+    assert (aimed["ops"], 0 < aimed["cases"] <= 4, ran.status) == (["gelu_backward"], True, 2), ran.out
 
 
-def test_mutants_make_up_only_for_what_fresh_cases_miss(own_index):
-    target = target_of([ROLL.key], None)
-    mutants = []
-    for misses in (0, 1000):
-        aim = Aim(target, CORE)
-        for statements in [target.asked] + [frozenset()] * misses:
-            aim.note(EXAMPLE, statements, fresh=True)
-        mutants.append(aim.steering("layout", ["layout"], Random(0)).mutants)
-    assert mutants == [20, 80]
+def test_a_reversed_diff_gives_the_files_as_they_were(tmp_path):
+    before = with_line(ROLL.statements[0].start, "    one = 1\n", "    two = 2\n")
+    del before[40:43]
+    beside = CHANGED.replace(REFS, "test/test_ops.py")
+    for text, expected in (
+        (patch_of(before) + beside, {str(installed(REFS)): "".join(before)}),
+        (CHANGED + CHANGED.replace(REFS, "aten/src/Roll.cpp"), None),
+    ):
+        (tmp_path / "change.patch").write_text(text)
+        assert sources_before(tmp_path / "change.patch") == expected
 
 
 def test_an_aimed_run_gets_there_and_says_which_lines_ran(shapefuzz_cli, tmp_path):
@@ -196,7 +198,7 @@ def test_a_run_that_never_gets_to_the_change_is_no_pass(shapefuzz_cli, tmp_path)
     (tmp_path / "change.patch").write_text(CHANGED)
     arguments = "run --diff change.patch --cases 2 --ops neg --paths fake --oracles sources --subclasses none"
     ran = shapefuzz_cli(*arguments.split())
-    assert (ran.status, "none of the statements aimed at ran" in ran.out) == (2, True), ran.out
+    assert (ran.status, "0 cases tested what was aimed at" in ran.out) == (2, True), ran.out
     assert shapefuzz_cli("report").status == 2
 
 
@@ -208,11 +210,3 @@ def test_a_mutant_keeps_the_gradients_and_mostly_the_variant_of_its_parent():
     floats = [mutant.inputs[0] for mutant in mutants if "float" in mutant.inputs[0].dtype]
     assert {spec.requires_grad for spec in floats} == {True}
     assert 10 < sum(mutant.variants == parent.variants for mutant in mutants) < 20
-
-
-def test_a_backward_op_is_reached_through_the_ops_that_call_it():
-    load_opinfo()
-    (function,) = target_of(["torch/_decomp/decompositions.py:_softmax_backward_data"], None).functions
-    assert "softmax" in ops_named_by(function, Scope())
-    function = target_of(["torch/_decomp/decompositions.py:col2im"], None).functions[0]
-    assert ops_named_by(function, Scope()) & {"col2im", "unfold"}

@@ -20,6 +20,7 @@ from shapefuzz.oracles.finding import Side
 from shapefuzz.process import canary, scripts
 from shapefuzz.process.executor import Executor, Replayed, death
 from shapefuzz.process.isolation import Limits
+from shapefuzz.process.scripts import Interpreter
 from shapefuzz.reports.catalogue import catalogue
 from shapefuzz.store.baseline import extend_baseline, read_baseline
 from shapefuzz.store.database import Stored, open_store
@@ -86,7 +87,7 @@ def test_a_script_that_times_out_under_against_is_not_waived(tmp_path, monkeypat
     timed_out = scripts.ScriptRun(1, "Timeout (0:02:00)!", 0, "")
     monkeypatch.setattr(triage_jobs, "runner_for", lambda python: SimpleNamespace(run=lambda *_: timed_out))
     sent = []
-    CompareJob(Settings(tmp_path, 0, against="older"), a_report())(sent.append)
+    CompareJob(Settings(tmp_path, 0, against=Interpreter("older")), a_report())(sent.append)
     assert "ran out of time" in sent[0].text
 
 

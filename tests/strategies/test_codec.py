@@ -56,7 +56,7 @@ def test_files_saved_on_windows_load(encoding, tmp_path):
         (b"[" * 100_000, "nests too deeply"),
         (b" " * 2_000_000, "limit"),
         ([], "a case must be of type dict"),
-        ({**case_json(X, "v0 = x0.t()"), "format": 3}, "format 3 is newer"),
+        ({**case_json(X, "v0 = x0.t()"), "format": 4}, "format 4 is newer"),
         ({**case_json(X, "v0 = x0.t()"), "step": []}, "did you mean 'steps'"),
         (case_json(X, "v0 = x0.reshap(6)"), "unknown op 'reshap'; did you mean 'reshape'"),
         (case_json(X, "v0 = x0.t()", variant="fake.symbolc"), "did you mean 'fake.symbolic'"),

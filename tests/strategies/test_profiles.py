@@ -17,7 +17,7 @@ from shapefuzz.strategies.generate.joining import renumbered, runs_in_eager, sid
 from shapefuzz.strategies.generate.profiles import Scope
 from shapefuzz.strategies.generate.programs import cases_of
 from shapefuzz.strategies.model import path_of, tensors_of
-from shapefuzz.triage.edits.programs import drop_programs
+from shapefuzz.triage.edits.programs import halve
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 RELEASED_KINDS = "tensor layout invalid arithmetic paused unbacked compiled ranged aliasing subclass"
@@ -125,8 +125,8 @@ def test_joined_programs_share_nothing_and_give_what_each_gives_alone():
         {"v0": [2, -4], "v1": [-2, 4], "v2": [3]},
         {"v0": [2, -4], "v1": [-2, 4], "v2": [1]},
     ]
-    assert [renumbered(part).steps for part in drop_programs(joined)] == [doubles.steps, divides.steps]
-    assert list(drop_programs(doubles)) == []
+    assert [renumbered(part).steps for part in halve(joined, {})] == [doubles.steps, divides.steps]
+    assert list(halve(doubles, {})) == []
 
 
 def test_a_case_of_many_programs_is_a_valid_file():

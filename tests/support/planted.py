@@ -74,6 +74,17 @@ CASES |= {
     "saved_version_unchecked": case(GRADIENT, "v0 = x0.sin()", variant="compile.overwritten"),
 }
 
+GIVEN_A_DICT = [*X, {"name": "s1", "holder": "argument", "literal": "{0: 1}"}]
+SHARDED = [tensor("x0", 4, requires_grad=True, wrappers=[{"family": "dtensor", "placement": "Shard(0)"}])]
+COMPILED_BLOCK = {"format": 3, "variant": "compile.static"}
+CASES |= {
+    "reversed_goes_forward": case(X, "v0 = [x0.neg(), *reversed(x0.shape)]", **COMPILED_BLOCK),
+    "side_effects_lost": case(GIVEN_A_DICT, "s1[2] = 3\nv0 = x0.neg()", **COMPILED_BLOCK),
+    "write_through_slice_lost": case(X, "v0 = x0.neg()", "v0[1:] += 1\nv1 = v0", **COMPILED_BLOCK),
+    "computed_size_frozen": case(X, "v0 = torch.fft.fft(x0, x0.size(0) + 1)"),
+    "redistribution_doubles_gradient": case(SHARDED, "v0 = placed(x0, [Replicate()])", variant="ranks.local"),
+}
+
 
 # The function that each fault takes the place of, by torch's name and by the fault's; then its direct callers.
 _DISPATCH = "dispatch __torch_dispatch__"
@@ -111,6 +122,11 @@ PATCHED = {
     "saving_negates_numbers": "serialize_inputs",
     "tangent_layout_ignored": "coerce_to_expected_memory_format coerce",
     "saved_version_unchecked": "save_for_backward save",
+    "reversed_goes_forward": "call_function",
+    "side_effects_lost": "_get_modified_vars get_modified_vars",
+    "write_through_slice_lost": "create_node",
+    "computed_size_frozen": "transformed",
+    "redistribution_doubles_gradient": "backward",
     "undo_single_override": "torch_function_subclass_inlined <lambda>",
 }
 

@@ -1,0 +1,105 @@
+"""Aimed runs: at functions that upstream has fixed since, and from scripts whose fix is not complete.
+
+`fixes` needs SHAPEFUZZ_NEW_PYTHON, an interpreter with torch 2.16.0. `capture` needs SHAPEFUZZ_SCRIPTS, a folder of
+scripts that each exit with 1 while their bug is there.
+"""
+
+import csv
+import os
+import tempfile
+import time
+from pathlib import Path
+
+from hunting import SEED, in_forks
+
+from shapefuzz.campaign.coordinator import Campaign
+from shapefuzz.campaign.pools import LocalPool
+from shapefuzz.capture.origins import origins_of
+from shapefuzz.cli.campaigns import settings_of
+from shapefuzz.cli.main import run
+from shapefuzz.process.executor import Executor
+from shapefuzz.process.isolation import Limits
+from shapefuzz.reports.aims import Start
+from shapefuzz.reports.results import Found
+from shapefuzz.store.database import open_store
+
+FIXES = Path(__file__).parent / "fixes"
+ROOT = Path(__file__).parents[1]
+
+
+def _first_new(arguments, plugins=(), is_wanted=lambda campaign, entry: True):
+    """A run of one minute on one worker, which stops at the first new finding. Returns that, its time, and the run."""
+    with tempfile.TemporaryDirectory() as folder, open_store(Path(folder), write=True) as store:
+        given = run.make_context("run", [*arguments, "--no-known", "--seed", str(SEED), "--out", folder]).params
+        found = []
+
+        def listen(event):
+            is_new = isinstance(event, Found) and event.entry.status == "new"
+            if is_new and event.entry.report.severity != "cosmetic" and is_wanted(campaign, event.entry):
+                found.append((event.entry.report, time.monotonic() - started))
+                campaign.stop()
+
+        campaign = Campaign(settings_of(given | {"workers": 1}, 60, plugins, sweeps=False), store, {}, [listen])
+        started = time.monotonic()
+        results = campaign.run(LocalPool(1), started)
+    return *(found[0] if found else (None, None)), results
+
+
+def _ran_the_target(campaign, entry):
+    return entry.report.id in {campaign.queue.ids.get(key) for key in campaign.queue.near}
+
+
+def _aimed_at(target):
+    arguments = ["--around", target, "--against", os.environ["SHAPEFUZZ_NEW_PYTHON"]]
+    report, seconds, results = _first_new(arguments, is_wanted=_ran_the_target)
+    tested = f"{results.aimed_at.cases} of {results.total('cases')} cases tested it"
+    return tested, report and f"{seconds:.0f} s, {report.title}: {report.case['steps']}"
+
+
+def fixes():
+    """A finding counts if its case ran the function, and its script passes on the later torch."""
+    with (FIXES / "index.tsv").open() as file:
+        targets = {row["name"]: row["target"] for row in csv.DictReader(file, delimiter="\t")}
+    chosen = os.environ.get("SHAPEFUZZ_BENCHMARK_FIXES", "").split() or targets
+    found = 0
+    for name, (tested, finding) in in_forks(lambda name: _aimed_at(targets[name]), chosen):
+        found += bool(finding)
+        print(f"{name}: {tested}; {finding or 'MISSED'}", flush=True)
+    print(f"{found} of {len(chosen)} found")
+
+
+def capture():
+    scripts = sorted(Path(os.environ["SHAPEFUZZ_SCRIPTS"]).glob("*.py"))
+    shown = 0
+    for script, origins in in_forks(lambda path: list(origins_of([path], Executor(limits=Limits()))), scripts):
+        shown += any(origin.start.outcome == Start.FAILS for origin in origins)
+        print(script.name, origins[-1].start.outcome, origins[-1].start.reason[:120], flush=True)
+    print(f"{shown} of {len(scripts)} scripts give a case that fails")
+
+
+def _with_partial_fix(trial):
+    op, fixed = trial
+    with tempfile.TemporaryDirectory() as folder:
+        fault = (ROOT / "tests/support/partial_fix.py").read_text().replace("aten.add", f"aten.{op}")
+        Path(folder, "fault.py").write_text(fault.replace('"float32"', repr(fixed)))
+        dtype = "float32" if fixed == "Tensor" else fixed
+        Path(folder, "report.py").write_text(
+            f"import torch\nx = torch.tensor([3, 5], dtype=torch.{dtype})\n"
+            f"f = lambda x, y: torch.{op}(x, y)\n"
+            "assert torch.equal(torch.compile(f, backend='aot_eager')(x, x + 1), f(x, x + 1))\n"
+        )
+        plugins = (f"{folder}/fault.py",)
+        _, seconds, results = _first_new(
+            ["--from", f"{folder}/report.py"], plugins, lambda _, entry: "fault.py" in entry.report.at_fault
+        )
+    return results.starts[0].outcome, seconds
+
+
+def partial_fixes():
+    """A traced op is wrong, but for the dtype or the overload that the script uses."""
+    trials = [(op, fixed) for op in ("add", "mul") for fixed in ("float32", "int64", "float16", "uint8", "Tensor")]
+    exposed = 0
+    for trial, (outcome, seconds) in in_forks(_with_partial_fix, trials):
+        exposed += outcome == Start.AGREES and seconds is not None and seconds <= 60
+        print(trial, outcome, seconds, flush=True)
+    print(f"{exposed} of {len(trials)} are exposed within a minute")
