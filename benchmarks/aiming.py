@@ -27,7 +27,7 @@ FIXES = Path(__file__).parent / "fixes"
 ROOT = Path(__file__).parents[1]
 
 
-def _first_new(arguments, plugins=(), is_wanted=lambda campaign, entry: True):
+def _first_new(arguments, plugins=(), is_wanted=lambda entry: True):
     """A run of one minute on one worker, which stops at the first new finding. Returns that, its time, and the run."""
     with tempfile.TemporaryDirectory() as folder, open_store(Path(folder), write=True) as store:
         given = run.make_context("run", [*arguments, "--no-known", "--seed", str(SEED), "--out", folder]).params
@@ -35,7 +35,7 @@ def _first_new(arguments, plugins=(), is_wanted=lambda campaign, entry: True):
 
         def listen(event):
             is_new = isinstance(event, Found) and event.entry.status == "new"
-            if is_new and event.entry.report.severity != "cosmetic" and is_wanted(campaign, event.entry):
+            if is_new and event.entry.report.severity != "cosmetic" and is_wanted(event.entry):
                 found.append((event.entry.report, time.monotonic() - started))
                 campaign.stop()
 
@@ -45,19 +45,15 @@ def _first_new(arguments, plugins=(), is_wanted=lambda campaign, entry: True):
     return *(found[0] if found else (None, None)), results
 
 
-def _ran_the_target(campaign, entry):
-    return entry.report.id in {campaign.queue.ids.get(key) for key in campaign.queue.near}
-
-
 def _aimed_at(target):
     arguments = ["--around", target, "--against", os.environ["SHAPEFUZZ_NEW_PYTHON"]]
-    report, seconds, results = _first_new(arguments, is_wanted=_ran_the_target)
+    report, seconds, results = _first_new(arguments, is_wanted=lambda entry: not entry.is_elsewhere)
     tested = f"{results.aimed_at.cases} of {results.total('cases')} cases tested it"
     return tested, report and f"{seconds:.0f} s, {report.title}: {report.case['steps']}"
 
 
 def fixes():
-    """A finding counts if its case ran the function, and its script passes on the later torch."""
+    """A finding counts if its reduced case runs the function, and its script passes on the later torch."""
     with (FIXES / "index.tsv").open() as file:
         targets = {row["name"]: row["target"] for row in csv.DictReader(file, delimiter="\t")}
     chosen = os.environ.get("SHAPEFUZZ_BENCHMARK_FIXES", "").split() or targets
@@ -90,7 +86,7 @@ def _with_partial_fix(trial):
         )
         plugins = (f"{folder}/fault.py",)
         _, seconds, results = _first_new(
-            ["--from", f"{folder}/report.py"], plugins, lambda _, entry: "fault.py" in entry.report.at_fault
+            ["--from", f"{folder}/report.py"], plugins, lambda entry: "fault.py" in entry.report.at_fault
         )
     return results.starts[0].outcome, seconds
 

@@ -14,7 +14,7 @@ DEATHS = ("segfault", "abort", "hang", "out of memory", "exit")
 
 
 class Severity(StrEnum):
-    """Worst first."""
+    """How bad a finding is. The worst comes first: wrong, crash, lenient, specialises, cosmetic."""
 
     WRONG = "wrong"
     CRASH = "crash"

@@ -1,6 +1,7 @@
 """The script that a person would write: inputs, a function, an eager call, a compiled call and one assert.
 
-It is printed for a finding on a path that compiles or exports. The classes and helpers that its case uses come first.
+It is printed for a finding on a path that compiles, exports or makes a graph.
+The classes and helpers that its case uses come first.
 """
 
 import ast
@@ -145,6 +146,11 @@ def _entries(case: Case, finding: Finding) -> Iterator[_Entry]:
             yield from (_Entry([f"{start}{option})"], options == [""], config) for option in options)
         return
     names = ", ".join(spec.name for spec in case.inputs)
+    if variant.makes_graph:
+        mode = "symbolic" if variant.symbolic else "real" if variant.name == "proxy.real" else "fake"
+        option = ", pre_dispatch=True" * (variant.name == "proxy.pre_dispatch")
+        yield _Entry([f"compiled = make_fx(f, tracing_mode={mode!r}{option})({names})"])
+        return
     module = ["class M(torch.nn.Module):", f"    def forward(self, {names}):", f"        return f({names})", ""]
     declared, shapes = _dynamic_shapes(case.inputs, variant.declares_ranges)
     own = [_EXPORTS[variant.name]] if variant.name in _EXPORTS else []
@@ -278,11 +284,11 @@ def _script(case: Case, finding: Finding, entry: _Entry, plugins: Sequence[str])
         put([*before, f"{variable} = {value}"], blamed)
 
     raises = side.query is None
-    exports = method_of(finding.variant) == Method.EXPORT
+    takes_an_example = method_of(finding.variant) != Method.COMPILE
     # Eager goes before anything that may raise, to show that the program is valid.
     if raises or not side.earlier:
         read("expected", "f")
-    if exports:
+    if takes_an_example:
         use(case.inputs)
     put(entry.lines, raises)
     for earlier in side.earlier:

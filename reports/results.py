@@ -25,7 +25,7 @@ class Entry:
     status: str
     first_seen: str = ""
     last_seen: str = ""
-    is_elsewhere: bool = False  # The run is aimed, and the finding's case did not get to the target.
+    is_elsewhere: bool = False  # The run is aimed, and the finding's reduced case does not get to the target.
 
     def reaches(self, threshold: Severity) -> bool:
         """Either severity counts, so that showing a finding to users never makes it weigh less."""

@@ -5,8 +5,9 @@ import sys
 
 import pytest
 import torch
-from bugs_page import OUTPUT_MARK, bugs_page
+from bugs_page import OUTPUT_MARK, SCRIPTS, bugs_page
 from making import ROOT
+from reference_page import reference_page
 
 from shapefuzz.oracles.judge import judge
 from shapefuzz.process.isolation import Limits
@@ -29,7 +30,13 @@ def test_the_python_examples_run(tmp_path):
 
 
 def test_the_page_of_bugs_is_that_of_the_catalogue():
-    assert (ROOT / "docs/bugs.md").read_text() == bugs_page(ROOT / "docs/bugs") + "\n"
+    assert (ROOT / "docs/bugs.md").read_text() == bugs_page() + "\n"
+    ranked = [key for group in json.loads((SCRIPTS / "ranking.json").read_text()).values() for key in group]
+    assert sorted(ranked) == sorted(path.stem for path in SCRIPTS.glob("*.py"))
+
+
+def test_the_reference_is_that_of_the_source():
+    assert (ROOT / "docs/reference.md").read_text() == reference_page() + "\n"
 
 
 @pytest.mark.skipif(release_of(torch.__version__) != (2, 16, 0), reason="the page gives the output on 2.16.0")

@@ -17,7 +17,7 @@ from shapefuzz.aim.target import Target
 from shapefuzz.campaign.cells import CellQueue
 from shapefuzz.campaign.coverage import branch_table
 from shapefuzz.campaign.jobs import Job
-from shapefuzz.campaign.messages import Ran, RanAgainst, Rechecked, Reproduced, Settled
+from shapefuzz.campaign.messages import Elsewhere, Ran, RanAgainst, Rechecked, Reproduced, Settled
 from shapefuzz.campaign.pools import LocalPool, Pool, Retry, prepare
 from shapefuzz.campaign.scheduler import Scheduler, activity
 from shapefuzz.campaign.settings import Settings
@@ -67,6 +67,7 @@ class Campaign:
         self.scheduler = Scheduler(settings, self.queue, self.findings.knowledge, self.cells)
         catalogue()  # Workers inherit it.
         self.arcs = store.arcs(self.torch)
+        self.elsewhere: set[str] = set()
         self.neighbours = Outcomes(settings.origins)
         notes = store.notes()
         self.coverage = notes.get("coverage", {}) if notes.get("torch") == self.torch else {}
@@ -86,7 +87,8 @@ class Campaign:
             self._compare(stored)
 
     def _entry(self, stored: Stored) -> Entry:
-        return entry_of(stored, self.settings.use_catalogue, self.baseline, self.against)
+        entry = entry_of(stored, self.settings.use_catalogue, self.baseline, self.against)
+        return replace(entry, is_elsewhere=stored.report.id in self.elsewhere)
 
     def _compare(self, stored: Stored) -> bool:
         """Whether the finding has to wait for `--against`."""
@@ -182,6 +184,8 @@ class Campaign:
             case Triaged():
                 assert isinstance(job, TriageJob)
                 self._record(job, message)
+            case Elsewhere(identifier):
+                self.elsewhere.add(identifier)
             case Reproduced(findings):
                 self.findings.knowledge.findings.update(findings)
             case Rechecked(instead=instead):
@@ -275,13 +279,13 @@ class Campaign:
         self.store.commit()
 
     def _notes_of_aim(self) -> dict[str, Any]:
-        aim, ids = self.scheduler.aim, self.queue.ids
+        aim = self.scheduler.aim
         target = aim.target if aim else Target((), frozenset())
         return {
             "lines_asked": _as_text(target.asked), "lines_run": _as_text(aim.ran if aim else ()),
             "untraceable": target.untraceable, "ops_asked": target.aten_ops,
             "tests_of_target": {"{}/{}".format(*self.settings.shard): aim.tests} if aim else {},
-            "near_the_target": sorted({ids[key] for key in self.queue.near & ids.keys()}) if aim else None,
+            "elsewhere": sorted(self.elsewhere),
         }  # fmt: skip
 
 

@@ -37,7 +37,7 @@ def _absorb(target: Store, source: Store) -> None:
         target.add_case(digest)
     notes, theirs_notes = target.notes(), source.notes()
     for key, value in theirs_notes.items():
-        merged = list(dict.fromkeys([*(notes.get(key) or []), *value])) if isinstance(value, list) else value
+        merged = list(dict.fromkeys([*notes.get(key, []), *value])) if isinstance(value, list) else value
         merged = {**notes.get(key, {}), **value} if key in ("against", "tests_of_target", "starts") else merged
         merged = _most_cells(notes.get(key, {}), value) if key == "cells" else merged
         merged = merged or notes.get(key, value) if key in ("coverage", "signal", "against_torch") else merged

@@ -55,6 +55,13 @@ class Ran:
 
 
 @dataclass(frozen=True)
+class Elsewhere:
+    """The reduced case of this finding does not get to the run's target."""
+
+    id: str
+
+
+@dataclass(frozen=True)
 class Reproduced:
     """What known cases gave, by their keys, so that no other job has to run them."""
 

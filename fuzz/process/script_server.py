@@ -57,6 +57,7 @@ def _run(folder: str) -> int:
     torch.set_num_threads(1)
     tempfile.tempdir = os.environ["TMPDIR"] = folder
     torch.compiler.config.cache_key_tag = folder  # The key of a graph knows nothing of a plugin that patches torch.
+    sys.argv[1:] = []
     try:
         runpy.run_path(f"{folder}/repro.py", run_name="__main__")
     except SystemExit as stop:

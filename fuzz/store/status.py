@@ -37,8 +37,7 @@ def results_of(store: Store, accepted: Collection[str] | None = None, fail_on: S
     accepted = set(notes.get("accepted", []) if accepted is None else accepted)
     use_catalogue, against = notes.get("use_catalogue", True), notes.get("against", {})
     entries = [entry_of(stored, use_catalogue, accepted, against) for stored in store.findings().values()]
-    if (near := notes.get("near_the_target")) is not None:
-        entries = [replace(entry, is_elsewhere=entry.report.id not in near) for entry in entries]
+    entries = [replace(entry, is_elsewhere=entry.report.id in notes.get("elsewhere", ())) for entry in entries]
     entries.sort(key=Entry.rank)
     return Results(
         folder=store.folder,

@@ -16,7 +16,7 @@ from shapefuzz.reports.reproducer import reproducer
 from shapefuzz.strategies.model import PATHS, Method, compiles, method_of
 from shapefuzz.triage.blame import Reduction
 from shapefuzz.triage.confirm import for_scripts
-from shapefuzz.triage.escalate import can_escalate, escalate
+from shapefuzz.triage.escalate import escalate
 from shapefuzz.triage.locating.causes import cause_in, cause_of
 from shapefuzz.triage.locating.culprit import function_name
 from shapefuzz.triage.locating.locate import backends_of, location
@@ -67,15 +67,16 @@ def made_public(report: Report, reduction: Reduction, limits: Limits) -> Report:
         return report
     if method_of(finding.path) != Method.TRACE and not compiles(finding.path):
         return report  # Users meet it in eager mode.
-    if not can_escalate(case, finding):
-        return replace(report, internal=True)
     warm_up(compiled=True)
     executor = replace(reduction.executor, oracles=(), paths=PATHS)
     seen = escalate(case, finding, executor, for_scripts(limits))
     if seen is None:
         return replace(report, internal=True)
     if not compiles(seen.finding.path):
-        return report  # Users can see it, but no short script shows that.
+        # With no script, users of `torch.compile` can see it, but nothing short shows that.
+        return replace(
+            report, public_script=seen.script, internal=bool(seen.script), log=portable(seen.log) or report.log
+        )
     # A crash that turns into a wrong result is told as the wrong result.
     told = (seen.case, seen.finding) if finding.raise_site and not seen.finding.raise_site else (case, finding)
     return replace(

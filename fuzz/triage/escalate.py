@@ -147,16 +147,17 @@ def _seen_by_users(case: Case, finding: Finding, executor: Executor) -> list[Esc
     return sorted(seen, key=lambda escalation: escalation.finding.severity.rank)
 
 
-def can_escalate(case: Case, finding: Finding) -> bool:
+def _can_compile(case: Case, finding: Finding) -> bool:
     """Pausing the tracer is private API, and a plugin's Python function cannot be shown without the plugin."""
     private = any(step.region == "paused" or names_in(step.code) & EXTERNALS.keys() for step in case.steps)
     return compiles(finding.path) or not (private or case.history)
 
 
 def escalate(case: Case, finding: Finding, executor: Executor, limits: Limits) -> Escalation | None:
-    """None if the finding stays inside torch."""
-    seen = _seen_by_users(case, finding, executor)
-    scripts = ((e, script) for e in seen for script in public_scripts(e.case, e.finding, executor.plugins))
+    """None if the finding stays inside torch. Where only `make_fx` shows it, the script calls that."""
+    seen = _seen_by_users(case, finding, executor) if _can_compile(case, finding) else []
+    traced = [Escalation(case, finding)] if finding.path == "proxy" and not seen else []
+    scripts = ((e, script) for e in seen or traced for script in public_scripts(e.case, e.finding, executor.plugins))
     for escalation, script in islice(scripts, _MOST_SCRIPTS):
         ran = own_runner().run(_WITHOUT_DISK_CACHES + script.text, limits, executor.beat)
         if _fails_alike(script, escalation.finding, ran):

@@ -70,6 +70,7 @@ def pretty(data: Any, indent: str = "") -> str:
 
 
 def save_case(case: Case, path: str | Path) -> None:
+    """Write the case as JSON, in the oldest format that holds it."""
     Path(path).write_text(pretty(to_json(case)) + "\n", encoding="utf-8")
 
 

@@ -77,6 +77,7 @@ def program_lines(case: Case, name: str = "program") -> list[tuple[str, str | No
 
 
 def program_source(case: Case, name: str = "program") -> str:
+    """The case's steps as the source of one function."""
     return "\n".join(line for line, _ in program_lines(case, name))
 
 
@@ -139,7 +140,7 @@ def _filled(count: int, dtype: torch.dtype = torch.float32, values: Any = RAMP) 
 
 
 def build_inputs(call: Arguments) -> list[Any]:
-    """Fresh real arguments."""
+    """Fresh real arguments, for a case's `inputs` or for one of its `probes`."""
     scope = namespace(call) | {"filled": _filled}
     # One at a time, as the lines of `inputs_source`: far more of those recur than whole functions do.
     for spec in call:
@@ -148,6 +149,7 @@ def build_inputs(call: Arguments) -> list[Any]:
 
 
 def build_program(case: Case) -> Program:
+    """A function that takes the case's inputs, and returns its outputs by their names."""
     source = program_source(case) + "\n"
     filename = f"{PROGRAM_FILE} {zlib.crc32(source.encode()):08x}>"
     # Dynamo and tracebacks read the source through linecache.

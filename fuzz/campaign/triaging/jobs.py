@@ -5,10 +5,12 @@ import time
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from shapefuzz.campaign.messages import RanAgainst, Rechecked, Reproduced
+from shapefuzz.campaign.messages import Elsewhere, RanAgainst, Rechecked, Reproduced
 from shapefuzz.campaign.settings import Settings
+from shapefuzz.campaign.watching import Watch
 from shapefuzz.oracles.batching import reusing_kernels
 from shapefuzz.oracles.finding import DEATHS, Comparison, Finding, Side
+from shapefuzz.oracles.judge import judge
 from shapefuzz.oracles.properties import PropertyName
 from shapefuzz.oracles.signature import Signature
 from shapefuzz.plugins import load_plugins
@@ -66,9 +68,21 @@ class TriageJob:
         recogniser, before = self.knowledge.recogniser(self.settings, send), own_runner().cpu_seconds
         with reusing_kernels():
             triaged = self._triaged(recogniser, send)
+            if self.settings.target and triaged.report and not self._is_near(triaged.report):
+                send(Elsewhere(triaged.id))
         send(Spent(own_runner().cpu_seconds - before))
         send(self.knowledge.news_of(recogniser))
         send(triaged)
+
+    def _is_near(self, report: Report) -> bool:
+        """Whether the reduced case still gets to the target. The step that did may have had no part in the finding."""
+        if report.aspect in DEATHS or not (case := loadable(report.case)):
+            return True
+        watch = Watch((), self.settings.target)
+        with watch.on(None):
+            verdict = judge(case, probing=False)
+        reached = watch.reached(None, verdict, None)
+        return bool(reached and reached.is_near)
 
     def _triaged(self, recogniser: Recogniser, send: Send) -> Triaged:
         signature = self.unreduced.signature
