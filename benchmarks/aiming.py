@@ -19,35 +19,38 @@ from shapefuzz.cli.campaigns import settings_of
 from shapefuzz.cli.main import run
 from shapefuzz.process.executor import Executor
 from shapefuzz.process.isolation import Limits
+from shapefuzz.process.scripts import Interpreter, runner_for
 from shapefuzz.reports.aims import Start
 from shapefuzz.reports.results import Found
 from shapefuzz.store.database import open_store
 
 FIXES = Path(__file__).parent / "fixes"
+LATER = Interpreter(os.environ.get("SHAPEFUZZ_NEW_PYTHON", ""))
 ROOT = Path(__file__).parents[1]
 
 
-def _first_new(arguments, plugins=(), is_wanted=lambda entry: True):
-    """A run of one minute on one worker, which stops at the first new finding. Returns that, its time, and the run."""
+def _first_finding(arguments, is_wanted, plugins=()):
+    """A default run of one minute, which stops at the first wanted finding. Returns that, its time, and the results."""
     with tempfile.TemporaryDirectory() as folder, open_store(Path(folder), write=True) as store:
-        given = run.make_context("run", [*arguments, "--no-known", "--seed", str(SEED), "--out", folder]).params
+        given = run.make_context("run", [*arguments, "--seed", str(SEED), "--out", folder]).params
         found = []
 
         def listen(event):
-            is_new = isinstance(event, Found) and event.entry.status == "new"
-            if is_new and event.entry.report.severity != "cosmetic" and is_wanted(event.entry):
+            if isinstance(event, Found) and event.entry.report.severity != "cosmetic" and is_wanted(event.entry):
                 found.append((event.entry.report, time.monotonic() - started))
                 campaign.stop()
 
-        campaign = Campaign(settings_of(given | {"workers": 1}, 60, plugins, sweeps=False), store, {}, [listen])
+        campaign = Campaign(settings_of(given, 60, plugins, sweeps=False), store, {}, [listen])
         started = time.monotonic()
-        results = campaign.run(LocalPool(1), started)
+        results = campaign.run(LocalPool(given["workers"]), started)
     return *(found[0] if found else (None, None)), results
 
 
 def _aimed_at(target):
-    arguments = ["--around", target, "--against", os.environ["SHAPEFUZZ_NEW_PYTHON"]]
-    report, seconds, results = _first_new(arguments, is_wanted=lambda entry: not entry.is_elsewhere)
+    def is_fixed(entry):
+        return not entry.is_elsewhere and runner_for(LATER).run(entry.report.script, Limits()).status == 0
+
+    report, seconds, results = _first_finding(["--around", target], is_fixed)
     tested = f"{results.aimed_at.cases} of {results.total('cases')} cases tested it"
     return tested, report and f"{seconds:.0f} s, {report.title}: {report.case['steps']}"
 
@@ -58,7 +61,8 @@ def fixes():
         targets = {row["name"]: row["target"] for row in csv.DictReader(file, delimiter="\t")}
     chosen = os.environ.get("SHAPEFUZZ_BENCHMARK_FIXES", "").split() or targets
     found = 0
-    for name, (tested, finding) in in_forks(lambda name: _aimed_at(targets[name]), chosen):
+    runner_for(LATER).expect_kernels()
+    for name, (tested, finding) in in_forks(lambda name: _aimed_at(targets[name]), chosen, at_once=1):
         found += bool(finding)
         print(f"{name}: {tested}; {finding or 'MISSED'}", flush=True)
     print(f"{found} of {len(chosen)} found")
@@ -85,9 +89,8 @@ def _with_partial_fix(trial):
             "assert torch.equal(torch.compile(f, backend='aot_eager')(x, x + 1), f(x, x + 1))\n"
         )
         plugins = (f"{folder}/fault.py",)
-        _, seconds, results = _first_new(
-            ["--from", f"{folder}/report.py"], plugins, lambda entry: "fault.py" in entry.report.at_fault
-        )
+        arguments = ["--from", f"{folder}/report.py", "--workers", "1"]
+        _, seconds, results = _first_finding(arguments, lambda entry: "fault.py" in entry.report.at_fault, plugins)
     return results.starts[0].outcome, seconds
 
 

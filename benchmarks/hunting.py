@@ -23,14 +23,14 @@ from shapefuzz.strategies.generate.profiles import SECONDS_FOR_GENERATED_CODE
 SEED = int(os.environ.get("SHAPEFUZZ_BENCHMARK_SEED", "1"))
 
 
-def in_forks(function, items):
+def in_forks(function, items, at_once=None):
     """Each item with `function(item)`, as they finish. Start-up is paid once, before any clock starts."""
     load_opinfo()
     warm_up_inductor()
     own_runner()
     waiting, running = list(items), {}
     while waiting or running:
-        while waiting and len(running) < cores():
+        while waiting and len(running) < (at_once or cores()):
             item = waiting.pop(0)
             running[Child(lambda send, item=item: send([function(item)]), Limits(3600, 64_000))] = item
         wait([child.connection for child in running], 1)

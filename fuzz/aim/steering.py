@@ -15,11 +15,12 @@ FEWEST_CASES = 20
 _PARENTS_PER_BATCH = 8
 _MISSES_TO_GIVE_UP = 3
 _SHARE_OF_NAMED_OPS = 0.8
+_ANY_LINE = ("", 0)  # For a target that is an op.
 
 
 @dataclass(frozen=True)
 class Steering:
-    """For one batch: some of its cases are mutants of `parents`. With `ops`, the others use just those."""
+    """For one batch: some cases are mutants or neighbours of `parents`. With `ops`, the others use just those."""
 
     parents: tuple[dict[str, Any], ...] = ()
     ops: tuple[str, ...] = ()
@@ -58,9 +59,13 @@ class Aim:
         for key in (source, *([(_call_of(cell), cell.target)] if cell else [])):
             self._tried[key] += 1
             self._hits[key] += reached.is_near
-        for statement in reached.statements:
+        for statement in reached.statements or [_ANY_LINE] * reached.is_test:
             cases = reached.case, self._shortest.get(statement, reached.case)
             self._shortest[statement] = min(cases, key=lambda case: len(case["steps"]))
+
+    @property
+    def has_parents(self) -> bool:
+        return bool(self._shortest)
 
     def weight(self, source: str) -> float:
         """How often its cases get there. One that has not been tried is as good as any."""
@@ -80,7 +85,7 @@ class Aim:
     def steering(self, profile: str, rng: Random) -> Steering:
         """The parents ran rare statements. Some batches keep all ops, since a name may mislead."""
         statements = sorted(self._shortest)
-        rarity = [1 / self.ran[statement] for statement in statements]
+        rarity = [1 / (self.ran[statement] or 1) for statement in statements]
         chosen = rng.choices(statements, rarity, k=_PARENTS_PER_BATCH) if statements else []
         ops = self.target.ops_within(self.scope)
         takes_them = ops and profile in replace(self.scope, ops=ops).profiles()

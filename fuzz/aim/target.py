@@ -20,7 +20,11 @@ _ATEN = re.compile(r"(?:aten::|(?:torch\.ops\.)?aten\.)([\w.]+)")
 _MOST_FUNCTIONS_NAMING_OPS = 50
 # The paths and the subclasses that show what a part of torch does. A fake tensor sees no value of a decomposition.
 _SHOWN_BY = {
-    ("torch/_inductor/",): (("inductor", "aoti"), ()),
+    ("torch/_inductor/codegen/", "torch/_inductor/package/", "torch/_inductor/codecache.py"): (
+        ("inductor", "aoti"),
+        (),
+    ),
+    ("torch/_inductor/",): (("inductor",), ()),
     ("torch/_decomp/", "torch/_refs/", "torch/_prims"): ((*CORE_PATHS, "compile", "export", "inductor"), ()),
     ("torch/_meta_registrations.py",): ((*CORE_PATHS, "compile", "export"), ()),
     ("torch/distributed/tensor/",): (("compile", "ranks"), ("dtensor",)),

@@ -54,9 +54,9 @@ def build_of(settings: Settings) -> str:
 def _cells_of(settings: Settings) -> Cells:
     """An aimed run has those of the ops that lead to its target, and a run from a script has none."""
     scope = replace(settings.scope, opinfo=settings.scope.opinfo and not settings.origins)
-    if settings.target and settings.target.ops:
+    if settings.target:
         ops = settings.target.ops_within(scope)
-        scope = replace(scope, ops=ops or scope.ops, opinfo=scope.opinfo and bool(ops))
+        scope = replace(scope, ops=ops or scope.ops, opinfo=scope.opinfo and (bool(ops) or settings.sweeps))
     return Cells(scope, settings.shard)
 
 

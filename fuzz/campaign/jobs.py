@@ -19,7 +19,7 @@ from shapefuzz.campaign.messages import Done, Item, Ran, Running, Settled, outco
 from shapefuzz.campaign.settings import Settings
 from shapefuzz.campaign.triaging.jobs import CompareJob, RecheckJob, TriageJob
 from shapefuzz.campaign.watching import Watch, has_verdict
-from shapefuzz.capture.neighbourhoods import NEIGHBOURS, Neighbourhoods
+from shapefuzz.capture.neighbourhoods import NEIGHBOURS, Neighbourhoods, near
 from shapefuzz.oracles.batching import can_compile_ahead, compiled_ahead
 from shapefuzz.oracles.execute.calling import Compiled
 from shapefuzz.oracles.finding import Severity
@@ -88,10 +88,13 @@ class FuzzJob:
         def announce(case: Case) -> None:
             send(Running(number, case))
 
+        rng = Random(f"{seed}/mutant {number}")
+        if profile == NEIGHBOURS and not self.settings.origins:
+            return near(rng.choice(self._parents), scope, rng, announce) if self._parents else None
         if profile == NEIGHBOURS:
             index, count = self.settings.shard
             return self._neighbourhoods.case(number, number * count + index - 1, announce)
-        if self._parents and Random(f"{seed}/mutant {number}").random() < _MUTANTS:
+        if self._parents and rng.random() < _MUTANTS:
             strategy = mutants_of(self._parents, profile, scope, announce)
         else:
             hints = Hints(groups_left_out(profile, f"{seed}/batch {number // PROFILES[profile].batch}"))

@@ -28,6 +28,8 @@ _TYPICAL_JOB_SECONDS = 3.0
 _SECONDS_TO_START_COMPILING = 12.0
 # Of the time for cases, by whether a source gives cells and whether it keeps to the core paths.
 SHARES = {(True, True): 0.22, (True, False): 0.28, (False, True): 0.26, (False, False): 0.24}
+# Beside those, in an aimed run: of the cases that have reached the target.
+SHARE_OF_NEIGHBOURS = 0.5
 # Within its share, a source weighs 1 more for each of its new causes, up to a limit. That halves as it uses time.
 _MOST_CREDIT, _SECONDS_TO_HALVE_CREDIT = 3, 30
 # A job is to take about so long, which leaves the fork and the C++ compiler's fixed second a small part of it.
@@ -95,7 +97,7 @@ class Scheduler:
         items = tuple(range(start, start + count)) if is_drawn else self.cells.take(source, count, is_hopeless)
         self.drawn[source] += len(items)
         job = FuzzJob(settings, source, items, is_loaded(), avoided=tuple(self.knowledge.avoided.values()))
-        if not (aim and source in PROFILES):
+        if not (aim and is_drawn):
             return job
         return replace(job, steering=aim.steering(source, Random(f"{settings.seed}/{settings.shard}/{source}/{start}")))
 
@@ -109,13 +111,20 @@ class Scheduler:
         for source, weight in weights.items():
             totals[kinds[source]] += weight
         reach = self.aim.weight if self.aim else lambda source: 1.0
-        return {s: reach(s) * SHARES[kinds[s]] * weight / totals[kinds[s]] for s, weight in weights.items()}
+        shares = {s: reach(s) * SHARES[kinds[s]] * weight / totals[kinds[s]] for s, weight in weights.items()}
+        has_parents = self.aim and self.aim.has_parents and not self.settings.sweeps
+        return shares | ({NEIGHBOURS: reach(NEIGHBOURS) * SHARE_OF_NEIGHBOURS} if has_parents else {})
 
     def _furthest_behind(self, spent: Mapping[str, float], next_batch: float) -> str:
         if self.settings.sweeps:
             return self.cells.sources()[0]
-        shares = self.shares()
-        return min(spent, key=lambda source: (spent[source] + next_batch * bool(self.aim)) / shares[source])
+        shares, sources = self.shares(), list(spent)
+        if self.aim:
+            # A short run cannot give every profile a turn, so they take their turns as one.
+            kinds = {source: "drawn" if source in PROFILES else source for source in sources}
+            groups = [[source for source in sources if kinds[source] == kind] for kind in dict.fromkeys(kinds.values())]
+            sources = min(groups, key=lambda group: sum(spent[s] for s in group) / sum(shares[s] for s in group))
+        return min(sources, key=lambda source: (spent[source] + next_batch * bool(self.aim)) / shares[source])
 
     def _triage(self, running: list[Job], severe: bool, seconds_left: float = math.inf) -> TriageJob | None:
         unreduced = self.queue.take(severe, (job.unreduced for job in running if isinstance(job, TriageJob)))
@@ -171,7 +180,7 @@ class Scheduler:
             return max(1, _usual_batch(source) // (3 if source in PROFILES else 1))
         seconds = (
             _SECONDS_FOR_COMPILED_CELLS
-            if CELL_SOURCES.get(source) is False or source == NEIGHBOURS
+            if CELL_SOURCES.get(source) is False or self.settings.origins
             else _SECONDS_FOR_A_JOB
         )
         affordable = min(seconds, max(1, seconds_left / 8))

@@ -1,6 +1,7 @@
 """Other ways to make the calls of a case: other forms and overloads of the same op, and ops that are like it."""
 
 import ast
+import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from functools import cache
@@ -20,6 +21,11 @@ from shapefuzz.strategies.model import DTYPES, Case, Step
 from shapefuzz.triage.edits.programs import real_values, with_code
 
 _MOST_SISTERS = 8
+# Values for an argument that a call leaves out, by its type in the schema.
+_OPTIONAL = {
+    "bool": ("True", "False"), "int": ("0", "1", "-1", "2"), "float": ("0.5", "0.0"), "number": ("2", "-0.5"),
+    "List[int]": ("[]", "[0]", "[-1]"), "ScalarType": ("torch.float64", "torch.int32", "torch.float16"),
+}  # fmt: skip
 
 
 def _as_function(code: str) -> ast.Call | None:
@@ -39,7 +45,7 @@ def _overloads(call: ast.Call, name: str) -> Iterator[str]:
     first, keywords = ast.unparse(call.args[0]) if call.args else "", call.keywords
     for position, argument in list(enumerate(call.args))[1:]:
         code = ast.unparse(argument)
-        others = ["2", "0.5"] if NAME.fullmatch(code) else [f"[{code}]", f"torch.full_like({first}, {code})"]
+        others = ["2", "0.5"] if NAME.fullmatch(code) else [f"[{code}]", "[]", f"torch.full_like({first}, {code})"]
         others += [ast.unparse(argument.elts[0])] if isinstance(argument, ast.List) and argument.elts else []
         others += [f"{code}.flatten()[0]" if NAME.fullmatch(code) else f"torch.tensor({code})"]
         for other in others:
@@ -54,6 +60,17 @@ def _overloads(call: ast.Call, name: str) -> Iterator[str]:
     yield ast.unparse(ast.Call(parse(f"torch._foreach_{name}"), lists, keywords)) + "[0]"
     for overload in getattr(getattr(torch.ops.aten, name, None), "_schemas", ()):
         yield ast.unparse(ast.Call(parse(f"torch.ops.aten.{name}.{overload or 'default'}"), call.args, keywords))
+
+
+def _with_optional_arguments(call: ast.Call, name: str) -> Iterator[str]:
+    given = {keyword.arg for keyword in call.keywords}
+    for overload, schema in getattr(getattr(torch.ops.aten, name, None), "_schemas", {}).items():
+        callee = parse(f"torch.ops.aten.{name}.{overload or 'default'}")
+        for argument in schema.arguments[len(call.args) :] if not any(a.is_out for a in schema.arguments) else ():
+            kind = re.sub(r"^Optional\[(.*)\]$", r"\1", str(argument.real_type))
+            others = [keyword for keyword in call.keywords if keyword.arg != argument.name]
+            for value in _OPTIONAL.get(kind, ()) if argument.has_default_value() or argument.name in given else ():
+                yield ast.unparse(ast.Call(callee, call.args, [*others, ast.keyword(argument.name, parse(value))]))
 
 
 def _forms(case: Case, position: int, call: ast.Call) -> Iterator[str]:
@@ -79,8 +96,9 @@ def _calls(case: Case) -> list[tuple[int, Step, ast.Call]]:
 
 def other_calls(case: Case) -> Iterator[tuple[str, Case]]:
     def of(position: int, step: Step, call: ast.Call) -> Iterator[tuple[Step, str]]:
-        pairs = zip_longest(_overloads(call, op_name(ast.unparse(call))), _forms(case, position, call))
-        return ((step, code) for pair in pairs for code in pair if code)
+        name = op_name(ast.unparse(call)).replace(".", "_")
+        rows = zip_longest(_overloads(call, name), _forms(case, position, call), _with_optional_arguments(call, name))
+        return ((step, code) for row in rows for code in row if code)
 
     return _by_step(case, [of(*row) for row in _calls(case)])
 

@@ -1,4 +1,4 @@
-"""The cases of a run with `--from`, by their numbers, and what has become of them."""
+"""The neighbours that a run tries, of what `--from` names or of cases that reach a target, and what becomes of them."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -15,10 +15,33 @@ from shapefuzz.strategies.draw import example
 from shapefuzz.strategies.generate.joining import runs_in_eager
 from shapefuzz.strategies.generate.profiles import Scope
 from shapefuzz.strategies.generate.steering import mutants_of
-from shapefuzz.strategies.model import Case
+from shapefuzz.strategies.model import Case, compiles
 
 NEIGHBOURS = "neighbours"
-_MOST_LISTED, _MOST_TO_CHOOSE_FROM = 400, 80
+_MOST_LISTED, _MOST_TO_CHOOSE_FROM = 400, 150
+
+
+def _is_fit(case: Case, announce: Callable[[Case], None]) -> bool:
+    if not loadable(to_json(case)):
+        return False
+    announce(case)
+    return not broken_limit(case)
+
+
+def _any_neighbour(case: Case, scope: Scope, rng: Random) -> Neighbour:
+    return [("", case), *islice(neighbours_of(case, scope), rng.randint(1, _MOST_TO_CHOOSE_FROM))][-1]
+
+
+def near(case: Case, scope: Scope, rng: Random, announce: Callable[[Case], None]) -> Case | None:
+    """One or two changes away. A trace has to refuse what eager does, and is cheap, so it gets those cases too."""
+    for _ in range(rng.randint(1, 2)):
+        announce(case)
+        case = _any_neighbour(case, scope, rng)[1]
+        if not _is_fit(case, announce):
+            return None
+        if not runs_in_eager(case, case.inputs):
+            return None if any(map(compiles, case.variants)) else case
+    return case
 
 
 class Neighbourhoods:
@@ -42,9 +65,9 @@ class Neighbourhoods:
         """Two changes, or else a mutant, which may have more steps."""
         rng, first = Random(seed), self._first(case, _MOST_LISTED)
         label, changed = rng.choice(first) if first else ("", case)
-        if rng.random() < 0.75 and runs_in_eager(changed, changed.inputs):
-            second = list(islice(neighbours_of(changed, self.scope), rng.randint(1, _MOST_TO_CHOOSE_FROM)))
-            return next(((f"{label}, and {other}", twice) for other, twice in second[-1:]), (label, changed))
+        if rng.random() < 0.75 and _is_fit(changed, announce) and runs_in_eager(changed, changed.inputs):
+            other, twice = _any_neighbour(changed, self.scope, rng)
+            return f"{label}, and {other}", twice
         mutant = example(mutants_of([case], "compiled", self.scope, announce), seed)
         return "a mutant", replace(mutant, variants=case.variants, backend=case.backend)
 
@@ -57,10 +80,7 @@ class Neighbourhoods:
         announce(origin)
         listed = self._first(origin, position)[position - 1 :]
         label, case = listed[0] if listed else self._drawn(origin, f"{self.seed}/{number}", announce)
-        if not loadable(to_json(case)):
-            return None
-        announce(case)
-        if broken_limit(case):
+        if not _is_fit(case, announce):
             return None
         if runs_in_eager(origin, origin.inputs) and not runs_in_eager(case, case.inputs):
             return None

@@ -146,7 +146,7 @@ def test_code_that_all_ops_share_leads_to_none_and_each_part_of_torch_has_its_pa
     shared = target_of(["torch/utils/_sympy/functions.py:FloorDiv"], None)
     assert (shared.ops, shared.shown_by(has_time=False)) == (set(), (QUICK_PATHS, None))
     lowering = target_of(["torch/_inductor/lowering.py:var_mean_sum_"], None)
-    assert lowering.shown_by(has_time=False) == (("real", "inductor", "aoti"), ())
+    assert lowering.shown_by(has_time=False) == (("real", "inductor"), ())
 
 
 def test_an_unknown_op_is_refused():

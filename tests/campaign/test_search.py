@@ -5,14 +5,17 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import torch
-from making import case_json, start, summary, tensor
+from making import a_report, case_json, start, summary, tensor
 
 from shapefuzz.campaign.coverage import branch_table
 from shapefuzz.campaign.settings import Settings
 from shapefuzz.campaign.triaging.queue import TriageQueue
+from shapefuzz.oracles.failure import RaiseSite
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.signature import Signature
+from shapefuzz.reports.results import Entry
 from shapefuzz.store.database import open_store
 from shapefuzz.strategies.generate.profiles import Scope
 from shapefuzz.triage.unreduced import UnreducedFinding
@@ -69,3 +72,21 @@ def test_a_flood_of_one_failure_leaves_room_for_another(tmp_path):
             order.append(unreduced.signature)
             queue.done(unreduced, "id")
         assert (order.index(other), len(order), store.unreduced()) == (1, 31, {})
+
+
+@pytest.mark.parametrize(
+    ("severity", "status", "left"),
+    [(Severity.CRASH, "new", 0), (Severity.CRASH, "accepted", 3), (Severity.COSMETIC, "new", 0)],
+)
+def test_a_cause_is_reduced_three_times_unless_another_could_pass_by_it(severity, status, left, tmp_path):
+    data, site = case_json([tensor("x0", 2)], "v0 = x0.t()"), RaiseSite("KeyError", "lookup")
+    entry = Entry(a_report(severity=severity, root_cause="one"), status)
+    with open_store(tmp_path, write=True) as store:
+        queue, reductions = TriageQueue(store, "2.13.0", Settings(tmp_path, 0)), 0
+        for op in "abcdef":
+            queue.add(UnreducedFinding(Signature("errors", "fake", "error", severity, op, site, ""), data))
+        while unreduced := queue.take(severity == Severity.CRASH, ()):
+            queue.done(unreduced, entry.report.id)
+            queue.note_reduced(unreduced, entry)
+            reductions += 1
+        assert (reductions, queue.severe()) == (3 + left, [])

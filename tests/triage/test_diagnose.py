@@ -11,6 +11,7 @@ from shapefuzz.oracles.failure import RaiseSite
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.process.isolation import Limits
 from shapefuzz.process.scripts import own_runner
+from shapefuzz.reports.formats.unit_test import unit_test
 from shapefuzz.reports.headline import headline
 from shapefuzz.reports.public_script import public_scripts
 from shapefuzz.reports.reproducer import without_plugins
@@ -89,14 +90,21 @@ def crash_in(subject):
     [
         (tensor("x0", 0, 2, dtype="int64"), "v0 = x0.neg()", "x0 = torch.empty([0, 2], dtype=torch.int64)"),
         (tensor("x0", 100), "v0 = F.relu(x0)", ".repeat(10)[:100]"),
-        (tensor("x0", 2), "with paused: v0 = x0.size(0)", None),
-        (tensor("x0", 2, wrappers=[{"family": "generated"}]), "v0 = x0.neg()", None),
+        (tensor("x0", 2, wrappers=[{"family": "generated"}]), "v0 = x0.neg()", "def __tensor_flatten__"),
+        (tensor("x0", 2), "v0 = torch.ops.faulty.column_major(x0)", "faulty.column_major(x0)"),
     ],
 )
-def test_a_script_is_printed_whole_or_not_at_all(spec, step, printed):
+def test_a_script_is_printed_with_all_that_it_needs(spec, step, printed):
     subject = case([spec], step, variant="compile.static")
-    first = next(public_scripts(subject, crash_in(subject)), None)
-    assert first is None if printed is None else printed in first.text
+    assert printed in next(public_scripts(subject, crash_in(subject))).text
+
+
+@pytest.mark.parametrize("name", ["side_effects_lost", "constant_guard_dropped", "global_state_guard_dropped"])
+def test_blocks_state_and_settings_get_a_public_script_and_a_test_method(name, in_fork):
+    report, _ = in_fork(diagnosed, CASES[name], FAULTS[name].oracle, [fault_file(name)], True, False)
+    fixed = replace(report, public_script=without_plugins(report.public_script))
+    scripts = report.public_script, fixed.public_script, unit_test(report), unit_test(fixed)
+    assert [own_runner().run(text, Limits()).status for text in scripts] == [1, 0, 1, 0], report.public_script
 
 
 def test_a_headline_names_the_entry_point_and_the_arguments_that_matter():
