@@ -19,7 +19,7 @@ _WIDTH = 110
 
 def _option(option: click.Option) -> str:
     is_choice = isinstance(option.type, click.Choice)
-    value = ", ".join(option.type.choices) if is_choice else option.metavar or option.type.name.upper()
+    value = ", ".join(option.type.choices) if is_choice else option.metavar or option.type.name.split()[0].upper()
     default = f" [default: {option.default}]" if option.show_default else ""
     cells = f"`{option.opts[0]}`", "" if option.is_flag else value, f"{option.help or ''}{default}".strip()
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
@@ -39,7 +39,8 @@ def _command(name: str, command: click.Command, earlier: set[str]) -> str:
 def _signature(name: str, value: object) -> str:
     signature = inspect.signature(value)
     parameters = [parameter.replace(annotation=inspect.Parameter.empty) for parameter in signature.parameters.values()]
-    parts = str(signature.replace(parameters=parameters, return_annotation=inspect.Signature.empty))[1:-1].split(", ")
+    bare = signature.replace(parameters=parameters, return_annotation=inspect.Signature.empty)
+    parts = str(bare)[1:-1].replace("'", '"').split(", ")
     lines = [f"{name}("]
     for position, part in enumerate(parts):
         text = part + ", " * (position < len(parts) - 1)
@@ -52,7 +53,7 @@ def _names(module: ModuleType) -> list[str]:
     entries = []
     for name in sorted(module.__all__, key=lambda name: (name[0].isupper(), name)):
         value = getattr(module, name)
-        signature = [f"```python\n{_signature(name, value)}\n```"] if inspect.isfunction(value) else []
+        signature = [f"```text\n{_signature(name, value)}\n```"] if inspect.isfunction(value) else []
         entries.append("\n\n".join([f"### `{name}`", *signature, inspect.cleandoc(value.__doc__)]))
     return [f"## `{module.__name__}`", *entries]
 

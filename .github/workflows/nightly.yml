@@ -11,6 +11,15 @@ permissions:
 concurrency: nightly
 
 jobs:
+  slow-tests:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: ./dev slow
   campaign:
     runs-on: ubuntu-latest
     timeout-minutes: 90

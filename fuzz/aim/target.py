@@ -20,7 +20,7 @@ _ATEN = re.compile(r"(?:aten::|(?:torch\.ops\.)?aten\.)([\w.]+)")
 _MOST_FUNCTIONS_NAMING_OPS = 50
 # The paths and the subclasses that show what a part of torch does. A fake tensor sees no value of a decomposition.
 _SHOWN_BY = {
-    ("torch/_inductor/codegen/", "torch/_inductor/package/", "torch/_inductor/codecache.py"): (
+    ("torch/_inductor/codegen/", "torch/_inductor/package/", "torch/_inductor/codecache"): (
         ("inductor", "aoti"),
         (),
     ),

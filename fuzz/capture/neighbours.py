@@ -58,9 +58,16 @@ def _cast(old: str, new: str, spec: Input) -> Input:
     return replace(spec, dtype=new, values=values, requires_grad=spec.requires_grad and "float" in new)
 
 
+def _other_dtypes(old: str) -> list[str]:
+    """The kinds of dtype take turns, and its own kind is first."""
+    kinds = [[dtype for dtype in DTYPES if kind in dtype] for kind in ("float", "int", "bool", "complex")]
+    others = ([dtype for dtype in kind if dtype != old] for kind in sorted(kinds, key=lambda kind: old not in kind))
+    return [dtype for row in zip_longest(*others) for dtype in row if dtype]
+
+
 def _dtypes(case: Case) -> Iterator[Neighbour]:
     old = _data_dtype(case)
-    for new in (dtype for dtype in DTYPES if dtype != old):
+    for new in _other_dtypes(old):
         steps = tuple(replace(step, code=with_dtype(step.code, old, new)) for step in case.steps)
         yield new, replace(changing(case, partial(_cast, old, new)), steps=steps)
     for spec in list(tensors_of(case.inputs))[1:]:

@@ -175,7 +175,9 @@ def reduce(case: Path, out: Path | None, plugin: tuple[str, ...], case_time: flo
 @click.option(
     "--memory", type=click.IntRange(64), help="Megabytes that the check may take. [default: all that is free]"
 )
-@click.option("--fail-on", type=click.Choice(options.SEVERITIES), default="crash", show_default=True)
+@click.option(
+    "--fail-on", type=click.Choice(options.SEVERITIES), default="crash", show_default=True, help=options.FAIL_ON
+)
 def check(target: str, arguments: tuple[str, ...], **settings: Any) -> int:
     """Check a function or nn.Module of your own, in a child process.
 

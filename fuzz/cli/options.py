@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 SEVERITIES = ("wrong", "crash", "lenient", "specialises", "cosmetic")
+FAIL_ON = "The mildest severity that fails."
 DEFAULT_OUT = Path("shapefuzz-out")
 
 
@@ -83,10 +84,10 @@ case_memory = click.option(
 campaign = click.argument("folder", type=PATH, default=DEFAULT_OUT)
 _OF_CAMPAIGNS = (
     click.option("--cases", type=click.IntRange(1), help="Run this many cases, then triage all that they show."),
-    click.option("--seed", type=int, help="[default: random]"),
+    click.option("--seed", type=int, help="Of the cases and their order. [default: random]"),
     workers,
     click.option("--out", type=PATH, default=DEFAULT_OUT, show_default=True, help="The campaign to make or resume."),
-    click.option("--oracles", type=Names(), help="[default: all]"),
+    click.option("--oracles", type=Names(), help="Oracles to judge by. [default: all]"),
     click.option("--ops", type=Names(), help="Globs of op names. [default: all]"),
     click.option("--subclasses", type=Names(), help="Subclass families, or 'none'. [default: all]"),
     click.option("--backend", type=TEXT, help="The Dynamo backend of the compile path. [default: aot_eager and eager]"),
@@ -107,7 +108,7 @@ _OF_CAMPAIGNS = (
         metavar="PYTHON",
         help="Fail only on findings that this interpreter's torch lacks.",
     ),
-    click.option("--fail-on", type=click.Choice(SEVERITIES), default="crash", show_default=True),
+    click.option("--fail-on", type=click.Choice(SEVERITIES), default="crash", show_default=True, help=FAIL_ON),
     click.option("--shard", type=Shard(), default="1/1", help="Run cases that the other shards do not."),
     click.option("--scheduler", type=TEXT, metavar="ADDRESS", help="Run on this Dask cluster."),
     case_time,

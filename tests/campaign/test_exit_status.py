@@ -30,6 +30,7 @@ from shapefuzz.strategies.generate.profiles import Scope
 NEG = "--seed 1 --ops neg --paths fake --oracles sources --workers 1".split()
 
 
+@pytest.mark.slow
 def test_a_hang_that_outlasts_the_run_fails_it_and_leaves_no_process(shapefuzz_cli, tmp_path):
     ran = shapefuzz_cli("run", *plugin(tmp_path, "spawns"), "--time", "5s", "--case-time", "2s", "--workers", "1")
     found = summary(tmp_path / "shapefuzz-out")

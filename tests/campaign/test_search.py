@@ -28,6 +28,7 @@ FloorDiv(sympy.Symbol("n", integer=True) * 6, 3)
 FILE = "utils/_sympy/functions.py"
 
 
+@pytest.mark.slow
 def test_the_figure_is_the_one_that_coverage_py_gives(tmp_path):
     def python(*arguments):
         return subprocess.run([sys.executable, *arguments], cwd=tmp_path, check=True, capture_output=True).stdout

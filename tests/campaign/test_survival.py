@@ -67,6 +67,7 @@ def test_a_subclass_that_dies_while_it_is_built_is_a_finding(shapefuzz_cli, tmp_
     assert any("abort in eager itself" in finding["title"] for finding in found["findings"]), ran.out
 
 
+@pytest.mark.slow
 def test_a_failure_that_needs_earlier_cases_keeps_just_those(shapefuzz_cli, tmp_path):
     ran = shapefuzz_cli("run", *plugin(tmp_path, "remembers"), "--cases", "12", "--seed", "1")
     findings = summary(tmp_path / "shapefuzz-out")["findings"]
@@ -106,6 +107,7 @@ def test_what_was_announced_outlives_the_coordinator(number, tmp_path, shapefuzz
     assert announced in [finding["id"] for finding in summary(tmp_path / "shapefuzz-out")["findings"]]
 
 
+@pytest.mark.slow
 def test_a_full_disk_loses_no_finding(tmp_path, shapefuzz_cli):
     with start(tmp_path, "run", *plugin(tmp_path, "widens"), "--time", "10m") as run:
         try:
@@ -161,6 +163,7 @@ def cluster(tmp_path):
         process.wait()
 
 
+@pytest.mark.slow
 def test_a_lost_dask_worker_loses_no_case(cluster, tmp_path):
     address, workers = cluster("", "")
     with start(

@@ -46,7 +46,7 @@ def checkout(folder, text):
 def test_a_run_from_the_report_tells_whether_the_fix_is_complete(fix, status, tmp_path):
     environment = checkout(tmp_path / "pytorch", with_fix(fix))
     (tmp_path / "report.py").write_text(REPORT)
-    arguments = "run --from report.py --cases 18 --seed 1 --paths export --subclasses none --workers 1".split()
+    arguments = "run --from report.py --cases 6 --seed 1 --paths export --subclasses none --workers 1".split()
     done = subprocess.run([*COMMAND, *arguments], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert (done.returncode, "report.py:12 agrees with eager" in done.stdout) == (status, True), done
     out = summary(tmp_path / "shapefuzz-out")

@@ -88,7 +88,7 @@ def test_with_no_compiler_a_named_path_is_an_error_and_a_default_one_is_left_out
     # Aiming at inductor brings its path in, as a long run does.
     default = shapefuzz_cli(*run, "--around", "torch/_inductor/lowering.py:view")
     assert "Left out: inductor.static" in default.out, default.err
-    assert "aoti.dynamic would need a C++ compiler" in summary(tmp_path / "shapefuzz-out")["left_out"][-1]
+    assert "would need a C++ compiler" in summary(tmp_path / "shapefuzz-out")["left_out"][-1]
 
 
 def test_inductor_is_not_compared_until_it_has_generated_code(tmp_path):

@@ -10,11 +10,17 @@ from shapefuzz.oracles.skips import Skip
 from shapefuzz.reports.catalogue import catalogue, is_affected
 from shapefuzz.store.database import Stored
 from shapefuzz.store.status import entry_of
+from shapefuzz.strategies.availability import GENERATING_CODE
 from shapefuzz.strategies.case.codec import from_json
 from shapefuzz.triage.known.cases import catalogued_cases
 
 
-@pytest.mark.parametrize("bug", catalogue().values(), ids=lambda bug: bug.key)
+def slow_if_built(bug):
+    generates_code = bug.case["variants"][0] in GENERATING_CODE
+    return pytest.param(bug, id=bug.key, marks=[pytest.mark.slow] * generates_code)
+
+
+@pytest.mark.parametrize("bug", list(map(slow_if_built, catalogue().values())))
 def test_an_entry_fails_as_its_file_says_on_just_the_releases_that_it_lists(bug, helper):
     listed = is_affected(bug.releases, torch.__version__)
     if listed is None or bug.is_elusive(torch.__version__):

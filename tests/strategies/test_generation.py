@@ -138,11 +138,8 @@ def test_bad_arguments_say_what_to_write():
 
 
 def test_every_plain_op_can_be_drawn():
-    plain = [
-        op
-        for op in OPS
-        if op.template and op.group not in ("dtensor", "jagged", "higher_order", "members", "member_writes", "plugin")
-    ]
+    special = ("dtensor", "placed", "jagged", "higher_order", "members", "member_writes", "plugin")
+    plain = [op for op in OPS if op.template and op.group not in special]
     assert len({op.name for op in plain}) >= 120
 
     @st.composite

@@ -76,7 +76,7 @@ def test_a_damaged_cache_counts_as_none(tmp_path, monkeypatch):
     [
         "torch.from_file('a')", "torch.save(x0, 'a')", "torch.load('a')", "x0.set_(x0)", "x0.numpy()",
         "F.torch.load('a')", "F.handle_torch_function(x0)", "torch.manual_seed(1)", "torch.linalg.sys.exit()",
-        "pow(9, 99999999999)", "sum([1])", "torch.native_batch_norm(x0)",
+        "pow(9, 99999999999)", "eval('1')", "torch.native_batch_norm(x0)",
         "torch.ops.aten.native_batch_norm.default(x0)", "torch.ops.aten.mul.left_t([1], 9)", "torch.ops.aten.save(x0)",
         "torch.ops.aten.max_pool2d_with_indices_backward(x0)", "x0.__class__()", "torch.ops.load_library(x0)",
     ],

@@ -75,7 +75,7 @@ def test_any_op_may_take_its_ints_from_data():
 
 
 def test_structured_cases_have_drawn_bodies_and_their_source_needs_only_torch():
-    cases = some(cases_of("structure"), 110)
+    cases = some(cases_of("structure"), 200)
     by_op = {op_name(step.code): case for case in cases for step in case.steps}
     assert "graph_break" in by_op
     helpers = ["traced_cond", "traced_while_loop", "traced_scan", "traced_map", "checkpointed", "in_nested_region"]

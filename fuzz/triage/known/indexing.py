@@ -18,7 +18,7 @@ from shapefuzz.process.executor import Executor, is_compiled
 from shapefuzz.process.helper import pinned_hash_seed
 from shapefuzz.process.isolation import Limits, Send, run_child
 from shapefuzz.process.warm_up import warm_up, warm_up_inductor
-from shapefuzz.reports.catalogue import FOLDER, KnownBug
+from shapefuzz.reports.catalogue import FOLDER, KnownBug, release_of
 from shapefuzz.strategies.availability import generates_code
 from shapefuzz.strategies.case.codec import loadable, pretty
 from shapefuzz.strategies.model import Case
@@ -68,10 +68,17 @@ def _signature_rows(data: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def index(path: Path) -> list[bool]:
-    """Returns whether each case fails. What other releases gave stays in the file."""
+    """Returns whether each case fails. What other releases gave stays in the file, and an untried one is added."""
     data, release = json.loads(path.read_text(encoding="utf-8")), torch.__version__.partition("+")[0]
     bug = KnownBug(path.stem, **data)
-    found = [_signature_rows(case) if bug.affects(release) else [] for case in bug.cases]
+    is_untried = release not in bug.releases
+    found = [_signature_rows(case) if is_untried or bug.affects(release) else [] for case in bug.cases]
+    if is_untried and not bug.depends_on:
+        tried = {**bug.releases, release: bool(found[0])}
+        data["releases"] = {name: tried[name] for name in sorted(tried, key=release_of)}
+        if not found[0] and (case := loadable(bug.case)):
+            for reason in Executor(limits=_LIMITS)(case).inconclusive.values():
+                data["refused_as"] = reason
     releases: dict[str, set[str]] = {}
     for row in data.get("signatures", []):
         others = set(row.pop("torch")) - {release}

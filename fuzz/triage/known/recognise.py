@@ -16,6 +16,10 @@ from shapefuzz.triage.known.cases import KnownCase
 _NO_EVIDENCE = {"dynamic", "gradient"}
 
 
+def _triggers(signature: Signature) -> list[str]:
+    return [trait for trait in signature.traits if trait not in _NO_EVIDENCE]
+
+
 def _speaks_for_itself(signature: Signature) -> bool:
     """An exception from one op's own code, or eager's reason to refuse, names the bug on whichever path it shows."""
     return bool(signature.raise_site and not signature.any_op) or signature.severity == Severity.LENIENT
@@ -31,7 +35,7 @@ def _covers(known: Signature, found: Signature) -> bool:
 
 def _nearly_covers(known: Signature, found: Signature) -> bool:
     """The same exception by way of another op, or the same op where eager has other words for its refusal."""
-    if _covers(known, found) or not set(known.traits) - _NO_EVIDENCE:
+    if _covers(known, found) or not _triggers(known):
         return False
     if found.severity == Severity.LENIENT:
         return _covers(replace(known, message=found.message), found)
@@ -88,8 +92,7 @@ class Recogniser:
             like = known.signature if known.signature.severity == Severity.LENIENT else reduction.signature
             is_here = known.is_elusive or self.reproduced(known, like)
             if is_here and is_its_case:
-                triggers = (trait for trait in known.signature.traits if trait not in _NO_EVIDENCE)
-                if not (thorough and any(reduction.needs(trigger) is False for trigger in triggers)):
+                if not (thorough and any(reduction.needs(trigger) is False for trigger in _triggers(known.signature))):
                     return known
             elif is_here and _has_the_same_triggers(reduction, known):
                 return known
@@ -108,7 +111,7 @@ class Recogniser:
 
 def _has_the_same_triggers(reduction: Reduction, case: KnownCase) -> bool:
     known, answers = case.signature, []
-    for trigger in (trait for trait in known.traits if trait not in _NO_EVIDENCE):
+    for trigger in _triggers(known):
         answers.append(reduction.needs(trigger))
         if answers[-1] is False:
             return False
