@@ -1,11 +1,11 @@
 import torch
 
 
-def f(x):
-    return torch.full_like(x, 2**31 - 1).cumsum(1)
+def f():
+    return torch.arange(4) * 2_000_000_000
 
 
-x = torch.zeros(2, 4, dtype=torch.int32)
-expected, actual = f(x)[0, -1].item(), torch.compile(f)(x)[0, -1].item()
+expected = f().tolist()
+actual = torch.compile(f)().tolist()
 assert actual == expected, f"{actual} != {expected}"
-# Output: AssertionError: 4294967292 != 8589934588
+# Output: AssertionError: [0, 2000000000, -294967296, 1705032704] != [0, 2000000000, 4000000000, 6000000000]

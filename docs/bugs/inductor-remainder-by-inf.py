@@ -1,7 +1,7 @@
 import torch
 
-x, divisor = torch.ones(64), torch.full([64], torch.inf)
-expected = torch.remainder(x, divisor)[0].item()
-actual = torch.compile(torch.remainder)(x, divisor)[0].item()
+a, b = torch.full((16,), 1e9), torch.full((16,), 7.0)
+expected = torch.remainder(a, b)[0].item()
+actual = torch.compile(torch.remainder)(a, b)[0].item()
 assert actual == expected, f"{actual} != {expected}"
-# Output: AssertionError: nan != 1.0
+# Output: AssertionError: 64.0 != 6.0

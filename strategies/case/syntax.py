@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
+from typing import TypeGuard
 
 from shapefuzz.strategies.case.constructs import is_block
 from shapefuzz.strategies.model import Case, Step
@@ -95,14 +96,15 @@ def is_arithmetic(code: str) -> bool:
     return isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare | ast.IfExp | ast.Call)
 
 
+def is_operation(node: ast.AST) -> TypeGuard[ast.expr]:
+    """Whether the node does arithmetic. A negative literal does none."""
+    if isinstance(node, ast.UnaryOp) and isinstance(node.operand, ast.Constant):
+        return False
+    return isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare | ast.IfExp) or is_scalar_call(node)
+
+
 def operations_in(code: str) -> Iterator[ast.expr]:
-    """The arithmetic that the code does, negative literals aside."""
-    for node in nodes_in(code):
-        if isinstance(node, ast.UnaryOp) and isinstance(node.operand, ast.Constant):
-            continue
-        if isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare | ast.IfExp) or is_scalar_call(node):
-            assert isinstance(node, ast.expr)
-            yield node
+    return filter(is_operation, nodes_in(code))
 
 
 @lru_cache(4096)

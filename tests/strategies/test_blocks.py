@@ -12,10 +12,11 @@ from shapefuzz.strategies.case.codec import from_json, to_json
 from shapefuzz.strategies.case.constructs import NODES, constructs_in
 from shapefuzz.strategies.case.limits import broken_limit
 from shapefuzz.strategies.case.source import step_at
-from shapefuzz.strategies.case.syntax import op_name
+from shapefuzz.strategies.case.syntax import op_name, operators_in
 from shapefuzz.strategies.draw import example
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.generate.programs import cases_of
+from shapefuzz.triage.edits.triggers import without
 from shapefuzz.triage.reduce import minimise
 
 X = [tensor("x0", 3)]
@@ -124,3 +125,13 @@ def test_the_reducer_leaves_what_it_is_asked_to_keep():
     large = next(subject for subject in drawn if has_loop(subject) and len(str(subject.steps)) > 900)
     [step] = minimise(large, has_loop, budget=1000).steps
     assert (op_name(step.code), len(step.lines) <= 4) == ("python", True), step
+
+
+def test_an_operator_is_taken_out_of_a_block_that_has_slices():
+    subject = block("b0 = [1, 2, 3][:2]\nv0 = b0[0] * x0[:2, None].size(0)")
+    assert operators_in(next(without(subject, "uses *", "v0", set())).steps[0].code) == {"+"}
+
+
+def test_a_hook_that_raises_is_rejected_though_eager_never_calls_it():
+    hooked = block("v0 = with_hook(lambda r0: r0.view(7), x0)", variant="compile.static")
+    assert not judge(hooked).findings

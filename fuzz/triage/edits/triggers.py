@@ -7,7 +7,7 @@ from functools import partial
 
 from shapefuzz.oracles.traits import AFTER, ARGUMENT, CLASS_HAS, NESTS, OF_INPUTS, USES
 from shapefuzz.strategies.case.source import REGIONS
-from shapefuzz.strategies.case.syntax import op_in, operations_in, parse, rewrite
+from shapefuzz.strategies.case.syntax import op_in, is_operation, parse, rewrite
 from shapefuzz.strategies.input_kinds.layout import contiguous, resized
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
 from shapefuzz.strategies.model import RAMP, Case, Input, Setting, Wrapper, tensors_of
@@ -97,8 +97,7 @@ def _without_operator(case: Case, name: str) -> Case:
     """Each use gives way to a sum of its operands, so that they stay in the program."""
 
     def summed(node: ast.expr) -> ast.expr | None:
-        code = ast.unparse(node)
-        if not any(ast.unparse(use) == code for use in operations_in(code)) or op_in(case, code) != name:
+        if not is_operation(node) or op_in(case, ast.unparse(node)) != name:
             return None
         operands = node.args if isinstance(node, ast.Call) else ast.iter_child_nodes(node)
         terms = [rewrite(ast.unparse(child), summed) for child in operands if isinstance(child, ast.expr)]

@@ -47,6 +47,8 @@ def with_setup_context(forward: Body, backward: Body, x: torch.Tensor) -> Any:
 
 def with_hook(body: Body, x: torch.Tensor) -> torch.Tensor:
     """A copy of `x`, whose gradient goes through `body`."""
+    # Dynamo traces a hook that eager may never call, so a body that raises has to raise in both.
+    body(x.detach())
     hooked = x.clone()
     if hooked.requires_grad:
         hooked.register_hook(lambda gradient: shaped_like(body(shaped_like(gradient, x)), x))
