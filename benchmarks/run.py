@@ -15,6 +15,7 @@ from checks import ops, subclasses
 from judging import exempt, lies
 from locating import locating
 from mutants import survivors, wide_reach
+from reported import reported_bugs
 from shrinking import shrinking
 from speed import speed
 from sweeps import fixed, inductor, sweep
@@ -25,7 +26,7 @@ from shapefuzz.cli.main import pin_hash_seed
 # Campaigns in this process come first: they fork, which a process that has run autograd cannot safely do.
 _FORKING = (
     wide_reach, survivors, locating, planted_values, causes, triage, public_scripts, inductor, sweep, fixed, fixes,
-    capture, partial_fixes,
+    capture, partial_fixes, reported_bugs,
 )  # fmt: skip
 _OTHERS = (shrinking, speed, exempt, lies, ops, subclasses)
 SECTIONS = {section.__name__: section for section in (*_FORKING, *_OTHERS)}

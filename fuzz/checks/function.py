@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 from shapefuzz.checks.model.comparing import Tolerances
-from shapefuzz.checks.model.paths.compiled import Compiled
+from shapefuzz.checks.model.paths.compiled import OWN_RANDOM, Compiled
 from shapefuzz.checks.model.paths.exported import Exported, as_module
 from shapefuzz.checks.model.paths.shipped import Shipped, load_shipped
 from shapefuzz.checks.model.runner import Progress, Runner
@@ -122,6 +122,19 @@ def _check_export_too(runner: Runner, shapes: Any) -> None:
         runner.check_export(Exported(subject, dims, None, runner.plan.traceable()))
 
 
+def _check_own_random(runner: Runner, backend: str | None, options: Mapping[str, Any] | None) -> None:
+    """Only where inductor has been compared, and has passed."""
+    if options is not None:
+        has_inductor = options.get("backend", "inductor") == "inductor" and "compile.given" in runner.result.compared
+    else:
+        has_inductor = (
+            "compile.automatic" if backend == "inductor" else "inductor.automatic"
+        ) in runner.result.compared
+    if has_inductor and not runner.result.failures and runner.subject.draws_random_numbers():
+        own_backend = "inductor" if options is None else None
+        runner.check_own_random(Compiled(runner.subject, runner.dims, own_backend, 1, OWN_RANDOM, options))
+
+
 def check(
     fn: Callable[..., Any],
     args: Sequence[Any],
@@ -181,6 +194,7 @@ def check(
                 runner.run.reasons["inductor.automatic"] = reason
             else:
                 runner.hold_against_eager(Compiled(subject, dims, "inductor", _INDUCTOR_COMPILES, "inductor.automatic"))
+        _check_own_random(runner, backend, compile)
     required = ["compile.given"] if compile is not None else []
     required += ["compile.automatic"] if backend or (paths and "compile" in chosen and compile is None) else []
     return _concluded(runner, raise_exception, required + [Exported.variant] * bool(paths and "export" in chosen))

@@ -16,6 +16,7 @@ from torch.testing._internal.two_tensor import TwoTensor
 from shapefuzz import NoVerdict, check, check_export
 from shapefuzz.checks.model.search.inputs import Inputs
 from shapefuzz.checks.model.state import Snapshot
+from shapefuzz.strategies.availability import has_compiler
 
 QUIET = {"seed": 0, "max_examples": 1, "raise_exception": False}
 # No dim varies, so a check compiles little.
@@ -333,3 +334,51 @@ def test_an_int_may_be_declared_dynamic():
     result = check_export(lambda x, n: x * n, (torch.ones(3), 4), dynamic_shapes=(None, Dim.DYNAMIC), **QUIET)
     assert result.failures == []
     assert result.compared["export.nonstrict"].ranges["n"][1] > 100
+
+
+def _advances_in_eager(x, cache):
+    if not torch.compiler.is_compiling():
+        cache.position += 1
+    return x + 1
+
+
+def _draws_in_eager(x, generator):
+    if not torch.compiler.is_compiling():
+        generator.random()
+    return x + 1
+
+
+def _notes_compiling(x, cache):
+    cache.position += 1
+    cache.is_compiled = torch.compiler.is_compiling()
+    return x + 1
+
+
+@pytest.mark.parametrize(
+    ("function", "argument", "address"),
+    [
+        (_advances_in_eager, SimpleNamespace(position=0), "args[1].position"),
+        (_draws_in_eager, random.Random(0), "hash(args[1].getstate()[1])"),
+        (_notes_compiling, SimpleNamespace(position=0, is_compiled=False), None),
+    ],
+)
+def test_the_python_state_that_eager_changes_in_an_argument_is_compared(function, argument, address):
+    failures = check(function, (torch.ones(2), argument), backend="eager", paths=["compile"], **QUIET).failures
+    assert [address in failure.text for failure in failures] == [True] * bool(address)
+
+
+@pytest.mark.skipif(not has_compiler(), reason="it needs a C++ compiler")
+@pytest.mark.parametrize("is_faulty", [True, False])
+def test_inductors_own_code_for_random_ops_is_tried(is_faulty):
+    def widen(graph):
+        if is_faulty and not torch._inductor.config.fallback_random:
+            [output] = graph.find_nodes(op="output")
+            with graph.inserting_before(output):
+                cast = torch.ops.prims.convert_element_type.default
+                output.update_arg(0, (graph.call_function(cast, (output.args[0][0], torch.float64)),))
+
+    with torch._inductor.config.patch(post_grad_custom_post_pass=widen):
+        result = check(lambda x: x + torch.rand_like(x), (torch.ones(4),), backend="inductor", **FIXED)
+    assert [(found.variant, found.aspect) for found in result.failures] == [
+        ("inductor.own_random", "dtype")
+    ] * is_faulty

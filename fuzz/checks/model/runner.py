@@ -226,6 +226,15 @@ class Runner:
         if isinstance(path, Artefact):
             path.restore(thoroughly=True)
 
+    def check_own_random(self, path: Compiled) -> None:
+        """The draws differ from eager's, so this leaves values to the other paths."""
+        trial = (self.inputs.example,)
+        verdict = self._verdict(path, trial)
+        if verdict == OUT_OF_TIME:
+            self._cut_off(path, "before its one call")
+        elif isinstance(verdict, Difference) and verdict.aspect in ("raises", "size", "dtype"):
+            self._report(path, trial, verdict)
+
     def check_recompiles(self, path: Compiled) -> None:
         """Past its limit, Dynamo raises under `fullgraph`, and else runs eager without a word."""
         singles = (trial[0] for trial in self.trials if len(trial) == 1)

@@ -14,7 +14,7 @@ from shapefuzz.checks.model.search.inputs import WITH_NAN, Inputs, Trial
 from shapefuzz.checks.model.sites import Sites
 from shapefuzz.checks.model.stance import rounded_steps, stance
 from shapefuzz.checks.model.state import Snapshot
-from shapefuzz.checks.model.trees import is_wrapper, leaves, tensors
+from shapefuzz.checks.model.trees import counters, is_wrapper, leaves, tensors
 from shapefuzz.oracles.tolerance.elements import Tolerance
 from shapefuzz.strategies.errors import UsageError
 
@@ -34,6 +34,12 @@ class Outcome:
     differentiated: tuple[str, ...] = ()
     error: Exception | None = None
     written: dict[str, Any] = field(default_factory=dict)
+    counters: dict[str, int] = field(default_factory=dict)
+    changed_counters: tuple[str, ...] = ()
+
+
+def _counters_in(args: Any, kwargs: Any) -> dict[str, int]:
+    return dict([*counters(args, "args"), *counters(kwargs, "kwargs")])
 
 
 class Subject:
@@ -79,6 +85,7 @@ class Subject:
 
     def _outcome(self, function: Function, args: Any, kwargs: Any, in_full: bool, has_nan: bool) -> Outcome:
         passed = tensors(args, "args") | tensors(kwargs, "kwargs")
+        before = _counters_in(args, kwargs)
         returned = dict(leaves(function(*args, **kwargs), "out"))
         if not in_full:
             return Outcome(recorded(returned), recorded(passed))
@@ -92,7 +99,9 @@ class Subject:
         outputs = outputs if self.has_backward and not has_nan else {}
         written = recorded(self.state.written())
         effects |= self._gradients(list(outputs.values()), passed)
-        return Outcome(recorded(returned), recorded(effects), tuple(outputs), written=written)
+        after = _counters_in(args, kwargs)
+        changed = tuple(address for address, value in after.items() if before.get(address) != value)
+        return Outcome(recorded(returned), recorded(effects), tuple(outputs), None, written, after, changed)
 
     def run(self, function: Function, trial: Trial, in_full: bool = False, mode: Mode | None = None) -> Outcome:
         """`in_full` adds what an exported program does not promise: gradients, and changes to model and objects."""
@@ -115,6 +124,10 @@ class Subject:
         """Whether a call of the model as it was given leads to a compiled function. Dynamo's caches must be empty."""
         with stance("fail_on_recompile"):
             return "fail_on_recompile" in str(self.run(self.given, (self.inputs.example,)).error)
+
+    def draws_random_numbers(self) -> bool:
+        self.eager((self.inputs.example,))
+        return not torch.get_rng_state().equal(torch.Generator().manual_seed(0).get_state())
 
     def is_training_step(self) -> bool:
         return any(at in self._parameters or at.endswith(", 'grad')") for at in self.state.changed)
@@ -160,6 +173,10 @@ class Subject:
                 continue
             if difference := difference_in(address, expected, actuals[partner], tolerance, agreement, self.tolerances):
                 differences.append(replace(difference, differentiated=real.differentiated, actual_address=partner))
+        # Only what eager changes: code may set flags of its own while it is compiled.
+        for address in () if differences else real.changed_counters:
+            expected, actual = real.counters[address], got.counters.get(address)
+            differences += [Difference("values", address, shown(expected), shown(actual))] * (expected != actual)
         if not differences:
             return agreement
         symptoms = {f"{d.address} {symptom}" for d in differences for symptom in (d.aspect, *d.symptoms)}

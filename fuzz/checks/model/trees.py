@@ -1,6 +1,7 @@
 """Finding the tensors in whatever a model takes, returns or holds."""
 
 import dataclasses
+import random
 import sys
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -46,6 +47,18 @@ def leaves(value: Any, address: str, above: tuple[int, ...] = ()) -> Iterator[tu
         for name, child in vars(value).items():
             found = leaves(child, f"{address}.{name}", (*above, id(value)))
             yield from ((at, leaf) for at, leaf in found if not isinstance(leaf, PLAIN_VALUES))
+
+
+def counters(value: Any, address: str, above: tuple[int, ...] = ()) -> Iterator[tuple[str, int]]:
+    """The ints and bools in containers and records, and an int for the state of each `random.Random`."""
+    if isinstance(value, int):
+        yield address, value
+    elif type(value) is random.Random:
+        yield f"hash({address}.getstate()[1])", hash(value.getstate()[1])
+    elif id(value) not in above and not isinstance(value, torch.nn.Module):
+        attributes = [(f".{name}", item) for name, item in vars(value).items()] if is_record(value) else []
+        for step, child in _children(value) or attributes:
+            yield from counters(child, address + step, (*above, id(value)))
 
 
 def tensors(value: Any, address: str) -> dict[str, torch.Tensor]:

@@ -7,7 +7,7 @@ from functools import partial
 
 from shapefuzz.oracles.traits import AFTER, ARGUMENT, CLASS_HAS, NESTS, OF_INPUTS, USES
 from shapefuzz.strategies.case.source import REGIONS
-from shapefuzz.strategies.case.syntax import op_in, is_operation, parse, rewrite
+from shapefuzz.strategies.case.syntax import is_operation, op_in, parse, rewrite
 from shapefuzz.strategies.input_kinds.layout import contiguous, resized
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
 from shapefuzz.strategies.model import RAMP, Case, Input, Setting, Wrapper, tensors_of

@@ -20,6 +20,8 @@ from shapefuzz.oracles.readers import compilations
 # More nodes than this in all, and a model gets no more than its guaranteed compiles.
 _CHEAP_NODES, _MOST_CHEAP_COMPILES = 120, 8
 _RECOMPILE_LIMIT = 256
+# Inductor with its own code for random ops, as users run it. The other variants draw as eager does, to compare values.
+OWN_RANDOM = "inductor.own_random"
 
 
 def last_failed_guard() -> str:
@@ -57,12 +59,13 @@ class Compiled(Path):
         known_backend = backend if options is None else options.get("backend", "inductor")
         require_compiling("inductor" if known_backend == "inductor" else None)
         self._may_use_inductor = known_backend in ("inductor", None)
+        self._draws_as_eager = self._may_use_inductor and variant != OWN_RANDOM
         # After `module.compile()`, a call of the module goes to the backend that was given there.
         target = "model._call_impl" if getattr(subject.function, "_compiled_call_impl", None) else "model"
         arguments = f"backend={backend!r}" if backend else "**compile"
         self.source = f"torch.compile({target}, {arguments})" if backend or options is not None else "given"
         lines = ["torch.compiler.reset()", f"torch._dynamo.config.recompile_limit = {_RECOMPILE_LIMIT}"]
-        lines += ["from torch._inductor import config", "config.fallback_random = True"] * self._may_use_inductor
+        lines += ["from torch._inductor import config", "config.fallback_random = True"] * self._draws_as_eager
         self.setup = "\n".join([*lines, f"function = {self.source}"])
         self.compiled_at: list[Call] = []
         self.compiles: list[str] = []  # For each, the guard that led to it.
@@ -97,7 +100,8 @@ class Compiled(Path):
         if self._may_use_inductor:
             from torch._inductor import config
 
-            stack.enter_context(config.patch(fx_graph_cache=False, fallback_random=True, compile_threads=1))
+            stack.enter_context(config.patch(fx_graph_cache=False, compile_threads=1))
+            stack.enter_context(config.patch(fallback_random=self._draws_as_eager))
         is_cheap = not self._may_use_inductor and self._nodes < _CHEAP_NODES
         if self.compiles_left <= 0 and not (may_compile or (is_cheap and len(self.compiled_at) < _MOST_CHEAP_COMPILES)):
             stack.enter_context(torch.compiler.set_stance("fail_on_recompile"))
