@@ -19,13 +19,13 @@ from reported import reported_bugs
 from shrinking import shrinking
 from speed import speed
 from sweeps import fixed, inductor, sweep
-from triage import causes, planted_values, public_scripts, triage
+from triage import planted_values, public_scripts, triage
 
 from shapefuzz.cli.main import pin_hash_seed
 
 # Campaigns in this process come first: they fork, which a process that has run autograd cannot safely do.
 _FORKING = (
-    wide_reach, survivors, locating, planted_values, causes, triage, public_scripts, inductor, sweep, fixed, fixes,
+    wide_reach, survivors, locating, planted_values, triage, public_scripts, inductor, sweep, fixed, fixes,
     capture, partial_fixes, reported_bugs,
 )  # fmt: skip
 _OTHERS = (shrinking, speed, exempt, lies, ops, subclasses)

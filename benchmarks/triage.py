@@ -1,4 +1,4 @@
-"""Figures on what triage makes of a finding: its status, its cause and its public script.
+"""Figures on what triage makes of a finding: its status and its public script.
 
 SHAPEFUZZ_BENCHMARK_TIME shortens the campaign of `public_scripts`.
 """
@@ -17,11 +17,9 @@ import torch
 from campaigns import run
 from hunting import SEED
 from making import run_in_fork
-from planted import PATCHED
 
 from shapefuzz.process.executor import Executor
 from shapefuzz.process.warm_up import warm_up_inductor
-from shapefuzz.selftest.hunt import FAULTS, fault_file
 from shapefuzz.strategies.case.codec import from_json
 from shapefuzz.strategies.model import Method, method_of
 from shapefuzz.triage.blame import Reduction
@@ -93,29 +91,6 @@ def triage_figures(summary):
 
 def triage():
     triage_figures(run(f"--time {os.environ.get('SHAPEFUZZ_BENCHMARK_TIME', '10m')} --seed {SEED}"))
-
-
-def _new_findings(planted, scope, seconds):
-    """The cause of each new finding, by id, in a campaign on the paths and families of the faults in `scope`."""
-    paths = ",".join(sorted({path for name in scope for path in FAULTS[name].paths}))
-    families = ",".join(sorted({family for name in scope for family in FAULTS[name].families})) or "none"
-    plugins = " ".join(f"--plugin {fault_file(name)}" for name in planted)
-    summary = run(f"--time {seconds}s --seed 1 --paths {paths} --subclasses {families} {plugins}")
-    return {finding["id"]: finding["cause"] for finding in summary["findings"] if finding["status"] == "new"}
-
-
-def causes(names=tuple(PATCHED), seconds=30):
-    """A campaign on each fault, and on each pair. A fault's findings are the new ones that its partner lacks."""
-    counts, merged = [], 0
-    for pair in zip(names[::2], names[1::2], strict=False):
-        first, second = (_new_findings([name], pair, seconds) for name in pair)
-        own = first.keys() - second.keys(), second.keys() - first.keys()
-        together = _new_findings(pair, pair, seconds)
-        counts += [len({found[key] for key in keys}) for found, keys in zip((first, second), own, strict=True) if keys]
-        in_pair = [{together[key] for key in keys & together.keys()} for keys in own]
-        merged += bool(in_pair[0] & in_pair[1])
-        print(f"{pair}: {[len(keys) for keys in own]} findings alone; causes together: {in_pair}", flush=True)
-    print(f"causes of a fault that was found: median {median(counts)} over {len(counts)}; pairs merged: {merged}")
 
 
 def public_scripts():

@@ -121,14 +121,15 @@ class TriageQueue:
     def note_reduced(self, unreduced: UnreducedFinding, entry: Entry) -> None:
         """Where findings that fail alike keep reducing to one cause, no more are reduced.
 
-        Mild ones then wait. An exception from the same function is put down to that cause, but only if that fails the
-        run anyway, so that nothing can pass by it.
+        Mild ones then wait. An exception from the same function is put down to that cause, but only if the run cannot
+        pass with that, so that nothing can pass by it.
         """
         failure, is_severe = _failure(unreduced.signature), self.is_severe(unreduced)
         self._reduced[failure].append(entry.report.cause_key)
         is_repeated = self._reduced[failure][-_MOST_REDUCTIONS:] == [entry.report.cause_key] * _MOST_REDUCTIONS
         has_a_place = bool(unreduced.signature.raise_site and unreduced.signature.raise_site.function)
-        if is_repeated and (not is_severe or (has_a_place and entry.fails(self.fail_on))):
+        is_no_pass = entry.fails(self.fail_on) or entry.status == "flaky"
+        if is_repeated and (not is_severe or (has_a_place and is_no_pass)):
             self._settled[failure] = entry.report.id
             for key in [key for key, found in self.waiting.items() if _failure(found.signature) == failure]:
                 if is_severe:
