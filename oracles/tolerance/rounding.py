@@ -164,7 +164,9 @@ class Rounding(OnPlainTensors):
         # A margin is a sum of two scores. If that is exact, it lies on one side of the hinge.
         if "margin_loss_backward" in call.aten and not (operand * 16).frac().any():
             return operand
-        return operand + self._step(operand, _rounded_at(call, operand))
+        moved = operand + self._step(operand, _rounded_at(call, operand))
+        # One run keeps the largest numbers finite, as a kernel does that computes them in a wider type.
+        return moved.where(moved.isfinite(), operand) if self.direction == -1 else moved
 
     def handle(self, call: OpCall) -> Any:
         never_rounded = _NEVER_ROUNDED.fullmatch(call.aten) and "decimals" not in call.arguments
@@ -197,7 +199,7 @@ class Rounding(OnPlainTensors):
                 step = self._step(result, sizes * _accumulated_errors(call, result, results))
                 if result.dtype == torch.float16:  # Kept in float32, it might not have overflowed.
                     overflowed = result.isinf() & bool(given().isfinite().all())
-                    other = torch.where(overflowed, result.nan_to_num(), other)
+                    other, step = torch.where(overflowed, result.nan_to_num(), other), step.masked_fill(overflowed, 0)
                 result.copy_(other + step)
         for result, where in zip(results, overflowing, strict=False):
             if _is_inexact_type(result) and result.shape == where.shape and where.any():

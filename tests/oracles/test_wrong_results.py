@@ -187,7 +187,11 @@ RIGHT = {
     "a product that overflows": (of(0, 1e30, 1e30), "x0.prod()", setting(0, math.nan), Exempt.UNSTABLE),
     "a long recurrence": (of(9.5), "torch.special.hermite_polynomial_he(x0, 24)", lambda t, x: t * (1 + 4e-6), None),
     "half kept in float32": (of(2048, 1, dtype="float16"), "x0.add(1).sub(x0)", setting(0, 1), None),
-}
+    "half scores that overflow": (
+        of(65504, -65504, dtype="float16"), "x0.outer(x0); v0.softmax(0)", lambda t, x: torch.eye(2).half(),
+        Exempt.UNSTABLE,
+    ),
+}  # fmt: skip
 
 
 @pytest.mark.parametrize("name", WRONG)

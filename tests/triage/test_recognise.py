@@ -213,3 +213,10 @@ def test_a_run_reduces_one_bug_once_and_finds_what_is_left_of_it_after_a_partial
 )
 def test_a_stored_raise_site_reads_back_as_it_was_written(text):
     assert (str(RaiseSite.parse(text)), RaiseSite.parse("")) == (text, None)
+
+
+def test_a_known_gradient_is_reproduced_by_a_process_that_has_used_autograd():
+    """Only CUDA builds refuse autograd in such a process's forks."""
+    torch.ones(1, requires_grad=True).sum().backward()
+    [known] = [known for known in catalogued_cases() if known.name == "mutated-buffer-gradient"]
+    assert Recogniser([known], Executor(limits=Limits())).reproduced(known, known.signature)

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from shapefuzz.oracles.finding import Finding, Severity
+from shapefuzz.oracles.finding import DEATHS, Finding, Severity
 from shapefuzz.oracles.properties import PropertyName
 from shapefuzz.oracles.signature import Signature
+from shapefuzz.oracles.skips import Skip
 from shapefuzz.process.executor import Executor
 from shapefuzz.strategies.case.codec import loadable
 from shapefuzz.strategies.model import Case
@@ -58,15 +59,22 @@ class Recogniser:
         yield from self.covering(signature)
         yield from (known for known in self.known if _nearly_covers(known.signature, signature))
 
+    def _findings_of(self, case: Case, signature: Signature) -> tuple[Finding, ...]:
+        limits = self.executor.limits
+        if limits and signature.property_name == PropertyName.HANG:
+            limits = limits.shortened()
+        judged = replace(self.executor, limits=limits)(case)
+        # On CUDA builds, autograd refuses to run in a fork of a process that has used it.
+        if limits and Skip.NO_BACKWARD in judged.inconclusive.values() and signature.property_name not in DEATHS:
+            judged = replace(self.executor, limits=None)(case)
+        return judged.findings
+
     def reproduced(self, known: KnownCase, like: Signature) -> tuple[Case, Finding] | None:
         """The known case with its finding, if that shows on this torch, with these plugins, and with `like`'s error."""
         if (case := loadable(known.case)) is None:
             return None
         if known.key not in self.findings:
-            limits = self.executor.limits
-            hangs = limits and known.signature.property_name == PropertyName.HANG
-            executor = replace(self.executor, limits=limits.shortened()) if limits and hangs else self.executor
-            self.findings[known.key] = executor(case).findings
+            self.findings[known.key] = self._findings_of(case, known.signature)
         wanted = replace(known.signature, raise_site=like.raise_site, message=like.message, traits=())
         return next(((case, f) for f in self.findings[known.key] if wanted.covers(Signature.of(case, f))), None)
 
