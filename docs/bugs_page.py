@@ -72,7 +72,9 @@ def _table(header: list[str], rows: list[list[str]]) -> str:
 
 def _silent(bug: KnownBug, releases: list[str]) -> str:
     code, _, output = (SCRIPTS / f"{bug.key}.py").read_text(encoding="utf-8").partition(OUTPUT_MARK)
-    facts = f"At fault: {_at_fault(bug)}. Wrong on {', '.join(releases)}. Upstream: {_upstream(bug)}."
+    # A run on one machine does not speak for a bug that depends on the machine.
+    wrong_on = f"{_releases(bug)}, depending on {bug.depends_on}" if bug.depends_on else ", ".join(releases)
+    facts = f"At fault: {_at_fault(bug)}. Wrong on {wrong_on}. Upstream: {_upstream(bug)}."
     return f"### {bug.title}\n\n{facts} {_link(bug, 'Case')}.\n\n```python\n{code}\n```\n\n    {output.strip()}"
 
 
