@@ -57,6 +57,7 @@ def test_a_finding_goes_from_new_to_accepted_to_fixed(shapefuzz_cli, tmp_path):
     assert f"{finding['id']} no longer fails" in ran.out
 
 
+@pytest.mark.slow
 def test_merged_shards_hold_the_union(shapefuzz_cli, tmp_path):
     for shard, name in (("1/2", "widens"), ("2/2", "flattens")):
         shapefuzz_cli("run", *plugin(tmp_path, name), "--cases", "3", "--seed", "1", "--shard", shard, "--out", name)

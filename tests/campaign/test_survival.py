@@ -75,6 +75,7 @@ def test_a_failure_that_needs_earlier_cases_keeps_just_those(shapefuzz_cli, tmp_
     assert 1 in [len(case.get("history", [])) for case in cases], ran.out
 
 
+@pytest.mark.slow
 def test_a_killed_worker_fails_nothing_and_sigterm_writes_the_reports(tmp_path, shapefuzz_cli):
     arguments = "run --time 10m --seed 1 --ops neg --paths fake --oracles sources --subclasses none --workers 2"
     with start(tmp_path, *arguments.split()) as run:
@@ -92,6 +93,7 @@ def test_a_killed_worker_fails_nothing_and_sigterm_writes_the_reports(tmp_path, 
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.slow
 def test_what_was_announced_outlives_the_coordinator(number, tmp_path, shapefuzz_cli):
     with start(tmp_path, "run", *plugin(tmp_path, "widens"), "--time", "10m") as run:
         try:

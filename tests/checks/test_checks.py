@@ -41,7 +41,7 @@ def test_a_subclass_mistake_is_caught(pair, few_ops):
     assert pair.status in result.ops.values()
 
 
-@pytest.mark.parametrize("twin", ["Wrapper", "Scaled", "Quantised"])
+@pytest.mark.parametrize("twin", [pytest.param("Wrapper", marks=pytest.mark.slow), "Scaled", "Quantised"])
 def test_a_correct_subclass_is_not_blamed(twin):
     kind = getattr(example_subclasses, twin)
     result = check_subclass(kind.wrap, kind.plain, example_subclasses.example(), max_examples=6, seed=0)

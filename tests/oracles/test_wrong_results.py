@@ -222,6 +222,7 @@ def test_a_size_that_depends_on_random_data_gives_no_verdict():
         judged(X, "torch.rand_like(x0).gt(0.5).nonzero()", lambda t, x: t.new_zeros(9, 1))
 
 
+@pytest.mark.slow
 def test_a_corrupted_element_is_found_whenever_it_has_one_right_answer():
     trials = []
 
