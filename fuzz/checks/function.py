@@ -125,11 +125,10 @@ def _check_export_too(runner: Runner, shapes: Any) -> None:
 def _check_own_random(runner: Runner, backend: str | None, options: Mapping[str, Any] | None) -> None:
     """Only where inductor has been compared, and has passed."""
     if options is not None:
-        has_inductor = options.get("backend", "inductor") == "inductor" and "compile.given" in runner.result.compared
+        variant, chosen = "compile.given", options.get("backend", "inductor")
     else:
-        has_inductor = (
-            "compile.automatic" if backend == "inductor" else "inductor.automatic"
-        ) in runner.result.compared
+        variant, chosen = ("compile.automatic", backend) if backend else ("inductor.automatic", "inductor")
+    has_inductor = chosen == "inductor" and variant in runner.result.compared
     if has_inductor and not runner.result.failures and runner.subject.draws_random_numbers():
         own_backend = "inductor" if options is None else None
         runner.check_own_random(Compiled(runner.subject, runner.dims, own_backend, 1, OWN_RANDOM, options))

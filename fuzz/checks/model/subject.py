@@ -85,7 +85,7 @@ class Subject:
 
     def _outcome(self, function: Function, args: Any, kwargs: Any, in_full: bool, has_nan: bool) -> Outcome:
         passed = tensors(args, "args") | tensors(kwargs, "kwargs")
-        before = _counters_in(args, kwargs)
+        before = _counters_in(args, kwargs) if in_full else {}
         returned = dict(leaves(function(*args, **kwargs), "out"))
         if not in_full:
             return Outcome(recorded(returned), recorded(passed))
