@@ -8,9 +8,11 @@ from shapefuzz.oracles.properties import PropertyName
 from shapefuzz.reports.report import Report
 from shapefuzz.strategies.availability import GENERATING_CODE
 
+# Not torch's `run_tests`: where `CI` is set, it needs the packages and files of PyTorch's own CI.
 _FILE = """\
+import unittest
 {imports}
-from {base} import TestCase, run_tests
+from {base} import TestCase
 
 
 class TestFinding(TestCase):
@@ -18,7 +20,7 @@ class TestFinding(TestCase):
 
 
 if __name__ == "__main__":
-    run_tests()
+    unittest.main()
 """
 
 
