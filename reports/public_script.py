@@ -84,7 +84,8 @@ class _Literals(ast.NodeTransformer):
         self.setup: list[str] = []
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        if ast.unparse(node).startswith("filled(") and (literal := _contiguous_literal(ast.unparse(node))):
+        source = ast.unparse(node)
+        if source.startswith(("filled(", "with_imaginary(")) and (literal := _contiguous_literal(source)):
             return parse(literal)
         self.generic_visit(node)
         given = [ast.unparse(argument) for argument in node.args]

@@ -6,9 +6,10 @@ drawing from it.
 
 import hashlib
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from functools import cache, lru_cache
+from itertools import zip_longest
 from typing import Any, TypeVar
 
 from hypothesis import Verbosity, given, settings
@@ -91,3 +92,8 @@ def example(strategy: st.SearchStrategy[T], seed: object) -> T:
     finally:
         _REQUEST.reset(token)
     raise ValueError(f"the strategy gave no example in {_TRIES_PER_SEED} tries with the seed {seed!r}")
+
+
+def in_turns(*sources: Iterable[T]) -> Iterator[T]:
+    """The first item of each source, then the second of each, and so on."""
+    return (item for row in zip_longest(*sources) for item in row if item is not None)

@@ -54,6 +54,7 @@ SHAPE_ENV_SETTINGS = (
 
 # A prime number of distinct values, so that no small shape lines up with the cycle.
 RAMP = (1, -2, 3, 0, 5, -6, 7, 4, -1, 2, 6)
+IMAGINARY = (2, 1, -3, 0, -1, 4, 0.5)
 
 
 def path_of(variant: str) -> str:
@@ -97,7 +98,7 @@ class Wrapper:
 
 @dataclass(frozen=True)
 class Input:
-    """A tensor argument. Its storage holds `values`, repeated."""
+    """A tensor argument. Its storage holds `values`, repeated, and if it is complex then `imaginary` parts too."""
 
     name: str
     sizes: tuple[int, ...]
@@ -111,8 +112,11 @@ class Input:
     alias_of: str | None = None
     same_as: str | None = None
     wrappers: tuple[Wrapper, ...] = ()
+    imaginary: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
+        if self.imaginary and "complex" not in self.dtype:
+            object.__setattr__(self, "imaginary", ())
         if self.values is not RAMP and any(type(value) is float and value != value for value in self.values):
             object.__setattr__(self, "values", tuple(NAN if value != value else value for value in self.values))
 

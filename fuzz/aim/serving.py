@@ -63,24 +63,24 @@ def _indexed(count: int) -> dict[str, set[str]]:
     return ops
 
 
-def ops_calling(aten_names: Collection[str]) -> set[str]:
-    """The ops of these names. A private or a backward op is reached through those that call it."""
-    found = set()
-    for name in aten_names:
-        named = _ops_by_name().get(_plain(name), set())
+def ops_calling(aten_names: Collection[str]) -> dict[str, int]:
+    """The ops of these names, at a distance of 0. A private or a backward op is reached through those that call it."""
+    named = {name: _ops_by_name().get(_plain(name), set()) for name in aten_names}
+    found: dict[str, int] = {}
+    for name, own in named.items():
         callers = {listing.op for listing in LISTINGS.values() if name in listing.calls and listing.samples}
-        found |= named | (callers if len(callers) <= _MOST_CALLERS or not named else set())
-    return found
+        found |= dict.fromkeys(callers if len(callers) <= _MOST_CALLERS or not own else (), int(any(named.values())))
+    return found | dict.fromkeys(set().union(*named.values()), 0)
 
 
-def ops_served_by(function: Function) -> set[str]:
-    """Empty for a function that ops of every sort lead to."""
-    outermost, *inner = function.name.replace(".<locals>", "").split(".")
+def ops_served_by(function: Function) -> dict[str, int]:
+    """Each with its distance. Empty for a function that ops of every sort lead to."""
+    outermost = function.name.partition(".")[0]
     definitions = (f for f in functions_in(function.file) if f"{function.name}.".startswith(f"{f.name}."))
-    served = _served_by(function.file, outermost, _DEPTH)
-    served |= _aten_names(*(ast.parse(definition.decorators) for definition in definitions))
-    if not served and not inner:  # A graph pass names the ops that it looks for.
-        own = (node for node, _ in _statements(function.file) if getattr(node, "name", "") == outermost)
-        served = _aten_names(*own)
-    ops = ops_calling(served)
-    return ops if len(ops) <= 4 * _MOST_OPS else set()
+    decorating = _aten_names(*(ast.parse(definition.decorators) for definition in definitions))
+    own, served = (decorating | _served_by(function.file, outermost, depth) for depth in (0, _DEPTH))
+    if not served:  # A graph pass names the ops that it looks for.
+        statements = (node for node in ast.walk(tree_of(function.file)) if isinstance(node, ast.stmt))
+        served = _aten_names(*(node for node in statements if node.lineno in function.span))
+    ops = {op: distance + bool(own) for op, distance in ops_calling(served).items()} | ops_calling(own)
+    return ops if len(ops) <= 4 * _MOST_OPS else {}

@@ -50,13 +50,14 @@ class Target:
         return sorted({function.file for function in self.functions})
 
     @cached_property
-    def ops(self) -> frozenset[str]:
-        """Those that lead there. Ask once torch's own ops are loaded."""
+    def ops(self) -> dict[str, int]:
+        """Those that lead there, each with its distance. Ask once torch's own ops are loaded."""
         served = map(ops_served_by, self.functions if len(self.functions) <= _MOST_FUNCTIONS_NAMING_OPS else ())
-        return frozenset(ops_calling([name.partition(".")[0] for name in self.aten_ops]).union(*served))
+        tables = ops_calling([name.partition(".")[0] for name in self.aten_ops]), *served
+        return dict(sorted((row for table in tables for row in table.items()), reverse=True))
 
     def ops_within(self, scope: Scope) -> tuple[str, ...]:
-        return tuple(sorted(self.ops & {op.name for op in scope.selected_ops()}))
+        return tuple(sorted(self.ops.keys() & {op.name for op in scope.selected_ops()}))
 
     def shown_by(self, has_time: bool) -> tuple[tuple[str, ...], tuple[str, ...] | None]:
         """The paths and the subclass families for a run that names none. None stands for all the families."""

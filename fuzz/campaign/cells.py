@@ -120,7 +120,7 @@ class CellQueue:
         # The seed alone says which cases a run by counts has.
         repeats = settings.cases is not None and not settings.sweeps
         for stage, tiers in enumerate(stages):
-            cells = self.cells.in_order(is_core, tiers, settings.seed)
+            cells = self.cells.in_order(is_core, tiers, settings.seed, settings.target.ops if settings.target else {})
             yield from ((stage, cell) for cell in cells if repeats or not self._is_done(cell))
 
     def _advance(self, source: str) -> None:

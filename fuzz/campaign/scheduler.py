@@ -29,7 +29,9 @@ _SECONDS_TO_START_COMPILING = 12.0
 # Of the time for cases, by whether a source gives cells and whether it keeps to the core paths.
 SHARES = {(True, True): 0.22, (True, False): 0.28, (False, True): 0.26, (False, False): 0.24}
 # Beside those, in an aimed run: of the cases that have reached the target.
-SHARE_OF_NEIGHBOURS = 0.5
+SHARE_OF_NEIGHBOURS = 0.25
+# Where cells lead to the target, they get so much more. They share a C++ file, and a drawn case costs five of them.
+_CELLS_AT_A_TARGET = 3
 # Within its share, a source weighs 1 more for each of its new causes, up to a limit. That halves as it uses time.
 _MOST_CREDIT, _SECONDS_TO_HALVE_CREDIT = 3, 30
 # A job is to take about so long, which leaves the fork and the C++ compiler's fixed second a small part of it.
@@ -110,7 +112,10 @@ class Scheduler:
         totals: dict[tuple[bool, bool], float] = defaultdict(float)
         for source, weight in weights.items():
             totals[kinds[source]] += weight
-        reach = self.aim.weight if self.aim else lambda source: 1.0
+
+        def reach(source: str) -> float:
+            return self.aim.weight(source) * (_CELLS_AT_A_TARGET if source in CELL_SOURCES else 1) if self.aim else 1
+
         shares = {s: reach(s) * SHARES[kinds[s]] * weight / totals[kinds[s]] for s, weight in weights.items()}
         has_parents = self.aim and self.aim.has_parents and not self.settings.sweeps
         return shares | ({NEIGHBOURS: reach(NEIGHBOURS) * SHARE_OF_NEIGHBOURS} if has_parents else {})
@@ -183,7 +188,7 @@ class Scheduler:
             if CELL_SOURCES.get(source) is False or self.settings.origins
             else _SECONDS_FOR_A_JOB
         )
-        affordable = min(seconds, max(1, seconds_left / 8))
+        affordable = min(seconds, max(1, seconds_left / (3 if self.aim and source in CELL_SOURCES else 8)))
         return max(1, min(round(affordable * self.finished[source] / self.seconds[source]), _MOST_ITEMS))
 
 

@@ -1,11 +1,9 @@
 """Other ways to make the calls of a case: other forms and overloads of the same op, and ops that are like it."""
 
 import ast
-import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from functools import cache
-from itertools import zip_longest
 
 import torch
 
@@ -13,7 +11,9 @@ from shapefuzz.strategies.case.allowed import is_allowed
 from shapefuzz.strategies.case.constructs import is_block
 from shapefuzz.strategies.case.grammar import NAME
 from shapefuzz.strategies.case.syntax import is_arithmetic, op_name, parse
+from shapefuzz.strategies.draw import in_turns
 from shapefuzz.strategies.generate.builder import dtype_name
+from shapefuzz.strategies.generate.listings.arguments import other_arguments, schemas_of
 from shapefuzz.strategies.generate.listings.forms import FORMS, OUT, written_as
 from shapefuzz.strategies.generate.listings.listing import OPINFO
 from shapefuzz.strategies.generate.ops.opinfo import LISTINGS
@@ -21,11 +21,6 @@ from shapefuzz.strategies.model import DTYPES, Case, Step
 from shapefuzz.triage.edits.programs import real_values, with_code
 
 _MOST_SISTERS = 8
-# Values for an argument that a call leaves out, by its type in the schema.
-_OPTIONAL = {
-    "bool": ("True", "False"), "int": ("0", "1", "-1", "2"), "float": ("0.5", "0.0"), "number": ("2", "-0.5"),
-    "List[int]": ("[]", "[0]", "[-1]"), "ScalarType": ("torch.float64", "torch.int32", "torch.float16"),
-}  # fmt: skip
 
 
 def _as_function(code: str) -> ast.Call | None:
@@ -62,17 +57,6 @@ def _overloads(call: ast.Call, name: str) -> Iterator[str]:
         yield ast.unparse(ast.Call(parse(f"torch.ops.aten.{name}.{overload or 'default'}"), call.args, keywords))
 
 
-def _with_optional_arguments(call: ast.Call, name: str) -> Iterator[str]:
-    given = {keyword.arg for keyword in call.keywords}
-    for overload, schema in getattr(getattr(torch.ops.aten, name, None), "_schemas", {}).items():
-        callee = parse(f"torch.ops.aten.{name}.{overload or 'default'}")
-        for argument in schema.arguments[len(call.args) :] if not any(a.is_out for a in schema.arguments) else ():
-            kind = re.sub(r"^Optional\[(.*)\]$", r"\1", str(argument.real_type))
-            others = [keyword for keyword in call.keywords if keyword.arg != argument.name]
-            for value in _OPTIONAL.get(kind, ()) if argument.has_default_value() or argument.name in given else ():
-                yield ast.unparse(ast.Call(callee, call.args, [*others, ast.keyword(argument.name, parse(value))]))
-
-
 def _forms(case: Case, position: int, call: ast.Call) -> Iterator[str]:
     code = ast.unparse(call)
     data = [ast.unparse(argument) for argument in call.args if NAME.fullmatch(ast.unparse(argument))]
@@ -84,7 +68,7 @@ def _forms(case: Case, position: int, call: ast.Call) -> Iterator[str]:
 
 
 def _by_step(case: Case, rows: list[Iterator[tuple[Step, str]]]) -> Iterator[tuple[str, Case]]:
-    for step, code in (pair for row in zip_longest(*rows) for pair in row if pair):
+    for step, code in in_turns(*rows):
         yield code, with_code(case, step, code)
 
 
@@ -96,9 +80,8 @@ def _calls(case: Case) -> list[tuple[int, Step, ast.Call]]:
 
 def other_calls(case: Case) -> Iterator[tuple[str, Case]]:
     def of(position: int, step: Step, call: ast.Call) -> Iterator[tuple[Step, str]]:
-        name = op_name(ast.unparse(call)).replace(".", "_")
-        rows = zip_longest(_overloads(call, name), _forms(case, position, call), _with_optional_arguments(call, name))
-        return ((step, code) for row in rows for code in row if code)
+        name, arguments = op_name(ast.unparse(call)).replace(".", "_"), other_arguments(step.code).values()
+        return ((step, code) for code in in_turns(_overloads(call, name), _forms(case, position, call), arguments))
 
     return _by_step(case, [of(*row) for row in _calls(case)])
 
@@ -118,8 +101,7 @@ def _sisters(name: str) -> list[str]:
 
 
 def _argument_types(name: str) -> set[str]:
-    schemas = getattr(getattr(torch.ops.aten, name.replace(".", "_"), None), "_schemas", {}).values()
-    return {str([(argument.name, str(argument.type)) for argument in schema.arguments]) for schema in schemas}
+    return {str([(argument.name, str(argument.type)) for argument in schema.arguments]) for schema in schemas_of(name)}
 
 
 def sister_calls(case: Case) -> Iterator[tuple[str, Case]]:

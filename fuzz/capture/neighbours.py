@@ -13,6 +13,7 @@ from shapefuzz.strategies.case.syntax import is_arithmetic, nodes_in, op_name, p
 from shapefuzz.strategies.cells.building import case_of
 from shapefuzz.strategies.cells.cell import INDUCTOR, TRACED, Cell
 from shapefuzz.strategies.cells.inputs import edge_values, in_dtype
+from shapefuzz.strategies.draw import in_turns
 from shapefuzz.strategies.generate.listings.calls import with_dtype
 from shapefuzz.strategies.generate.listings.forms import BACKWARD, FUNCTION
 from shapefuzz.strategies.generate.listings.listing import ERROR, LISTED
@@ -20,7 +21,18 @@ from shapefuzz.strategies.generate.ops.opinfo import LISTINGS
 from shapefuzz.strategies.generate.profiles import Scope
 from shapefuzz.strategies.input_kinds.layout import LAYOUTS, contiguous, laid_out, layouts_named, resized, without_dim
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES, PLACEMENTS, wrapper_with
-from shapefuzz.strategies.model import DTYPES, RAMP, Case, Input, Scalar, Step, path_of, substitute, tensors_of
+from shapefuzz.strategies.model import (
+    DTYPES,
+    IMAGINARY,
+    RAMP,
+    Case,
+    Input,
+    Scalar,
+    Step,
+    path_of,
+    substitute,
+    tensors_of,
+)
 from shapefuzz.triage.edits.expressions import replacing_node
 from shapefuzz.triage.edits.inputs import changing
 from shapefuzz.triage.edits.programs import with_code
@@ -55,7 +67,8 @@ def _cast(old: str, new: str, spec: Input) -> Input:
         return spec
     is_inexact = "float" in new or "complex" in new
     values = spec.values if is_inexact else in_dtype([v if math.isfinite(v) else 1 for v in spec.values], new)
-    return replace(spec, dtype=new, values=values, requires_grad=spec.requires_grad and "float" in new)
+    gradients = spec.requires_grad and "float" in new
+    return replace(spec, dtype=new, values=values, requires_grad=gradients, imaginary=spec.imaginary or IMAGINARY)
 
 
 def _other_dtypes(old: str) -> list[str]:
@@ -183,11 +196,7 @@ def _samples(case: Case) -> Iterator[Neighbour]:
                 if isinstance(built, Case):
                     yield f"{inputs} of {name}", replace(built, variants=case.variants, backend=case.backend)
 
-    return _in_turns(*(of(listing.name) for listing in listings))
-
-
-def _in_turns(*kinds: Iterator[Neighbour]) -> Iterator[Neighbour]:
-    return (neighbour for row in zip_longest(*kinds) for neighbour in row if neighbour)
+    return in_turns(*(of(listing.name) for listing in listings))
 
 
 def neighbours_of(case: Case, scope: Scope) -> Iterator[Neighbour]:
@@ -198,7 +207,7 @@ def neighbours_of(case: Case, scope: Scope) -> Iterator[Neighbour]:
     )  # fmt: skip
     kinds = dtypes, calls, _paths(case, scope), dtypes, calls, *(kind(case) for kind in plain), _subclasses(case, scope)
     seen = {case}
-    for label, other in _in_turns(*kinds):
+    for label, other in in_turns(*kinds):
         if other not in seen:
             seen.add(other)
             yield label, other

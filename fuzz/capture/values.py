@@ -22,7 +22,7 @@ from shapefuzz.strategies.input_kinds.layout import contiguous, extent
 from shapefuzz.strategies.input_kinds.state import READS
 from shapefuzz.strategies.input_kinds.subclass import MESHES, PLACEMENTS, wrapper_with
 from shapefuzz.strategies.input_kinds.tensor import base_and_view
-from shapefuzz.strategies.model import DTYPES, RAMP, VIEWS, Argument, Input, Scalar, State, Wrapper
+from shapefuzz.strategies.model import DTYPES, IMAGINARY, RAMP, VIEWS, Argument, Input, Scalar, State, Wrapper
 
 _MOST_VALUES = 1024
 # Where Dynamo keeps the marks on a tensor.
@@ -75,14 +75,18 @@ def _hint(size: Any) -> int:
     return int(size) if isinstance(size, int) else size.node.hint if size.node.has_hint() else 3
 
 
-def _values(tensor: torch.Tensor, most: int) -> tuple[float, ...]:
-    """The start of its storage, or one period of that."""
-    if is_fake(tensor) or tensor.is_meta or not tensor.untyped_storage().nbytes():
-        return RAMP
-    flat = torch.empty(0, dtype=tensor.dtype, device=tensor.device).set_(tensor.untyped_storage())[:most]
-    values = [value if isinstance(value, float) else int(value) for value in flat.real.tolist()]
+def _one_period(part: torch.Tensor) -> tuple[float, ...]:
+    values = [value if isinstance(value, float) else int(value) for value in part.tolist()]
     texts = list(map(repr, values))
     return tuple(values[: next(n for n in range(1, len(texts) + 1) if texts[n:] == texts[: len(texts) - n])])
+
+
+def _values(tensor: torch.Tensor, most: int) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """The real and the imaginary parts at the start of its storage."""
+    if is_fake(tensor) or tensor.is_meta or not tensor.untyped_storage().nbytes():
+        return RAMP, IMAGINARY
+    flat = torch.empty(0, dtype=tensor.dtype, device=tensor.device).set_(tensor.untyped_storage())[:most]
+    return _one_period(flat.real), _one_period(flat.imag.nan_to_num()) if flat.is_complex() else ()
 
 
 def _unwrapped(tensor: Any) -> tuple[torch.Tensor, tuple[Wrapper, ...]]:
@@ -127,10 +131,11 @@ def described(name: str, tensor: torch.Tensor, most_values: int = _MOST_VALUES) 
         sizes, offset = tuple(map(_hint, plain.shape)), _hint(plain.storage_offset())
         is_unbacked = "unbacked" in (dims := _dims(tensor, len(sizes))) and is_fake(tensor)
         strides = contiguous(sizes) if is_unbacked else tuple(map(_hint, plain.stride()))
-        values, base = _values(plain, most_values), tensor._base
+        (values, imaginary), base = _values(plain, most_values), tensor._base
         spec = Input(
-            name, sizes, strides, dims, offset, dtype_name(plain), values, tensor.requires_grad, wrappers=wrappers
-        )
+            name, sizes, strides, dims, offset, dtype_name(plain), values, tensor.requires_grad,
+            wrappers=wrappers, imaginary=imaginary,
+        )  # fmt: skip
         if base is None or not wrappers:
             return replace(spec, view=None if base is None else "strided")
         views = (replace(spec, view=view) for view in VIEWS[1:])

@@ -10,9 +10,10 @@ from torch.utils._pytree import tree_leaves
 
 from shapefuzz.strategies.case.source import build_inputs, build_program
 from shapefuzz.strategies.case.syntax import BACKWARD_OF, names_in, op_name, renamed
-from shapefuzz.strategies.cells.cell import TARGETS, Cell, NoCase, Target
+from shapefuzz.strategies.cells.cell import TARGETS, TRACED, Cell, NoCase, Target
 from shapefuzz.strategies.cells.inputs import CHANGES, MOST_ELEMENTS, USUAL, Operands, at_edges, in_dtype, with_vectors
 from shapefuzz.strategies.generate.builder import dtype_name
+from shapefuzz.strategies.generate.listings.arguments import other_arguments
 from shapefuzz.strategies.generate.listings.calls import with_dtype
 from shapefuzz.strategies.generate.listings.forms import BACKWARD, MIXED, OUT, written_as
 from shapefuzz.strategies.generate.listings.listing import ERROR, SAMPLE, Listing, Sample
@@ -21,7 +22,7 @@ from shapefuzz.strategies.generate.ops.samples import is_degree
 from shapefuzz.strategies.generate.probes import grown
 from shapefuzz.strategies.input_kinds.layout import contiguous
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES, wrapper_with
-from shapefuzz.strategies.model import DTYPES, Arguments, Case, Input, Method, Step, Wrapper, method_of
+from shapefuzz.strategies.model import DTYPES, IMAGINARY, Arguments, Case, Input, Method, Step, Wrapper, method_of
 
 UNBACKED = "unbacked"
 _NO_ZEROS = (1, 2, 3, 5, 4, 7, 6)
@@ -47,12 +48,25 @@ def _results(case: Case, call: Arguments) -> list[Any] | None:
     return results
 
 
+def _fails_a_check(case: Case) -> bool:
+    """As opposed to Python's parser of arguments, which all paths share."""
+    try:
+        with refusing_overflow(case.steps):
+            build_program(case)(*build_inputs(case.inputs))
+    except Exception as error:
+        return isinstance(error, RuntimeError | IndexError | ValueError)
+    return False
+
+
 def _samples(cell: Cell, listing: Listing) -> Sequence[Sample]:
     """Each dtype starts at another sample. Those with few elements come last."""
     kind, _, position = cell.inputs.rpartition(" ")
     if kind in listing.samples:
         return [listing.samples[kind][int(position)]]
     samples = listing.samples[SAMPLE]
+    if cell.inputs in listing.arguments:
+        codes = [other_arguments(sample.code).get(cell.inputs) for sample in samples]
+        samples = [replace(sample, code=code) for sample, code in zip(samples, codes, strict=True) if code]
     start = (DTYPES.index(cell.dtype) + (cell.number if cell.inputs != USUAL else 0)) % len(samples)
 
     def is_trivial(sample: Sample) -> bool:
@@ -71,7 +85,8 @@ def _operands(cell: Cell, listing: Listing, sample: Sample) -> tuple[Operands, l
             dtype = cell.form.removeprefix(MIXED) if data and cell.form.startswith(MIXED) else cell.dtype
             data.append(name)
         values = in_dtype(tensor.values, dtype)
-        operands.append(Input(name, sizes, contiguous(sizes), ("static",) * len(sizes), 0, dtype, values))
+        dims, imaginary = ("static",) * len(sizes), (*IMAGINARY[position:], *IMAGINARY[:position])
+        operands.append(Input(name, sizes, contiguous(sizes), dims, 0, dtype, values, imaginary=imaginary))
     return tuple(operands), data
 
 
@@ -173,7 +188,7 @@ def case_of(cell: Cell, listing: Listing, plain: bool = False) -> Case | NoCase:
         return NoCase.OP
     if cell.dtype not in DTYPES:
         return NoCase.DTYPE
-    target = TARGETS[cell.target]
+    target, refused = TARGETS[cell.target], None
     for case, free in islice(_candidates(cell, listing, plain), _MOST_TRIES):
         case = replace(case, variants=target.variants)
         if cell.inputs.startswith(ERROR):
@@ -181,4 +196,8 @@ def case_of(cell: Cell, listing: Listing, plain: bool = False) -> Case | NoCase:
         if _results(case, case.inputs) is not None:
             later = () if plain else dict.fromkeys(_later_calls(case, target, free))
             return replace(case, probes=tuple(c for c in later if c != case.inputs and _results(case, c) is not None))
+        refused = refused or case
+    # A trace has to refuse the arguments that eager's checks refuse.
+    if refused and cell.target == TRACED and cell.inputs in listing.arguments and _fails_a_check(refused):
+        return refused
     return NoCase.SUBCLASS if target.family else NoCase.REFUSED

@@ -36,7 +36,10 @@ class NoCase(StrEnum):
 
 @dataclass(frozen=True)
 class Target:
-    """With a `family`, the operands are subclasses, and a DTensor has the `placement`."""
+    """With a `family`, the operands are subclasses, and a DTensor has the `placement`.
+
+    One that is `for_each_call` gets each sample and each other argument, and not just the usual call.
+    """
 
     variants: tuple[str, ...]
     family: str | None = None
@@ -44,6 +47,7 @@ class Target:
     least_rank: int = 0
     label: str | None = None
     is_static: bool = False
+    for_each_call: bool = False
 
     @property
     def compiles(self) -> bool:
@@ -59,17 +63,21 @@ class Target:
 
 
 TRACED, INDUCTOR = "traced", "inductor"
+_CORE = ("fake.static", "fake.symbolic", "cached.static", "cached.cold", "cached.warm", "proxy.symbolic")
 _PLACEMENTS = {"Replicate()": 0, "Partial()": 0, **{f"Shard({dim})": dim + 1 for dim in range(4)}}
 TARGETS = {
-    TRACED: Target(("fake.static", "fake.symbolic", "cached.static", "cached.cold", "cached.warm", "proxy.symbolic")),
+    TRACED: Target(_CORE, for_each_call=True),
     "C++ fakes": Target(("fake.cpp",)),
     "generated": Target(("fake.symbolic", "cached.warm", "proxy.symbolic"), "generated"),
     "jagged": Target(("compile.static",), "jagged", least_rank=2),
-    **{f"dtensor {name}": Target(("ranks.local",), "dtensor", name, rank) for name, rank in _PLACEMENTS.items()},
+    **{
+        f"dtensor {name}": Target(("ranks.local",), "dtensor", name, rank, for_each_call=rank in (1, 2))
+        for name, rank in _PLACEMENTS.items()
+    },
     "compile": Target(("compile.dynamic",)),
     "export": Target(("export.decomposed",)),
     "saved export": Target(("export.saved",)),
     "decompositions": Target(("inductor.decomposed",), label="decompositions", is_static=True),
-    INDUCTOR: Target(("inductor.static",), is_static=True),
+    INDUCTOR: Target(("inductor.static",), is_static=True, for_each_call=True),
     "dynamic inductor": Target(("inductor.dynamic",)),
 }

@@ -1,15 +1,16 @@
 """Which cells there are, in an order of which any prefix is a fair sample."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, zip_longest
 from random import Random
 
 from shapefuzz.strategies.availability import missing_for
 from shapefuzz.strategies.cells.building import UNBACKED
 from shapefuzz.strategies.cells.cell import INDUCTOR, TARGETS, TRACED, Cell
 from shapefuzz.strategies.cells.inputs import CHANGES, USUAL
+from shapefuzz.strategies.draw import in_turns
 from shapefuzz.strategies.generate.listings.forms import BACKWARD, FUNCTION, MIXED
 from shapefuzz.strategies.generate.listings.listing import ATEN, ERROR, MODULE, PATTERN, Listing
 from shapefuzz.strategies.generate.ops.opinfo import LISTINGS
@@ -56,9 +57,14 @@ class Cells:
         dtypes = [dtype for dtype in self.dtypes(listing) if dtype in DTYPES]
         differentiable = [dtype for dtype in dtypes if dtype in listing.backward_dtypes]
         is_main = target in (TRACED, INDUCTOR)
-        for kind, samples in listing.samples.items() if is_main else ():
-            for position in range(len(samples)) if kind != ERROR or target == TRACED else ():
-                yield FUNCTION, f"{kind} {position}", [dtype for dtype in dtypes if dtype == listing.base]
+        if TARGETS[target].for_each_call:
+            kinds = [kind for kind in listing.samples if kind != ERROR or target == TRACED]
+            samples = [f"{kind} {position}" for kind in kinds for position in range(len(listing.samples[kind]))]
+            base = [dtype for dtype in dtypes if dtype == listing.base]
+            yield from ((FUNCTION, inputs, base) for inputs in samples)
+            # Integers and floats take other code, and often other checks.
+            both = [*base, *(dtype for dtype in dtypes if dtype == "int64" != listing.base and is_main)]
+            yield from ((FUNCTION, inputs, both) for inputs in listing.arguments)
         if not is_main:
             yield from ((FUNCTION, USUAL, dtypes), (BACKWARD, USUAL, differentiable))
         elif listing.group != PATTERN:
@@ -84,16 +90,25 @@ class Cells:
     def __iter__(self) -> Iterator[Cell]:
         return (c for op in self.listings for tier in TIERS for c in self._of_op(op, list(self.variants), tier, 0))
 
-    def in_order(self, core: bool, tiers: Sequence[int], seed: object) -> Iterator[Cell]:
-        """Those on the core paths, or those on the others. The ops take turns, and each starts with a float."""
+    def in_order(
+        self, core: bool, tiers: Sequence[int], seed: object, distances: Mapping[str, int] | None = None
+    ) -> Iterator[Cell]:
+        """Those on the core paths, or those on the others. The ops take turns, and each starts with a float.
+
+        With `distances` from a target, the ops at each get twice the turns that all of those further away get together.
+        """
         targets = [name for name in self.variants if TARGETS[name].is_core == core]
-        rng, by_op = Random(f"{seed}/{core}"), []
+        rng, by_distance = Random(f"{seed}/{core}"), defaultdict[int, list[list[Cell]]](list)
         for listing in rng.sample(self.listings, len(self.listings)):
             cells = [cell for tier in tiers for cell in self._of_op(listing, targets, tier, seed)]
             rng.shuffle(cells)
             first = next(filter(_is_ordinary, cells), None)
-            by_op.append(sorted(cells, key=lambda cell: cell is not first))
-        return filter(None, chain.from_iterable(zip_longest(*by_op)))
+            by_distance[(distances or {}).get(listing.op, 0)].append(sorted(cells, key=lambda cell: cell is not first))
+        ordered: Iterator[Cell] = iter(())
+        for distance in sorted(by_distance, reverse=True):
+            nearer = in_turns(*by_distance[distance])
+            ordered = in_turns(nearer, nearer, ordered)
+        return ordered
 
 
 def _is_ordinary(cell: Cell) -> bool:

@@ -21,7 +21,7 @@ from shapefuzz.strategies.generate.ops.division import refusing_overflow
 from shapefuzz.strategies.generate.probes import free_sizes
 from shapefuzz.strategies.input_kinds.layout import contiguous, laid_out, layouts, nominal_numel
 from shapefuzz.strategies.input_kinds.module import FLOAT_DTYPES
-from shapefuzz.strategies.model import DTYPES, RAMP, Argument, Case, Input, Module, Scalar, Step
+from shapefuzz.strategies.model import DTYPES, IMAGINARY, RAMP, Argument, Case, Input, Module, Scalar, Step
 
 MAX_ELEMENTS = 6000
 _MAX_ELEMENTS_OF_LONG = 20_000
@@ -173,7 +173,7 @@ class CaseBuilder:
             values = draw(extremes.contents(dtype))
         dims = tuple(pick(draw, style.dim_kinds) if style.dim_kinds[1:] else style.dim_kinds[0] for _ in sizes)
         gradients = style.gradients and "float" in dtype
-        spec = Input(name, tuple(sizes), contiguous(sizes), dims, 0, dtype, values, gradients)
+        spec = Input(name, tuple(sizes), contiguous(sizes), dims, 0, dtype, values, gradients, imaginary=IMAGINARY)
         if not style.plain_layouts:
             spec = replace(laid_out(spec, draw(layouts(len(sizes)))), view="strided" if draw(chance(8)) else None)
         spec = style.wrap(draw, spec)

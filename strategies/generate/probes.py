@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from shapefuzz.strategies.input_kinds.base import in_turns
+from shapefuzz.strategies.draw import in_turns
 from shapefuzz.strategies.input_kinds.layout import (
     map_sizes,
     nominal_numel,

@@ -1,8 +1,7 @@
 """An InputKind: all that the fuzzer has to know about one type of argument."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
-from itertools import zip_longest
 from typing import Any
 
 from shapefuzz.strategies.model import Argument, Arguments
@@ -11,11 +10,6 @@ from shapefuzz.strategies.model import Argument, Arguments
 def fields_as_json(spec: Argument) -> dict[str, Any]:
     data = {f.name: getattr(spec, f.name) for f in fields(spec) if getattr(spec, f.name) != f.default}
     return {key: list(value) if isinstance(value, tuple) else value for key, value in data.items()}
-
-
-def in_turns(*sources: Iterable[Arguments]) -> Iterator[Arguments]:
-    """The first call of each source, then the second of each, and so on."""
-    return (call for row in zip_longest(*sources) for call in row if call is not None)
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,10 @@ from typing import Any
 
 import torch
 
+from shapefuzz.strategies.draw import in_turns
 from shapefuzz.strategies.errors import UsageError, known_names, list_of, only_keys, require_known, typed
 from shapefuzz.strategies.input_kinds import behaviour
-from shapefuzz.strategies.input_kinds.base import InputKind, fields_as_json, in_turns
+from shapefuzz.strategies.input_kinds.base import InputKind, fields_as_json
 from shapefuzz.strategies.input_kinds.layout import (
     LAYOUTS,
     contiguous,
@@ -54,6 +55,8 @@ def _stored_traits(wrapper: Wrapper) -> dict[str, str]:
 
 
 def _format(spec: Input) -> int:
+    if spec.imaginary:
+        return 3
     has_behaviour = any(trait in behaviour.TRAITS for wrapper in spec.wrappers for trait in _stored_traits(wrapper))
     return 2 if has_behaviour or not all(abs(value) < 1 << 63 for value in spec.values) else 1
 
@@ -64,6 +67,9 @@ def _from_json(name: str, data: dict[str, Any], earlier: Arguments) -> Input:
     values = typed(data.get("values", list(RAMP)), list, f"{name}.values")
     if not values or not all(map(_is_value, values)):
         raise UsageError(f'{name}.values must be one or more finite numbers, or "nan", "inf" or "-inf"')
+    imaginary = typed(data.get("imaginary", []), list, f"{name}.imaginary")
+    if not all(_is_value(value) and not isinstance(value, str) for value in imaginary):
+        raise UsageError(f"{name}.imaginary must be finite numbers")
     spec = Input(
         name,
         sizes,
@@ -79,6 +85,9 @@ def _from_json(name: str, data: dict[str, Any], earlier: Arguments) -> Input:
         tuple(map(_wrapper, list_of(data.get("wrappers", []), dict, f"{name}.wrappers", MAX_WRAPPERS))),
     )
     require_known("dtype", spec.dtype, DTYPES)
+    if imaginary and "complex" not in spec.dtype:
+        raise UsageError(f"{name} has imaginary parts, but its dtype is {spec.dtype}")
+    spec = replace(spec, imaginary=tuple(imaginary))
     if spec.view is not None:
         require_known("view", spec.view, VIEWS)
     for other in (spec.alias_of, spec.same_as):
@@ -128,7 +137,7 @@ def base_and_view(spec: Input) -> tuple[Input, str]:
         base, call = (2, *sizes), "[1]"
     else:
         return spec, ""
-    return Input(spec.name, base, contiguous(base), (), 0, spec.dtype, spec.values), call
+    return Input(spec.name, base, contiguous(base), (), 0, spec.dtype, spec.values, imaginary=spec.imaginary), call
 
 
 def _source(spec: Input, call: Arguments) -> str:
@@ -143,6 +152,8 @@ def _source(spec: Input, call: Arguments) -> str:
     if spec.values != RAMP:
         options += f", values={spec.values.name if isinstance(spec.values, Given) else list(spec.values)}"
     source = f"filled({count}{options})"
+    if spec.imaginary:
+        source = f"with_imaginary({source}, {list(spec.imaginary)})"
     if base.sizes != (count,) or base.strides != (1,) or spec.view == "strided":
         source += f".as_strided({geometry})" + ("" if spec.view == "strided" else ".detach()")
     rank = len(base.sizes)

@@ -144,7 +144,7 @@ def test_a_target_leads_to_its_ops(around, op):
 def test_code_that_all_ops_share_leads_to_none_and_each_part_of_torch_has_its_paths():
     load_opinfo()
     shared = target_of(["torch/utils/_sympy/functions.py:FloorDiv"], None)
-    assert (shared.ops, shared.shown_by(has_time=False)) == (set(), (QUICK_PATHS, None))
+    assert (shared.ops, shared.shown_by(has_time=False)) == ({}, (QUICK_PATHS, None))
     lowering = target_of(["torch/_inductor/lowering.py:var_mean_sum_"], None)
     assert lowering.shown_by(has_time=False) == (("real", "inductor"), ())
 

@@ -77,7 +77,12 @@ def test_a_flood_of_one_failure_leaves_room_for_another(tmp_path):
 
 @pytest.mark.parametrize(
     ("severity", "status", "left"),
-    [(Severity.CRASH, "new", 0), (Severity.CRASH, "accepted", 3), (Severity.COSMETIC, "new", 0)],
+    [
+        (Severity.CRASH, "new", 0),
+        (Severity.CRASH, "flaky", 0),
+        (Severity.CRASH, "accepted", 3),
+        (Severity.COSMETIC, "new", 0),
+    ],
 )
 def test_a_cause_is_reduced_three_times_unless_another_could_pass_by_it(severity, status, left, tmp_path):
     data, site = case_json([tensor("x0", 2)], "v0 = x0.t()"), RaiseSite("KeyError", "lookup")

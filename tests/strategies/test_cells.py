@@ -11,6 +11,7 @@ from shapefuzz.strategies.case.source import build_inputs, build_program
 from shapefuzz.strategies.cells.building import case_of
 from shapefuzz.strategies.cells.cell import Cell, NoCase
 from shapefuzz.strategies.cells.order import OP_BY_DTYPE, PAIRS, TIERS, Cells
+from shapefuzz.strategies.generate.listings.arguments import other_arguments
 from shapefuzz.strategies.generate.ops.opinfo import LISTINGS, load_opinfo
 from shapefuzz.strategies.generate.profiles import Scope
 from shapefuzz.strategies.model import Case
@@ -123,3 +124,36 @@ def test_nearly_all_cells_have_a_case_that_a_file_can_hold():
     held = [case for case in cases if isinstance(case, Case)]
     assert len(held) > 0.85 * len(cases)
     assert [case for case in held if from_json(to_json(case)) != case] == []
+
+
+@pytest.mark.parametrize(
+    ("code", "change", "changed"),
+    [
+        ("torch.sum(t0, dim=[0, 1])", "dim: []", "torch.sum(t0, dim=[])"),
+        ("torch.sum(t0)", "dtype: torch.int32", "torch.sum(t0, dtype=torch.int32)"),
+        ("t0.expand([3, 4])", "implicit: flipped", "t0.expand([3, 4], implicit=True)"),
+        ("torch.cumsum(t0, 1)", "dim: -1", "torch.cumsum(t0, -1)"),
+        ("F.cross_entropy(t0, t1)", "label_smoothing: 0.25", "F.cross_entropy(t0, t1, label_smoothing=0.25)"),
+        ("F.relu(t0)", "inplace: flipped", None),
+        ("torch.grid_sampler_2d(t0, t1, 0, 1, False)", "padding_mode: plus 1", None),
+    ],
+)
+def test_one_argument_is_changed_or_added(code, change, changed):
+    assert other_arguments(code).get(change) == changed
+
+
+def test_only_a_trace_gets_an_argument_that_eager_refuses():
+    assert built("sum", inputs="dim: []").steps[0].code.endswith("dim=[])")
+    assert built("chunk", inputs="chunks: 0") == NoCase.REFUSED
+    assert built("chunk", inputs="chunks: 0", target="traced").steps[0].code.startswith("torch.chunk(x0, 0")
+
+
+def test_complex_operands_have_imaginary_parts_and_a_file_holds_those():
+    case = built("conj", "complex64")
+    [operand] = build_inputs(case.inputs)
+    assert (bool(operand.imag.any()), to_json(case)["format"], from_json(to_json(case))) == (True, 3, case)
+
+
+def test_the_ops_nearest_to_a_target_get_most_turns():
+    cells = Cells(Scope(ops=("sin", "cos", "tan"))).in_order(True, TIERS, 0, {"sin": 1, "cos": 0, "tan": 1})
+    assert Counter(LISTINGS[cell.op].op for cell in islice(cells, 30)) == {"cos": 20, "sin": 5, "tan": 5}

@@ -36,6 +36,7 @@ def _dense(spec: Input) -> Input:
 _SIMPLER: tuple[Change, ...] = (
     lambda spec: replace(spec, alias_of=None, same_as=None),
     lambda spec: replace(spec, view=None),
+    lambda spec: replace(spec, imaginary=()),
     lambda spec: replace(spec, strides=contiguous(spec.sizes)),
     _dense,
     lambda spec: replace(spec, offset=0),

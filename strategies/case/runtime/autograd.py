@@ -38,10 +38,13 @@ class TransformableFunction(DrawnFunction):
 
 def with_backward(forward: Body, backward: Body, x: torch.Tensor) -> Any:
     """`backward` gets the sum of the result's gradient, spread over the sizes of `x`, and `x`."""
+    # Dynamo traces a backward that eager may never call, so one that raises has to raise in both.
+    backward(x.detach(), x.detach())
     return DrawnFunction.apply(x, forward, backward)  # type: ignore[no-untyped-call]
 
 
 def with_setup_context(forward: Body, backward: Body, x: torch.Tensor) -> Any:
+    backward(x.detach(), x.detach())
     return TransformableFunction.apply(x, forward, backward)  # type: ignore[no-untyped-call]
 
 

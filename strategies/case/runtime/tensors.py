@@ -25,6 +25,10 @@ def filled(
     return torch.as_tensor(values, dtype=exact)[torch.arange(count) % len(values)].to(dtype)
 
 
+def with_imaginary(flat: torch.Tensor, values: Sequence[float]) -> torch.Tensor:
+    return torch.complex(flat.real, filled(len(flat), flat.real.dtype, values))
+
+
 @functools.cache
 def fake_mesh(shape: tuple[int, ...], position: int) -> DeviceMesh:
     """A mesh on the fake process group, in which this process sits at `position`."""

@@ -7,12 +7,19 @@ import json
 import os
 import sys
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from threading import Thread
 
 import torch
 
-from shapefuzz.strategies.generate.listings.listing import Listing
+from shapefuzz.strategies.generate.listings.arguments import other_arguments
+from shapefuzz.strategies.generate.listings.listing import SAMPLE, Listing
+
+
+def _with_arguments(listing: Listing) -> Listing:
+    changes = (change for sample in listing.samples.get(SAMPLE, ()) for change in other_arguments(sample.code))
+    return replace(listing, arguments=list(dict.fromkeys(changes)))
 
 
 def listings() -> list[Listing]:
@@ -20,7 +27,7 @@ def listings() -> list[Listing]:
     from shapefuzz.strategies.generate.listings.opinfo import module_listings, op_listings
     from shapefuzz.strategies.generate.listings.patterns import pattern_listings
 
-    return [*with_aten_listings(op_listings()), *module_listings(), *pattern_listings()]
+    return [*map(_with_arguments, with_aten_listings(op_listings())), *module_listings(), *pattern_listings()]
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import torch
 
 from shapefuzz.strategies.case.allowed import OPERATOR_METHODS
 from shapefuzz.strategies.case.syntax import op_name, parse, renamed
+from shapefuzz.strategies.generate.listings.arguments import schemas_of
 
 FUNCTION, BACKWARD, IN_PLACE, OUT = "function", "backward", "in place", "out="
 # Followed by the dtype of the operands after the first.
@@ -33,7 +34,7 @@ def _in_place(call: ast.Call, name: str) -> ast.Call | None:
 
 def _with_keywords(call: ast.Call, name: str) -> ast.Call | None:
     """By the first schema of the op that has as many arguments. Python says `input` for its `self`."""
-    for schema in getattr(getattr(torch.ops.aten, name.replace(".", "_"), None), "_schemas", {}).values():
+    for schema in schemas_of(name):
         names = [argument.name for argument in schema.arguments if not argument.kwarg_only]
         if len(names) >= len(call.args) > 0:
             names = ["input" if name == "self" else name for name in names]

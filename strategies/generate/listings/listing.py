@@ -38,7 +38,8 @@ class Listing:
     """`name` is unique, and `op` is the name that programs and `--ops` know it by.
 
     The samples are in the dtype `base`. Operands of that dtype hold data, and the others indices or masks.
-    An op that a case may not call has no samples. `calls` names the ATen ops of its forward and backward passes.
+    An op that a case may not call has no samples. `calls` names the ATen ops of its forward and backward passes,
+    and `arguments` the changes that `other_arguments` makes to its samples.
     """
 
     name: str
@@ -50,6 +51,7 @@ class Listing:
     forms: Sequence[str] = ()
     samples: Mapping[str, Sequence[Sample]] = field(default_factory=dict)
     calls: Sequence[str] = ()
+    arguments: Sequence[str] = ()
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Listing":

@@ -2,22 +2,20 @@
 
 import ast
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
-from typing import Any
 
 import torch
 
 from shapefuzz.strategies.case.syntax import names_in, op_name, parse, rewrite
 from shapefuzz.strategies.draw import chance, pick
 from shapefuzz.strategies.generate.builder import CaseBuilder, Rejected, Value, dtype_name
+from shapefuzz.strategies.generate.listings.arguments import FIXED_KEYWORDS, schemas_of
 from shapefuzz.strategies.generate.listings.forms import FUNCTION, OUT, written_as
 from shapefuzz.strategies.generate.listings.listing import Operand, Sample
 from shapefuzz.strategies.generate.ops.operands import Operands
 from shapefuzz.strategies.model import RAMP
 
-# Flipping these would make an op write to an input.
-_FIXED_KEYWORDS = ("inplace", "training", "use_input_stats")
 # Ints under these keywords are no sizes, whatever their value.
 _DIM_KEYWORDS = ("dim", "dims", "dim1", "dim2", "axis", "ord", "p")
 _MOST_INPUTS = 12
@@ -29,17 +27,13 @@ def is_degree(sample: Sample, position: int) -> bool:
     return bool(position) and "_polynomial_" in op_name(sample.code)
 
 
-def _schemas(name: str) -> Iterable[Any]:
-    return getattr(getattr(torch.ops.aten, name.replace(".", "_"), None), "_schemas", {}).values()
-
-
 def _declared(code: str) -> Iterator[tuple[ast.expr, str, str]]:
     """Each argument of the call, with the type and the name that a schema of the op gives it."""
     call = parse(code)
     if not isinstance(call, ast.Call):
         return
     is_method = isinstance(call.func, ast.Attribute) and re.fullmatch(r"t\d+", ast.unparse(call.func.value))
-    for schema in _schemas(op_name(code)):
+    for schema in schemas_of(op_name(code)):
         names = [argument.name for argument in schema.arguments[bool(is_method) :]]
         given = dict(zip(names, call.args, strict=False)) | {keyword.arg: keyword.value for keyword in call.keywords}
         # Only the text of a schema tells a SymInt from an int.
@@ -54,7 +48,7 @@ def _modes_in(code: str) -> set[int]:
 
 @cache
 def takes_sizes(name: str) -> bool:
-    return any("SymInt" in str(schema) for schema in _schemas(name))
+    return any("SymInt" in str(schema) for schema in schemas_of(name))
 
 
 def _symbolic_ints_in(code: str) -> set[int]:
@@ -138,7 +132,7 @@ class _Variation:
                 return parse(Operands(self.builder, "{x}").equal_to(self.sizes.get(number, number)))
             case ast.Name(id=name) if name in self.names:
                 return parse(self.names[name])
-            case ast.Constant(value=bool(flag)) if keyword and keyword not in _FIXED_KEYWORDS:
+            case ast.Constant(value=bool(flag)) if keyword and keyword not in FIXED_KEYWORDS:
                 return ast.Constant(not flag) if self.level == 2 and self.draw(chance(25)) else None
             case ast.Constant(value=int(number)) if not isinstance(number, bool):
                 is_size = 1 < number < 200 and keyword not in _DIM_KEYWORDS
