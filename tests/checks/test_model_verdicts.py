@@ -382,3 +382,38 @@ def test_inductors_own_code_for_random_ops_is_tried(is_faulty):
     assert [(found.variant, found.aspect) for found in result.failures] == [
         ("inductor.own_random", "dtype")
     ] * is_faulty
+
+
+def _wraps_in_eager(x, cache):
+    cache.position += 1
+    return x + (cache.position if torch.compiler.is_compiling() else cache.position % 3)
+
+
+def test_arguments_that_a_call_changes_are_passed_again_and_the_snippet_does_so_too():
+    args, options = (torch.ones(2), SimpleNamespace(position=0)), {**QUIET, "max_examples": 12}
+    [found] = check(_wraps_in_eager, args, backend="eager", paths=["compile"], **options).failures
+    assert found.inputs.count("the same arguments again") == 2
+    with torch._dynamo.config.patch(recompile_limit=8), pytest.raises(AssertionError, match="not close"):
+        exec(found.script, {"model": _wraps_in_eager, "args": args, "kwargs": {}})
+
+
+class _BranchesWithinALine(nn.Module):
+    def forward(self, x):
+        scale = 2 if x.size(0) > 1 else 3  # The mistake.
+        return x * scale
+
+
+class _HasOtherCodeForExport(nn.Module):
+    def forward(self, x):
+        if not torch.compiler.is_exporting():
+            return x.abs()
+        return self.portable_abs(x) + 0
+
+    def portable_abs(self, x):
+        return x.relu()  # The mistake.
+
+
+@pytest.mark.parametrize("model", [_BranchesWithinALine(), _HasOtherCodeForExport()])
+def test_the_line_is_the_one_with_the_mistake(model):
+    [found] = check_export(model, (torch.linspace(-1, 1, 4),), **ROWS).failures
+    assert found.program.endswith("# The mistake.")

@@ -35,9 +35,8 @@ def test_a_mistake_is_found_at_its_line_and_its_snippet_fails(name):
     pair = PAIRS[name]
     with torch.no_grad():
         [found] = pair.check(pair.given(), seed=0, max_examples=20).failures
-    # A TorchScript trace has no graph that we follow.
-    assert found.location == (None if name == "TracedWithInt" else pair.location)
-    assert found.fault == ("the shipped artefact" if pair.ship else "your code")
+    assert found.location == pair.location
+    assert found.fault == ("the shipped artefact" if name == "Windowed" else "your code")
     if pair.how == "export":
         with pytest.raises(Exception, match=r"not close|Constraints violated"):
             exec(found.script, pair.given())

@@ -63,6 +63,7 @@ def test_a_wrong_update_is_found_at_its_step_before_any_loss_shows_it():
     [found] = check_steps(training, BATCHES, **editing(forgets_momentum)).failures
     assert found.inputs.startswith("step 2 of 6")
     assert "compared  model." in found.text
+    assert (found.location, "so the backend is not" in found.text) == (None, True)
     assert "__closure__" not in found.text.partition("import copy")[0]
 
 
@@ -140,3 +141,34 @@ def test_a_loop_that_is_not_compiled_or_not_finished_does_not_pass():
 def test_bad_arguments_are_named(calls, options, cause):
     with pytest.raises(UsageError, match=cause):
         check_steps(decoding, calls, **options)
+
+
+def warming_up():
+    done = torch.zeros(())
+
+    @torch.compiler.assume_constant_result
+    def rate():
+        return float(done) / 10
+
+    def step(x):
+        factor = rate()  # The mistake.
+        done.add_(1)
+        return x * factor
+
+    return step
+
+
+def listing():
+    seen = []
+
+    def step(x):
+        seen.append(x)  # The mistake.
+        return torch.cat(seen).sum()
+
+    return step
+
+
+@pytest.mark.parametrize("make", [warming_up, listing])
+def test_a_mistake_in_a_loop_is_put_down_to_its_line(make):
+    [found] = check_steps(make, BATCHES * 2, compile={"backend": "eager"}, raise_exception=False).failures
+    assert (found.program.endswith("# The mistake."), found.fault) == (True, "your code"), found.text

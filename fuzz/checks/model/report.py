@@ -26,6 +26,7 @@ _FAILURES = {
     "recompiles": "runs into the limit of recompiles",
 }  # fmt: skip
 _CALLING = ("torch.manual_seed(0)", "out = function(*args, **kwargs)")
+_AGAIN = "lambda: (args, kwargs)"
 _PREAMBLE = """\
 # `model`, `args`, `kwargs` and any `dynamic_shapes`, `shipped`, `compile` or `examples` are what you passed.
 import copy, io, torch"""
@@ -87,8 +88,10 @@ def _result_function(makers: list[str], difference: Difference | None, has_state
 
 def snippet(subject: Subject, setup: str, trial: Trial, difference: Difference | None = None) -> str:
     """It fails for as long as the difference is there."""
-    names = {call: f"inputs{number or ''}" for number, call in enumerate(dict.fromkeys(trial))}
+    afresh = dict.fromkeys(call for place, call in enumerate(trial) if not (call.again and place))
+    names = {call: f"inputs{number or ''}" for number, call in enumerate(afresh)}
     makers = [subject.inputs.source(call, name) for call, name in names.items()]
+    in_turn = [_AGAIN if call.again and place else names[call] for place, call in enumerate(trial)]
     holders = [at for at in (*subject.state.changed, *subject.state.generators) if at not in SHARED_GENERATORS]
     is_wrapped = subject.given is not subject.function
     tolerances = (
@@ -103,7 +106,7 @@ def snippet(subject: Subject, setup: str, trial: Trial, difference: Difference |
         *([_source(copy_of)] if "copy_of(" in "".join([*makers, setup]) else []),
         *(_resetting(holders) if holders else []),
         *makers,
-        _result_function([names[call] for call in trial], difference, bool(holders)),
+        _result_function(in_turn, difference, bool(holders)),
         eager,
         setup,
         f"torch.testing.assert_close(result(function), expected{tolerances}, equal_nan=True)",

@@ -108,7 +108,7 @@ class Runner:
 
     def _simpler(self, trial: Trial) -> Iterator[Trial]:
         yield from (trial[:place] + trial[place + 1 :] for place in range(len(trial)) if len(trial) > 1)
-        for plain in ({"layout": ""}, {"data": ""}, {"shared": False}, {"integer": None}):
+        for plain in ({"layout": ""}, {"data": ""}, {"shared": False}, {"integer": None}, {"again": False}):
             yield tuple(replace(call, **plain) for call in trial)
 
     def _shrunk(self, trial: Trial, fails: Callable[[Trial], bool]) -> Trial:
@@ -194,8 +194,8 @@ class Runner:
             self.run.reasons[path.variant] = skipped.most_common(1)[0][0]
 
     def _trials_for(self, path: Artefact) -> list[Trial]:
-        # An exported program takes its inputs to be distinct tensors.
-        fitted = dict.fromkeys(path.fitted(trial) for trial in self.trials if not trial[0].shared)
+        # An exported program takes its inputs to be distinct tensors, and keeps no change to an object among them.
+        fitted = dict.fromkeys(path.fitted(trial) for trial in self.trials if not (trial[0].shared or trial[-1].again))
         trials = [trial for trial in fitted if all(map(self.plan.is_affordable, trial))]
         if path.can_restart:
             return trials

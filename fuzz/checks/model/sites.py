@@ -6,11 +6,13 @@ import sys
 import sysconfig
 import traceback
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from types import FrameType
 from typing import Any
+from unittest.mock import patch
 
 import torch
 
@@ -105,3 +107,13 @@ def of_node(node: Any) -> Site:
     path = next((path for path, _ in reversed(node.meta.get("nn_module_stack", {}).values())), "")
     path = re.sub(r"\._modules\['([^']*)'\]|\[(\d+)\]", lambda found: f".{found[1] or found[2]}", path)
     return in_text(node.meta.get("stack_trace") or "", re.sub(r"^[LG]\['\w+'\]\.?", "", path))
+
+
+def keeping_helpers() -> AbstractContextManager[Any]:
+    """Export gives a node only the frames of `forward`. With this it has those of the functions that they call too."""
+
+    def of_model(tracer: object, stack: traceback.StackSummary) -> traceback.StackSummary:
+        start = next((place for place, frame in enumerate(stack) if frame.filename.endswith("export/_trace.py")), 0)
+        return traceback.StackSummary.from_list([frame for frame in stack[start:] if is_model_code(frame.filename)])
+
+    return patch.object(torch.fx.proxy.TracerBase, "_filter_traceback_frames", of_model, create=True)

@@ -14,7 +14,7 @@ from shapefuzz.checks.model.search.inputs import WITH_NAN, Inputs, Trial
 from shapefuzz.checks.model.sites import Sites
 from shapefuzz.checks.model.stance import rounded_steps, stance
 from shapefuzz.checks.model.state import Snapshot
-from shapefuzz.checks.model.trees import counters, is_wrapper, leaves, tensors
+from shapefuzz.checks.model.trees import counters, is_wrapper, leaves, same_bits, tensors
 from shapefuzz.oracles.tolerance.elements import Tolerance
 from shapefuzz.strategies.errors import UsageError
 
@@ -107,7 +107,9 @@ class Subject:
         """`in_full` adds what an exported program does not promise: gradients, and changes to model and objects."""
         self.state.restore()
         try:
-            built = [self.inputs.build(call) for call in trial]
+            built: list[tuple[Any, Any]] = []
+            for call in trial:
+                built.append(built[-1] if call.again and built else self.inputs.build(call))
             torch.default_generator.manual_seed(0)
             with mode or nullcontext():
                 for args, kwargs in built[:-1]:
@@ -128,6 +130,14 @@ class Subject:
     def draws_random_numbers(self) -> bool:
         self.eager((self.inputs.example,))
         return not torch.get_rng_state().equal(torch.Generator().manual_seed(0).get_state())
+
+    def changes_its_arguments(self) -> bool:
+        """As a model does with a cache object or a generator."""
+        real, (args, kwargs) = self.eager((self.inputs.example,), True), self.inputs.build(self.inputs.example)
+        before = recorded(tensors(args, "args") | tensors(kwargs, "kwargs"))
+        after = {at: value for at, value in real.effects.items() if at.startswith(("args", "kwargs"))}
+        are_alike = before.keys() == after.keys() and all(same_bits(before[at], after[at]) for at in before)
+        return bool(real.changed_counters) or not are_alike
 
     def is_training_step(self) -> bool:
         return any(at in self._parameters or at.endswith(", 'grad')") for at in self.state.changed)

@@ -14,12 +14,12 @@ from shapefuzz.checks.model.blaming.blame import Blame
 from shapefuzz.checks.model.comparing import Difference, summary
 from shapefuzz.checks.model.report import report_of
 from shapefuzz.checks.model.search.plan import OUT_OF_TIME
-from shapefuzz.checks.model.sites import Sites
 from shapefuzz.checks.model.state import Snapshot
 from shapefuzz.checks.model.subject import SHARED_GENERATORS, Function
 from shapefuzz.checks.model.trees import same_bits
-from shapefuzz.checks.result import CheckReport, Compared, Fault, NoVerdict, Result
+from shapefuzz.checks.result import CheckReport, Compared, NoVerdict, Result
 from shapefuzz.checks.run import CheckRun, require_compiling
+from shapefuzz.checks.steps.blame import of_difference, of_error
 from shapefuzz.checks.steps.loop import Loop, Reference, adopt_state
 from shapefuzz.checks.usage import require_call, require_callable, require_compile_options, require_time, tolerances_of
 from shapefuzz.oracles.execute.calling import reset
@@ -84,13 +84,10 @@ def _require_alike(eager: Loop, other: Loop) -> dict[str, tuple[torch.Tensor, in
     return {at: (tensor, tensor._version) for at, tensor in shared.items()}
 
 
-def _report(loop: Loop, difference: Difference, compiled: str) -> CheckReport:
+def _report(loop: Loop, difference: Difference, compiled: str, blame: Blame) -> CheckReport:
     tolerances = ", rtol={:.3g}, atol={:.3g}".format(*difference.tolerances) if difference.tolerances else ""
     script = _SNIPPET.format(count=loop.done, address=difference.address, compiled=compiled, tolerances=tolerances)
     address = loop.name_of(difference.address)
-    blame = Blame(Fault.UNKNOWN, "Both loops started this step from the same tensors.")
-    if difference.error:
-        blame = replace(blame, site=Sites(()).of_error(difference.error))
     name = getattr(loop.step, "__name__", type(loop.step).__name__)
     where = f"step {loop.done} of {len(loop.calls)}, which is calls[{loop.done - 1}]"
     return report_of(name, VARIANT, where, replace(difference, address=address, extent=address), blame, script)
@@ -125,12 +122,13 @@ def _run_loops(
             got = loop.advance(in_eager=False)
         except Exception as error:
             raised = Difference("raises", "out", "a result", summary(error), error=error)
-            run.result.findings.append(_report(loop, raised, source))
+            run.result.findings.append(_report(loop, raised, source, of_error(error)))
             break
         verdict = reference.compare(number, real, got)
         run.result.cases += 1
         if isinstance(verdict, Difference):
-            run.result.findings.append(_report(loop, verdict, source))
+            cause = of_difference(new_loop(), number + 1, verdict, lambda: clock.monotonic() < deadline)
+            run.result.findings.append(_report(loop, verdict, source, cause))
             break
         exempt.update([verdict.exempt] if verdict.exempt else [])
         # Rounding alone decides a gradient that cancels to zero, and with it that parameter's moments.

@@ -1,6 +1,7 @@
 """Finding the line at which a path and eager part, and whose fault that is."""
 
 import traceback
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ from torch._dynamo.exc import Unsupported, UserError
 
 from shapefuzz.checks.model import sites
 from shapefuzz.checks.model.blaming.divergence import first_divergence
-from shapefuzz.checks.model.blaming.timeline import Timeline
+from shapefuzz.checks.model.blaming.timeline import Fork, Timeline
 from shapefuzz.checks.model.comparing import Difference
 from shapefuzz.checks.model.guards import Guard
 from shapefuzz.checks.model.kernels import KernelFault, kernel_faults
@@ -104,6 +105,11 @@ def of_guard(guard: Guard) -> Blame:
     return Blame(Fault.MODEL, f"Because of this line, export assumes {guard.text}.", guard.site)
 
 
+def of_graph_break(error: Exception) -> Blame:
+    why = "Dynamo cannot trace this line, and fullgraph=True allows no graph break."
+    return Blame(Fault.MODEL, why, sites.in_text(str(error)))
+
+
 def of_refusal(subject: Subject, error: Exception) -> Blame:
     """An export that raises. torch fails an assertion or a look-up where the fault is its own."""
     frames = traceback.extract_tb(error.__traceback__)
@@ -111,6 +117,26 @@ def of_refusal(subject: Subject, error: Exception) -> Blame:
     if isinstance(error, AssertionError | LookupError) and not is_in_model:
         return Blame(Fault.TORCH, "torch.export fails inside torch.", subject.sites.of_error(error))
     return Blame(Fault.MODEL, "torch.export cannot trace this line.", subject.sites.of_error(error))
+
+
+def _of_fork(subject: Subject, fork: Fork, only_in_trace: Site | None) -> Blame:
+    """Where the model has other code for a trace on purpose, the mistake is in that code."""
+    at_example = (subject.inputs.example,)
+    if fork.asks and only_in_trace and not Timeline(subject, at_example, None).has_op_at(only_in_trace):
+        return Blame(Fault.MODEL, f"Only a trace runs this line, because of {fork.site}.", only_in_trace)
+    return Blame(Fault.MODEL, fork.why, fork.site)
+
+
+def _frozen_by_jit(subject: Subject) -> Blame | None:
+    """`torch.jit.trace` warns of each line that makes a Python value of a tensor or a size."""
+    args, _ = subject.inputs.build(subject.inputs.example)
+    subject.state.restore()
+    with warnings.catch_warnings(record=True, action="always") as caught, suppress(Exception):
+        torch.jit.trace(subject.function, args, check_trace=False, strict=False)
+    lines = [(w.filename, w.lineno) for w in caught if w.category is torch.jit.TracerWarning]
+    site = Site.of([line for line in lines if not sites.is_installed(line[0])][:1])
+    why = "torch.jit.trace keeps the Python value that this line has at the example."
+    return Blame(Fault.MODEL, why, site) if site.lines else None
 
 
 def _is_right_before_saving(subject: Subject, path: Exported, trial: Trial) -> bool:
@@ -131,22 +157,22 @@ def blame(subject: Subject, path: Path, trial: Trial, difference: Difference, ha
         fault = Fault.ARTEFACT if isinstance(path, Shipped) else Fault.TORCH
         return Blame(fault, "The program checks its inputs against a narrower range than was declared.")
     if isinstance(path, Compiled) and isinstance(error, Unsupported | UserError):
-        why = "Dynamo cannot trace this line, and fullgraph=True allows no graph break."
-        return Blame(Fault.MODEL, why, sites.in_text(str(error)))
+        return of_graph_break(error)
     if isinstance(path, Compiled) and not error and (found := _of_backend(subject, path, trial, has_time)):
         return found
     timeline = Timeline(subject, trial, path.traced_arcs)
-    site, fork = first_divergence(subject, path, trial, timeline)
+    divergence = first_divergence(subject, path, trial, timeline)
+    site, fork = divergence.site, divergence.fork
     if error and not site.lines:
         site = subject.sites.of_error(error)
     if fork:
-        return Blame(Fault.MODEL, fork.why, fork.site)
+        return _of_fork(subject, fork, divergence.only_in_trace)
     if isinstance(path, Shipped):
-        return of_artefact(site)
+        return (path.is_jit_trace and _frozen_by_jit(subject)) or of_artefact(site)
     if isinstance(path, Compiled):
         own = [fork for fork in timeline.forks if not sites.is_installed(fork.site.lines[-1][0])]
         if own and type(error).__name__ not in ("BackendCompilerFailed", "InductorError"):
-            return Blame(Fault.MODEL, own[-1].why, own[-1].site)
+            return _of_fork(subject, own[-1], divergence.only_in_trace)
         return Blame(Fault.TORCH, "torch.compile has to do what eager does, and here it does not.", site)
     if isinstance(path, Exported) and path.is_reloaded and _is_right_before_saving(subject, path, trial):
         return Blame(Fault.TORCH, "The exported program is right until it is saved and loaded.", site)

@@ -16,10 +16,11 @@ from shapefuzz.oracles.tolerance.dispatch import plain_tensors
 
 @dataclass
 class _Origin:
-    """A node that gives what eager never had, from operands that eager had by `time`. None is the graph's end."""
+    """A node that gives what eager never had, from operands that eager had by `time`; or else the graph's `end`."""
 
     time: int
     node: Any
+    end: Any = None
 
 
 def _op_name(node: Any) -> str:
@@ -50,7 +51,7 @@ class _Follower(torch.fx.Interpreter):
         if node.op == "call_module" and node.target == "_guards_fn":
             return None
         after = max((self.times[operand] for operand in node.all_input_nodes), default=0)
-        origin = self._inherited(node) or _Origin(after, None if node.op == "output" else node)
+        origin = self._inherited(node) or (_Origin(after, None, node) if node.op == "output" else _Origin(after, node))
         self.verdict, self.times[node] = origin, after
         result = super().run_node(node)
         if node.op.startswith("call") and (tensors := plain_tensors(result)):
@@ -89,8 +90,27 @@ def _follow(subject: Subject, path: Path, trial: Trial, timeline: Timeline) -> _
     return next((origin for origin in origins if origin.node), origins[-1] if origins else None)
 
 
-def first_divergence(subject: Subject, path: Path, trial: Trial, timeline: Timeline) -> tuple[Site, Fork | None]:
+def _only_in_trace(node: Any, timeline: Timeline) -> Site | None:
+    """The nearest line of the user's own that leads to the node, and at which eager runs nothing."""
+    nodes = [node]
+    for node in nodes:
+        site = sites.of_node(node)
+        if site.own_line and not sites.is_installed(site.own_line[0]) and not timeline.has_op_at(site):
+            return site
+        nodes += [operand for operand in node.all_input_nodes if operand not in nodes]
+    return None
+
+
+@dataclass(frozen=True)
+class Divergence:
     """The line that strays, and any fork between it and the last value that both sides have."""
+
+    site: Site
+    fork: Fork | None
+    only_in_trace: Site | None
+
+
+def first_divergence(subject: Subject, path: Path, trial: Trial, timeline: Timeline) -> Divergence:
     origin = _follow(subject, path, trial, timeline)
     start, end, site = origin.time if origin else 0, len(timeline.ops), Site()
     if origin and origin.node:
@@ -100,4 +120,5 @@ def first_divergence(subject: Subject, path: Path, trial: Trial, timeline: Timel
     forks = [fork for fork in timeline.forks if start <= fork.time <= end]
     own = [fork for fork in forks if not sites.is_installed(fork.site.lines[-1][0])]
     # Libraries ask about tracing all the time, so their forks count only right before a node that strays.
-    return site, next(iter(own or (forks if end < len(timeline.ops) else [])), None)
+    fork = next(iter(own or (forks if end < len(timeline.ops) else [])), None)
+    return Divergence(site, fork, _only_in_trace(origin.node or origin.end, timeline) if origin else None)

@@ -1,5 +1,6 @@
 """Whether the sizes that a model is declared to take cost more compiles than Dynamo allows."""
 
+import linecache
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +15,17 @@ from shapefuzz.checks.model.sites import Site
 from shapefuzz.checks.model.subject import Subject
 from shapefuzz.checks.result import Fault
 from shapefuzz.oracles.execute.calling import reset
+
+LIMIT_REACHED = "At its limit Dynamo raises under fullgraph=True, and else runs the model in eager."
+
+
+def _in_full(file: str) -> str:
+    """torch cuts off the start of a path. It has read the file, to quote the line."""
+    return min((read for read in linecache.cache if read.endswith(file)), key=len, default=file)
+
+
+def site_of_guard(guard: str) -> Site:
+    return Site.of((_in_full(file), int(line)) for file, line in re.findall(r"# (\S+\.py):(\d+) in", guard))
 
 
 def exceeding_limit(subject: Subject, path: Compiled, calls: Sequence[Call]) -> tuple[Trial, Difference, Blame] | None:
@@ -37,11 +49,10 @@ def exceeding_limit(subject: Subject, path: Compiled, calls: Sequence[Call]) -> 
             compiling += [call] * (len(earlier) > before)
             if max(earlier, default=0) >= limit:
                 guard = last_failed_guard()
-                site = Site.of((file, int(line)) for file, line in re.findall(r"# (\S+\.py):(\d+) in", guard))
+                site = site_of_guard(guard)
                 # Once a size is fixed, Dynamo's own words for its guard no longer say which line fixed it.
                 site = site if site.lines else next((guard.site for guard in path.guards if guard.pins), site)
                 actual = f"call {len(compiling)} needs one more, since {guard}"
-                why = "At its limit Dynamo raises under fullgraph=True, and else runs the model in eager."
                 difference = Difference("recompiles", "out", f"at most {limit} compiles", actual)
-                return tuple(compiling), difference, Blame(Fault.MODEL, why, site)
+                return tuple(compiling), difference, Blame(Fault.MODEL, LIMIT_REACHED, site)
     return None

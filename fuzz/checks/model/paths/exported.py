@@ -12,6 +12,7 @@ from shapefuzz.checks.model.guards import watching
 from shapefuzz.checks.model.paths.artefact import Artefact
 from shapefuzz.checks.model.search.dims import Dim
 from shapefuzz.checks.model.search.inputs import Call, Trial
+from shapefuzz.checks.model.sites import keeping_helpers
 from shapefuzz.checks.model.subject import Function, Outcome, Subject
 
 _AS_MODULE = "type('Model', (torch.nn.Module,), {'forward': staticmethod(model)})()"
@@ -67,7 +68,11 @@ class Exported(Artefact):
         module = as_module(self.subject.function)
         try:
             # torch prints the partial graph when it fails.
-            with watching(self.subject, self.dims, self.traced_at, self.guards), redirect_stderr(io.StringIO()):
+            with (
+                watching(self.subject, self.dims, self.traced_at, self.guards),
+                redirect_stderr(io.StringIO()),
+                keeping_helpers(),
+            ):
                 program = torch.export.export(module, args, kwargs, dynamic_shapes=scope["shapes"], strict=self.strict)
             self.subject.state.restore()
             if any(map(is_fake, program.constants.values())):

@@ -42,5 +42,6 @@ class Shipped(Artefact):
         super().__init__(subject, dims)
         self.setup = setup
         self.use(artefact)
+        self.is_jit_trace = isinstance(artefact, torch.jit.TracedModule | torch.jit.ScriptFunction)
         self.takes_any_layout = isinstance(self._function, torch.nn.Module)
         self.can_restart = isinstance(self._function, torch.nn.Module) or not subject.state.changed

@@ -41,6 +41,7 @@ class Call:
     """`shapes` has one entry for each Leaf. With `shared`, tensors of one shape and dtype are one tensor.
 
     `integer` is put into every other element of integer tensors. `example` says which of the user's calls it is like.
+    With `again`, it gets the very arguments of the call before it, as that has left them.
     """
 
     shapes: tuple[Shape, ...]
@@ -49,6 +50,7 @@ class Call:
     shared: bool = False
     integer: int | None = None
     example: int = 0
+    again: bool = False
 
 
 # Calls that are made one after the other, from the model's first state. The last one is compared.
@@ -311,4 +313,5 @@ class Inputs:
         traits = [call.layout, call.data and f"{call.data} data", call.shared * "one tensor passed twice"]
         traits += [f"{call.integer} among the integers"] * (call.integer is not None)
         traits += [f"like examples[{call.example - 1}]"] * bool(call.example)
+        traits += ["the same arguments again"] * call.again
         return ", ".join([*parts, *filter(None, traits)])

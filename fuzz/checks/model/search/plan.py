@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import chain, combinations, zip_longest
+from itertools import chain, combinations
 from random import Random
 from typing import Any
 
@@ -15,6 +15,7 @@ from shapefuzz.checks.model.search.dims import Dim
 from shapefuzz.checks.model.search.inputs import DATA, LAYOUTS, WITH_NAN, Call, Trial
 from shapefuzz.checks.model.subject import Subject
 from shapefuzz.oracles.tolerance.dispatch import OnPlainTensors, OpCall, plain_tensors
+from shapefuzz.strategies.draw import in_turns
 
 OUT_OF_TIME = "the time was up"
 _MB = 1 << 20
@@ -53,10 +54,6 @@ class EagerFilter:
             else:
                 self.costs[call] = max(1, meter.cost)
         return call in self.costs
-
-
-def _in_turns(*kinds: Iterable[Any]) -> Iterator[Any]:
-    return (item for row in zip_longest(*kinds) for item in row if item is not None)
 
 
 class Plan:
@@ -212,7 +209,7 @@ class Plan:
         # An artefact that is meant to be lossy may have no NaN, as integers have none.
         data = (replace(changed, data=data) for data in (*DATA, *[WITH_NAN] * (not self.eager.subject.tolerances)))
         others = (replace(changed, example=call.example, data=data) for data in DATA for call in self.inputs.further)
-        return _in_turns([replace(self.example, shared=True)], data, layouts, others)
+        return in_turns([replace(self.example, shared=True)], data, layouts, others)
 
     def _integers(self, changed: Call) -> Iterator[Call]:
         near = (number + step for step in (0, -1, 1) for number in sorted(self._own, reverse=True))
@@ -224,6 +221,8 @@ class Plan:
         changed = self._all_changed()
         longer = self._at(dict.fromkeys(self.dims[-1:], 40), changed)
         sequences = [(self.example,) * 3, (longer, changed), (changed, longer)]
+        if self.eager.subject.changes_its_arguments():
+            sequences.insert(0, (self.example, *[replace(self.example, again=True)] * 2))
         bounds = self.bounds = list(self._bounds(changed))
         kinds = (
             self._contents(changed),
@@ -233,13 +232,13 @@ class Plan:
             self._around(self._of_libraries),
             self._each_dim_at(_COMMON_SIZES),
         )
-        further = _in_turns(*(((call,) for call in kind) for kind in kinds), sequences)
-        chosen: dict[tuple[str, ...], Trial] = {}
+        further = in_turns(*(((call,) for call in kind) for kind in kinds), sequences)
+        chosen: dict[object, Trial] = {}
         budget, wanted = max(_MOST_COST_IN_ALL, 10 * self.eager.costs[self.example]), len(set(bounds)) + count
         for place, trial in enumerate(chain(((call,) for call in bounds), further, ((c,) for c in self._random()))):
             if len(chosen) >= wanted:
                 break
-            sources, cost = tuple(map(self.inputs.source, trial)), sum(map(self.cost, trial))
+            sources, cost = tuple((self.inputs.source(c), c.again) for c in trial), sum(map(self.cost, trial))
             fits = place < len(bounds) or cost <= budget / max(8, (wanted - len(chosen)) / 4)
             if sources not in chosen and fits and all(map(self.is_affordable, trial)):
                 chosen[sources] = trial
