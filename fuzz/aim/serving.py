@@ -1,7 +1,7 @@
 """Which ops lead to a function of torch, as its source tells: a meta function, decomposition, lowering or rule."""
 
 import ast
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cache
 
 from shapefuzz.aim.source import Function, functions_in, tree_of
@@ -29,6 +29,14 @@ def _statements(file: str) -> list[tuple[ast.stmt, set[str]]]:
     return [(statement, _names(statement)) for statement in tree_of(file).body]
 
 
+def _registered_for(file: str, decorators: Sequence[ast.expr]) -> set[str]:
+    """A decorator names its ops, or a table of them at the top level."""
+    used = set().union(*map(_names, decorators))
+    assignments = (s for s, _ in _statements(file) if isinstance(s, ast.Assign | ast.AnnAssign))
+    tables = (s for s in assignments if used & _names(s.targets[0] if isinstance(s, ast.Assign) else s.target))
+    return _aten_names(*decorators, *tables)
+
+
 def _plain(name: str) -> str:
     """One op is `log_sigmoid` in ATen and `logsigmoid` in Python, and `linalg_norm` or `linalg.norm`."""
     for prefix in _PREFIXES:
@@ -41,7 +49,7 @@ def _served_by(file: str, name: str, depth: int) -> set[str]:
     served, callers = {name} if _plain(name) in _ops_by_name() else set(), []
     for statement, names in _statements(file):
         if isinstance(statement, ast.FunctionDef | ast.ClassDef):
-            served |= _aten_names(*statement.decorator_list) if statement.name == name else set()
+            served |= _registered_for(file, statement.decorator_list) if statement.name == name else set()
             callers += [statement.name] * (name in names and statement.name != name)
         elif name in names:
             served |= _aten_names(statement)

@@ -88,7 +88,9 @@ class Aim:
         rarity = [1 / (self.ran[statement] or 1) for statement in statements]
         chosen = rng.choices(statements, rarity, k=_PARENTS_PER_BATCH) if statements else []
         ops = self.target.ops_within(self.scope)
-        takes_them = ops and profile in replace(self.scope, ops=ops).profiles()
+        cells = [key for key in self._tried if isinstance(key, tuple)]
+        misleads = sum(self._tried[key] for key in cells) >= FEWEST_CASES and not any(self._hits[key] for key in cells)
+        takes_them = ops and not misleads and profile in replace(self.scope, ops=ops).profiles()
         return Steering(
             tuple(map(self._shortest.__getitem__, chosen)),
             ops if takes_them and rng.random() < _SHARE_OF_NAMED_OPS else (),

@@ -106,8 +106,8 @@ def _accumulated_errors(call: OpCall, result: torch.Tensor, results: list[torch.
     """How many rounding errors a long sum gathers. Half precision is summed in float32, whose errors are smaller."""
     if call.is_elementwise:
         return 1.0
-    # A norm's main result is as large as its input, but rests on its statistics, which are results too.
-    summed = results if "_norm" in call.aten else [result]
+    # A norm's main result is as large as its input, but rests on its statistics. Its backward has those as operands.
+    summed = [*results, *call.operands * ("_backward" in call.aten)] if "_norm" in call.aten else [result]
     sums = min((tensor.numel() for tensor in summed if tensor.numel()), default=1)
     terms = max((operand.numel() for operand in call.operands), default=0) / sums
     eps = torch.finfo(result.dtype).eps

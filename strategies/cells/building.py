@@ -11,7 +11,16 @@ from torch.utils._pytree import tree_leaves
 from shapefuzz.strategies.case.source import build_inputs, build_program
 from shapefuzz.strategies.case.syntax import BACKWARD_OF, names_in, op_name, renamed
 from shapefuzz.strategies.cells.cell import TARGETS, TRACED, Cell, NoCase, Target
-from shapefuzz.strategies.cells.inputs import CHANGES, MOST_ELEMENTS, USUAL, Operands, at_edges, in_dtype, with_vectors
+from shapefuzz.strategies.cells.inputs import (
+    CHANGES,
+    COMPUTED,
+    MOST_ELEMENTS,
+    USUAL,
+    Operands,
+    at_edges,
+    in_dtype,
+    with_vectors,
+)
 from shapefuzz.strategies.generate.builder import dtype_name
 from shapefuzz.strategies.generate.listings.arguments import other_arguments
 from shapefuzz.strategies.generate.listings.calls import with_dtype
@@ -67,6 +76,8 @@ def _samples(cell: Cell, listing: Listing) -> Sequence[Sample]:
     if cell.inputs in listing.arguments:
         codes = [other_arguments(sample.code).get(cell.inputs) for sample in samples]
         samples = [replace(sample, code=code) for sample, code in zip(samples, codes, strict=True) if code]
+    if cell.inputs == COMPUTED:
+        samples = [replace(s, earlier=["t0.mul(2)"], code=renamed(s.code, {"t0": "v0"})) for s in samples]
     start = (DTYPES.index(cell.dtype) + (cell.number if cell.inputs != USUAL else 0)) % len(samples)
 
     def is_trivial(sample: Sample) -> bool:

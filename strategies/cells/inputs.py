@@ -15,6 +15,8 @@ Operands = tuple[Input, ...]
 Change = Callable[[Operands, Sequence[str]], Iterator[Operands]]
 
 USUAL = "usual"
+# The first operand is the result of a pointwise op, which a compiler may fuse with this one in another order of dims.
+COMPUTED = "computed"
 MOST_ELEMENTS = 12_000
 _MOST_USUAL_ELEMENTS = 2000
 
@@ -66,6 +68,7 @@ CHANGES: dict[str, Change] = {
         layout: partial(_with_layout, layout=layout)
         for layout in ("permuted", "channels_last", "stepped", "offset", "expanded")
     },
+    COMPUTED: partial(_with_layout, layout="permuted"),
     "0-d": partial(_without_dims, start=0),
     "0-d beside the first": partial(_without_dims, start=1),
 }

@@ -260,3 +260,12 @@ def test_an_interpolation_may_round_its_positions_but_not_shift_them():
 
     assert not mismatch(resized, lambda: resized(torch.float64)).wrong
     assert mismatch(resized, lambda: resized(align_corners=True)).wrong
+
+
+@pytest.mark.parametrize(("error", "is_wrong"), [(1e-6, False), (1e-4, True)])
+def test_the_gradient_of_a_norm_with_no_weight_rests_on_long_sums_too(error, is_wrong):
+    def gradient():
+        x = MANY.view(2, 2, 250).clone().requires_grad_()
+        return torch.autograd.grad(F.instance_norm(x).sum(), x)[0]
+
+    assert bool(mismatch(gradient, lambda: gradient() + 3 * error).wrong) == is_wrong

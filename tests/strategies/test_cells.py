@@ -157,3 +157,9 @@ def test_complex_operands_have_imaginary_parts_and_a_file_holds_those():
 def test_the_ops_nearest_to_a_target_get_most_turns():
     cells = Cells(Scope(ops=("sin", "cos", "tan"))).in_order(True, TIERS, 0, {"sin": 1, "cos": 0, "tan": 1})
     assert Counter(LISTINGS[cell.op].op for cell in islice(cells, 30)) == {"cos": 20, "sin": 5, "tan": 5}
+
+
+def test_a_computed_operand_is_a_pointwise_result_with_its_dims_in_another_order():
+    case = built("argmax", inputs="computed")
+    assert [step.code.partition("(")[0] for step in case.steps] == ["x0.mul", "torch.argmax"]
+    assert not build_inputs(case.inputs)[0].is_contiguous()
