@@ -52,7 +52,7 @@ def _aimed_at(target):
 
     report, seconds, results = _first_finding(["--around", target], is_fixed)
     tested = f"{results.aimed_at.cases} of {results.total('cases')} cases tested it"
-    return tested, report and f"{seconds:.0f} s, {report.title}: {report.case['steps']}"
+    return tested, seconds, report and f"{report.title}: {report.case['steps']}"
 
 
 def fixes():
@@ -62,10 +62,10 @@ def fixes():
     chosen = os.environ.get("SHAPEFUZZ_BENCHMARK_FIXES", "").split() or targets
     found = 0
     runner_for(LATER).expect_kernels()
-    for name, (tested, finding) in in_forks(lambda name: _aimed_at(targets[name]), chosen, at_once=1):
-        found += bool(finding)
-        print(f"{name}: {tested}; {finding or 'MISSED'}", flush=True)
-    print(f"{found} of {len(chosen)} found")
+    for name, (tested, seconds, finding) in in_forks(lambda name: _aimed_at(targets[name]), chosen, at_once=1):
+        found += bool(finding) and seconds <= 60
+        print(f"{name}: {tested}; {f'{seconds:.0f} s, {finding}' if finding else 'MISSED'}", flush=True)
+    print(f"{found} of {len(chosen)} found within a minute")
 
 
 def capture():

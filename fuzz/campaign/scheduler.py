@@ -15,7 +15,7 @@ from shapefuzz.campaign.triaging.queue import TriageQueue
 from shapefuzz.capture.neighbourhoods import NEIGHBOURS
 from shapefuzz.process.isolation import Ended, Spent
 from shapefuzz.strategies.generate.ops.opinfo import is_loaded
-from shapefuzz.strategies.generate.profiles import PROFILES
+from shapefuzz.strategies.generate.profiles import FAVOURED, PROFILES
 
 # Of the CPU time. Severe findings are seen to at once, up to their share. Milder ones wait for theirs.
 SEVERE_TRIAGE_SHARE = 1 / 2
@@ -107,7 +107,8 @@ class Scheduler:
         """Of the sources that have cases left. They need not add up to 1."""
         if self.settings.origins:
             return {NEIGHBOURS: 1}
-        weights = {source: 1 + self.credit[source] for source in (*self.cells.sources(), *self.profiles)}
+        sources = *self.cells.sources(), *self.profiles
+        weights = {source: FAVOURED.get(source, 1) + self.credit[source] for source in sources}
         kinds = {s: (s in CELL_SOURCES, CELL_SOURCES[s] if s in CELL_SOURCES else PROFILES[s].is_core) for s in weights}
         totals: dict[tuple[bool, bool], float] = defaultdict(float)
         for source, weight in weights.items():

@@ -82,13 +82,15 @@ def fault_file(name: str) -> str:
 def needing_plugins(settings: Settings) -> Callable[[UnreducedFinding], bool]:
     """A test of whether a finding goes away without the plugins. Only workers may have loaded those."""
     unplanted = replace(settings.executor, plugins=())
-    real: set[Signature] = set()
+    real: set[tuple[Signature, tuple[str, ...]]] = set()
 
     def needs_plugins(unreduced: UnreducedFinding) -> bool:
         signature, case = unreduced.signature, from_json(unreduced.case)
-        if signature not in real and any(is_kept(signature, Signature.of(case, f)) for f in unplanted(case).findings):
-            real.add(signature)
-        return signature not in real
+        # Equal signatures may differ in their traits, as all findings in size arithmetic do.
+        key = signature, signature.traits
+        if key not in real and any(is_kept(signature, Signature.of(case, f)) for f in unplanted(case).findings):
+            real.add(key)
+        return key not in real
 
     return needs_plugins
 

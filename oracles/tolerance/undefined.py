@@ -26,6 +26,7 @@ _NORMALISING = re.compile(r"native_(group|layer|batch)_norm")
 _CASTS_INSIDE = re.compile(r"(nan|cum)?(sum|prod)|(select|slice|diagonal|as_strided)_scatter")
 
 _BLOCK = 16
+_REFLECTION = 2
 
 Mask = torch.Tensor | bool
 
@@ -128,6 +129,11 @@ def _outside_domain(call: OpCall, out: torch.Tensor) -> Mask:
         return ~out.isfinite()  # Formulas that are equal for finite numbers give NaN, inf or 0.
     if "_polynomial_" in call.aten and torch.is_tensor(given.get("x")):  # At a NaN, some return an unset variable.
         return ~torch.isfinite(given["x"]).expand(out.shape)
+    if call.aten in ("sigmoid_backward", "tanh_backward"):  # No forward gives this, and a product of three overflows.
+        return torch.as_tensor(given["output"].square().isinf())
+    if call.aten.startswith("grid_sampler") and "backward" not in call.aten and given["padding_mode"] == _REFLECTION:
+        has_no_fraction = given["grid"].abs() * torch.finfo(out.dtype).eps >= 1
+        return torch.as_tensor(has_no_fraction.any(-1).unsqueeze(1))
     if call.aten in ("copysign", "signbit"):  # A NaN may have either sign.
         return bool(call.operands) and call.operands[-1].isnan()
     return False

@@ -27,13 +27,13 @@ from shapefuzz.strategies.generate.listings.calls import with_dtype
 from shapefuzz.strategies.generate.listings.forms import BACKWARD, MIXED, OUT, written_as
 from shapefuzz.strategies.generate.listings.listing import ERROR, SAMPLE, Listing, Sample
 from shapefuzz.strategies.generate.ops.division import refusing_overflow
-from shapefuzz.strategies.generate.ops.samples import is_degree
+from shapefuzz.strategies.generate.ops.samples import is_degree, with_size_expressions
 from shapefuzz.strategies.generate.probes import grown
 from shapefuzz.strategies.input_kinds.layout import contiguous
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES, wrapper_with
 from shapefuzz.strategies.model import DTYPES, IMAGINARY, Arguments, Case, Input, Method, Step, Wrapper, method_of
 
-UNBACKED = "unbacked"
+UNBACKED, SIZE_EXPRESSIONS = "unbacked", "size expressions"
 _NO_ZEROS = (1, 2, 3, 5, 4, 7, 6)
 _MOST_TRIES = 60
 # Each further symbol about doubles the cost of a trace, and a backward pass triples it.
@@ -67,18 +67,27 @@ def _fails_a_check(case: Case) -> bool:
     return False
 
 
+def _changed_calls(cell: Cell, listing: Listing) -> Sequence[Sample]:
+    samples = listing.samples[SAMPLE]
+    if cell.inputs == COMPUTED:
+        return [replace(s, earlier=["t0.mul(2)"], code=renamed(s.code, {"t0": "v0"})) for s in samples]
+    if cell.inputs == SIZE_EXPRESSIONS:
+        return list(filter(None, map(with_size_expressions, samples)))
+    if cell.inputs in listing.arguments:
+        # Eager checks few arguments when it has nothing to compute.
+        samples = [s for s in samples if all(all(tensor.sizes) for tensor in s.tensors)] or samples
+        codes = [other_arguments(sample.code).get(cell.inputs) for sample in samples]
+        return [replace(sample, code=code) for sample, code in zip(samples, codes, strict=True) if code]
+    return samples
+
+
 def _samples(cell: Cell, listing: Listing) -> Sequence[Sample]:
     """Each dtype starts at another sample. Those with few elements come last."""
     kind, _, position = cell.inputs.rpartition(" ")
     if kind in listing.samples:
         return [listing.samples[kind][int(position)]]
-    samples = listing.samples[SAMPLE]
-    if cell.inputs in listing.arguments:
-        codes = [other_arguments(sample.code).get(cell.inputs) for sample in samples]
-        samples = [replace(sample, code=code) for sample, code in zip(samples, codes, strict=True) if code]
-    if cell.inputs == COMPUTED:
-        samples = [replace(s, earlier=["t0.mul(2)"], code=renamed(s.code, {"t0": "v0"})) for s in samples]
-    start = (DTYPES.index(cell.dtype) + (cell.number if cell.inputs != USUAL else 0)) % len(samples)
+    samples = _changed_calls(cell, listing)
+    start = (DTYPES.index(cell.dtype) + (cell.number if cell.inputs != USUAL else 0)) % (len(samples) or 1)
 
     def is_trivial(sample: Sample) -> bool:
         return any(0 in tensor.sizes for tensor in sample.tensors) or any(not t.sizes for t in sample.tensors[:1])

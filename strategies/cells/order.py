@@ -4,21 +4,24 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from random import Random
 
 from shapefuzz.strategies.availability import missing_for
-from shapefuzz.strategies.cells.building import UNBACKED
+from shapefuzz.strategies.cells.building import SIZE_EXPRESSIONS, UNBACKED
 from shapefuzz.strategies.cells.cell import INDUCTOR, TARGETS, TRACED, Cell
 from shapefuzz.strategies.cells.inputs import CHANGES, USUAL
 from shapefuzz.strategies.draw import in_turns
 from shapefuzz.strategies.generate.listings.forms import BACKWARD, FUNCTION, MIXED
 from shapefuzz.strategies.generate.listings.listing import ATEN, ERROR, MODULE, PATTERN, Listing
 from shapefuzz.strategies.generate.ops.opinfo import LISTINGS
+from shapefuzz.strategies.generate.ops.samples import takes_sizes
 from shapefuzz.strategies.generate.profiles import Scope
 from shapefuzz.strategies.model import DTYPES, path_of
 
 # A cell's place in the order: each op in each dtype; then each op with each other choice; then the rest.
 TIERS = OP_BY_DTYPE, PAIRS, REST = range(3)
+_WITH_SYMBOLS = (TRACED, "export", "dynamic inductor")
 
 
 @dataclass(frozen=True)
@@ -57,10 +60,12 @@ class Cells:
         dtypes = [dtype for dtype in self.dtypes(listing) if dtype in DTYPES]
         differentiable = [dtype for dtype in dtypes if dtype in listing.backward_dtypes]
         is_main = target in (TRACED, INDUCTOR)
+        base = [dtype for dtype in dtypes if dtype == listing.base]
+        if takes_sizes(listing.op) and target in _WITH_SYMBOLS:
+            yield FUNCTION, SIZE_EXPRESSIONS, base
         if TARGETS[target].for_each_call:
             kinds = [kind for kind in listing.samples if kind != ERROR or target == TRACED]
             samples = [f"{kind} {position}" for kind in kinds for position in range(len(listing.samples[kind]))]
-            base = [dtype for dtype in dtypes if dtype == listing.base]
             yield from ((FUNCTION, inputs, base) for inputs in samples)
             # Integers and floats take other code, and often other checks.
             both = [*base, *(dtype for dtype in dtypes if dtype == "int64" != listing.base and is_main)]
@@ -102,7 +107,8 @@ class Cells:
         for listing in rng.sample(self.listings, len(self.listings)):
             cells = [cell for tier in tiers for cell in self._of_op(listing, targets, tier, seed)]
             rng.shuffle(cells)
-            first = next(filter(_is_ordinary, cells), None)
+            with_symbols = (cell for cell in cells if (cell.inputs, cell.target) == (SIZE_EXPRESSIONS, TRACED))
+            first = next(chain(with_symbols, filter(_is_ordinary, cells)), None)
             by_distance[(distances or {}).get(listing.op, 0)].append(sorted(cells, key=lambda cell: cell is not first))
         ordered: Iterator[Cell] = iter(())
         for distance in sorted(by_distance, reverse=True):

@@ -239,6 +239,8 @@ PROFILES = {
         families=mix(["dtensor"]), takes_other_families=False,
     ),
 }  # fmt: skip
+# Half of the public bugs need a chain of ops, a subclass or a Python construct.
+FAVOURED = dict.fromkeys(("chains", "writes", "subclass", "python"), 4)
 STARTING_WITH_A_LISTED_OP = ("opinfo", "sizes")
 _NAMED_PATHS = {path_of(variant) for profile in PROFILES.values() for table in profile.variants for variant in table}
 _UNNAMED_PATHS = [path for path in VARIANTS if path not in _NAMED_PATHS]

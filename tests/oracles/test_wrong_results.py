@@ -32,6 +32,12 @@ SAMPLED = (
     [tensor("x0", 1, 1, 2, 201, values=[0, 9, -9]), tensor("x1", 1, 1, 1, 2, values=[0.001, 0])],
     "F.grid_sample(x0, x1, align_corners=True)",
 )
+# Its first point is too far out to have a fraction, and its second is not.
+REFLECTED = (
+    [tensor("x0", 1, 1, 2, 2), tensor("x1", 1, 1, 2, 2, values=[1e28, 0, 5.25, 0])],
+    "F.grid_sample(x0, x1, padding_mode='reflection', align_corners=True)",
+)
+BACKWARD = [tensor("x0", 2, values=[1e28, 3])], "torch.ops.aten.sigmoid_backward.default(x0.mul(0), x0)"
 STRETCHED = [tensor("x0", 1, 1, 3, values=[1, 2, "inf"])], "F.interpolate(x0, 6, mode='linear')"
 ZEROS = [tensor("x0", 2, values=[-0.0]), tensor("x1", 2, values=[0, -1])], "x0.fmax(x1).reciprocal()"
 LONG_NORM = [tensor("x0", 1, 2, 4096)], "F.group_norm(x0, 1).mul(100)"
@@ -123,6 +129,8 @@ WRONG = {
     "beside a pole": (of(-6, 2, 4), "x0.div(3); v0.digamma()", lambda t, x: t - 0.01, "values"),
     "exact at a step": (of(-6, 2, 4), "x0.mul(0.5); v0.floor()", lambda t, x: t - 1, "values"),
     "input reshaped": (X, "x0.neg()", lambda t, x: (x.unsqueeze_(0), t)[1], "input size"),
+    "reflected from near": (*REFLECTED, setting(1, 99), "values"),
+    "beside no result of a sigmoid": (*BACKWARD, setting(1, math.nan), "values"),
     "input written": (X, "x0.neg()", lambda t, x: (x.zero_(), t)[1], "values"),
 }
 RIGHT = {
@@ -151,6 +159,8 @@ RIGHT = {
     "300 accumulated as an int8": (of(300, 1), "x0.cumprod(0, dtype=torch.int8)", plus_nine, Exempt.OUTSIDE_DOMAIN),
     "inf scattered into ints": (of("inf", 1), SCATTERED, plus_nine, Exempt.OUTSIDE_DOMAIN),
     "values without keys": ([tensor("x0", 2, 2, 4, 2)], ATTENTION.format(4), plus_nine, Exempt.OUTSIDE_DOMAIN),
+    "reflected from afar": (*REFLECTED, setting(0, 99), Exempt.OUTSIDE_DOMAIN),
+    "no result of a sigmoid": (*BACKWARD, setting(0, math.nan), Exempt.OUTSIDE_DOMAIN),
     "a long norm": (*LONG_NORM, lambda t, x: t * (1 + 1e-5), None),
     "a rounded coordinate": (*SAMPLED, lambda t, *_: t + 1e-4, None),
     "bits of a NaN": (X, "x0.sqrt().view(torch.int32)", setting(1, 0x7FC00001), Exempt.OUTSIDE_DOMAIN),

@@ -163,3 +163,9 @@ def test_a_computed_operand_is_a_pointwise_result_with_its_dims_in_another_order
     case = built("argmax", inputs="computed")
     assert [step.code.partition("(")[0] for step in case.steps] == ["x0.mul", "torch.argmax"]
     assert not build_inputs(case.inputs)[0].is_contiguous()
+
+
+def test_a_size_argument_becomes_an_expression_of_a_symbolic_size():
+    case = built("fft.fft", inputs="size expressions", target="traced")
+    assert ("n=x0.size(" in case.steps[0].code, "dynamic" in case.inputs[0].dims) == (True, True)
+    assert built("sum", inputs="size expressions", target="traced") == NoCase.REFUSED

@@ -78,6 +78,9 @@ class TriageJob:
         """Whether the reduced case still gets to the target. The step that did may have had no part in the finding."""
         if report.aspect in DEATHS or not (case := loadable(report.case)):
             return True
+        # A function that cannot be called with these arguments runs no statement.
+        if report.cause and self.settings.target and self.settings.target.ops.get(report.op) == 0:
+            return True
         watch = Watch((), self.settings.target)
         with watch.on(None):
             verdict = judge(case, probing=False)

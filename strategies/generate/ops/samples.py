@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache, partial
 
 import torch
@@ -24,7 +25,9 @@ _DEGREES = (2, 0, 3, 1, -1, 5, 12)
 
 
 def is_degree(sample: Sample, position: int) -> bool:
-    return bool(position) and "_polynomial_" in op_name(sample.code)
+    """The first argument of a polynomial is its variable, which may be a number."""
+    call = parse(sample.code) if "_polynomial_" in op_name(sample.code) else None
+    return isinstance(call, ast.Call) and any(ast.unparse(degree) == f"t{position}" for degree in call.args[1:])
 
 
 def _declared(code: str) -> Iterator[tuple[ast.expr, str, str]]:
@@ -55,6 +58,22 @@ def _symbolic_ints_in(code: str) -> set[int]:
     """The places of the ints for which the op says that it takes a symbol."""
     arguments = (node for node, kind, _ in _declared(code) if kind == "SymInt")
     return {part.col_offset for node in arguments for part in ast.walk(node) if isinstance(part, ast.Constant)}
+
+
+def with_size_expressions(sample: Sample) -> Sample | None:
+    """Each size argument as an expression of a size of the first operand, with the value that it had."""
+    sizes = sample.tensors[0].sizes if sample.tensors else ()
+    dim = next((dim for dim, size in enumerate(sizes) if size > 1), None)
+    places = _symbolic_ints_in(sample.code)
+
+    def computed(node: ast.expr) -> ast.expr | None:
+        is_size = isinstance(node, ast.Constant) and node.col_offset in places and type(node.value) is int
+        if dim is None or not is_size or (value := ast.literal_eval(node)) < 2:
+            return None
+        return parse(f"t0.size({dim}) * 2 {value - 2 * sizes[dim]:+}")
+
+    code = rewrite(sample.code, computed)
+    return replace(sample, code=code) if code != sample.code else None
 
 
 class _Variation:
