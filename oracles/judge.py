@@ -86,6 +86,16 @@ def quietly() -> Iterator[None]:
         traces.handlers = handlers
 
 
+@contextmanager
+def _leaving_transforms() -> Iterator[None]:
+    """torch may stay inside a transform of `torch.func` whose trace has raised, and the next run would start there."""
+    depth = torch._C._functorch.get_dynamic_layer_stack_depth()
+    try:
+        yield
+    finally:
+        torch._C._functorch.pop_dynamic_layer_stack_and_undo_to_depth(depth)
+
+
 def _why_inconclusive(observation: Observation) -> str | None:
     real, got = observation.samples[0].real.failure, observation.samples[0].got.failure
     if not observation.variant.has_real_run:
@@ -209,7 +219,8 @@ def judge(
         nonlocal running
         if variant.name not in observed:
             running = variant.name
-            observed[variant.name] = _observe(case, variant, eager, ahead)
+            with _leaving_transforms():
+                observed[variant.name] = _observe(case, variant, eager, ahead)
         return observed[variant.name]
 
     verdict, eager = Verdict(case), Eager(case, announce_run, probing, admits)

@@ -132,6 +132,7 @@ class Reduction:
             for compiling_budget in (32, 12, 8):
                 is_cheap = not is_compiled(self.case) or self.finding.op(self.case) == PYTHON
                 budget = 250 if is_cheap and not generates_code(self.case) else compiling_budget
+                budget //= 4 if self.finding.path == "aoti" else 1  # Each try builds a whole package.
                 budget = 12 if self.finding.property_name == PropertyName.HANG else budget
                 minimise(self.case, self._adopt_in_time, budget, self.edits, until, not generates_code(self.case))
                 if until():

@@ -432,3 +432,13 @@ def test_ranks_get_the_tangent_of_the_reference(step, placement):
     placed = {"family": "dtensor", "mesh": "2", "placement": placement, "second_placement": "Replicate()"}
     verdict = judge(case([tensor("x0", 4, requires_grad=True, wrappers=[placed])], step, variant="ranks.local"))
     assert (verdict.findings, verdict.observations[0].inconclusive) == ([], None)
+
+
+def test_a_transform_that_a_failed_trace_stays_in_is_left(monkeypatch):
+    def stays_in_vmap(self, *args, **kwargs):
+        torch._C._functorch._vmap_increment_nesting(2, "error")
+        raise RuntimeError("planted")
+
+    monkeypatch.setattr(torch.fx.Tracer, "trace", stays_in_vmap)
+    assert judge(case(X, "v0 = x0.neg()", variant="proxy.symbolic")).findings
+    assert torch._C._functorch.get_dynamic_layer_stack_depth() == 0
