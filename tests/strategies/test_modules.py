@@ -16,6 +16,7 @@ from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
 from shapefuzz.strategies.generate.programs import cases_of
 from shapefuzz.strategies.input_kinds.module import checked_constructor
+from shapefuzz.strategies.model import tensors_of
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -34,7 +35,8 @@ def test_modules_are_drawn_in_both_modes_and_load_again():
     )
     for drawn in (drawn for drawn in cases if drawn.modules):
         data = json.loads(json.dumps(to_json(drawn)))
-        assert (data["format"], from_json(data)) == (2, drawn)
+        has_imaginary_parts = any(spec.imaginary for call in drawn.calls for spec in tensors_of(call))
+        assert (data["format"], from_json(data)) == (3 if has_imaginary_parts else 2, drawn)
 
 
 @pytest.mark.parametrize("variant", ["compile.dynamic", "export.module", "export.original"])
