@@ -35,7 +35,7 @@ _CELLS_AT_A_TARGET = 3
 # Within its share, a source weighs 1 more for each of its new causes, up to a limit. That halves as it uses time.
 _MOST_CREDIT, _SECONDS_TO_HALVE_CREDIT = 3, 30
 # A job is to take about so long, which leaves the fork and the C++ compiler's fixed second a small part of it.
-_SECONDS_FOR_A_JOB, _SECONDS_FOR_COMPILED_CELLS = 4, 20
+_SECONDS_FOR_A_JOB, _SECONDS_FOR_A_LONG_JOB = 4, 20
 _CELLS_AT_FIRST, _MOST_ITEMS = 12, 150
 # Reducing may go on for so long after `--time`.
 _SECONDS_OF_GRACE = 45
@@ -184,11 +184,8 @@ class Scheduler:
         """Small at first, so that a short run sees every source, and then as many as have fitted into a job's time."""
         if not (self.seconds[source] and self.finished[source]):
             return max(1, _usual_batch(source) // (3 if source in PROFILES else 1))
-        seconds = (
-            _SECONDS_FOR_COMPILED_CELLS
-            if CELL_SOURCES.get(source) is False or self.settings.origins
-            else _SECONDS_FOR_A_JOB
-        )
+        is_long = CELL_SOURCES.get(source) is False or self.settings.origins or self.settings.sweeps
+        seconds = _SECONDS_FOR_A_LONG_JOB if is_long else _SECONDS_FOR_A_JOB
         affordable = min(seconds, max(1, seconds_left / (3 if self.aim and source in CELL_SOURCES else 8)))
         return max(1, min(round(affordable * self.finished[source] / self.seconds[source]), _MOST_ITEMS))
 
