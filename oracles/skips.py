@@ -85,6 +85,7 @@ class Exempt(StrEnum):
     UNINITIALISED = "uninitialised"
     COLLECTIVE = "the fake process group moves no data"
     NOT_TRACKED = "eager does not run under a dispatch mode"
+    UNREPEATABLE = "eager gives other values each time, as with an iterator or other state that cannot be put back"
 
 
 class Skipped(Exception):
@@ -186,10 +187,8 @@ _BAD_VALUES = (
     r"(?<!imension )out of (bounds|range)|Class values must|non-negative|can not be negative"
     r"|number of ones in mask|Number of elements of source"
 )
-_NO_KERNEL = (
-    r"not implemented for|not supported|does not support|doesn't support|nsupported|only supports?"
-    r"|not yet implemented|is not implemented|Could not run"
-)
+# A check of the op's own, such as "only supports boolean masks", is one that a fake kernel can make too.
+_NO_KERNEL = r"not (yet )?implemented|Could not run|(?i:(support|implement).*\bCPU\b|\bCPU\b.*(support|implement))"
 # Errors of eager that no path could foresee, since it has no data or not the CPU's kernels.
 EAGER_RULES = (
     Rule(Skip.EAGER_DATA, "IndexError|RuntimeError", _BAD_VALUES, _KERNEL, (Has.INDEX, Has.DATA)),

@@ -1,7 +1,7 @@
 """Comparing two tensors element by element."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import chain, takewhile
@@ -153,6 +153,20 @@ class Tolerance(Generic[Key]):
         """Whether its size is the same whatever is random, and however results are rounded."""
         rounded = (run.shape == self.expected[key].shape for run in self._reruns(key, Rounding, _DIRECTIONS))
         return not (self._tracked and self.undefined.escaped) and all(rounded)
+
+    @cached_property
+    def _twice(self) -> list[Mapping[Key, torch.Tensor]]:
+        return [self.rerun(nullcontext()) for _ in range(2)]
+
+    def is_repeatable(self, key: Key, actual: torch.Tensor) -> bool:
+        """If not, the spread of further runs would pass for rounding. It matters only where `actual` is far off."""
+        size = self.expected[key].shape
+        if not _far(self.expected[key], actual).any() or any(key not in run for run in self._twice):
+            return True
+        first, second = (run[key] for run in self._twice)
+        if not first.shape == second.shape == size:
+            return False
+        return not (differs := _far(first, second)).any() or not (differs & (self._marks(key) == 0)).any()
 
     def _marks(self, key: Key) -> torch.Tensor:
         tracked, size = self._tracked.get(key), self.expected[key].shape

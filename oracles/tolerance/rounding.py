@@ -94,7 +94,7 @@ def _terms(call: OpCall, result: torch.Tensor, operands: list[torch.Tensor]) -> 
     sizes = [operand.to(result.dtype).abs().nan_to_num(0, 0, 0) for operand in needed]
     of_first = sizes[0] if sizes and _ADDING_TO_THE_FIRST.fullmatch(call.aten) else None
     if not call.is_pointwise:
-        typical = result.abs().nan_to_num(0, 0, 0).median()
+        typical = result.abs().nan_to_num(torch.nan, torch.nan).nanmedian().nan_to_num(0)  # Of the finite ones.
         if _INTERPOLATING.match(call.aten) and result.dtype.itemsize > 2:
             typical *= max(operands[0].shape[2:])  # Positions are rounded too. For half precision they are float32.
         return typical + of_first if of_first is not None and of_first.shape in (result.shape, ()) else typical

@@ -1,7 +1,10 @@
 """What `check` and `check_export` must not pass, what they must not blame, and what they leave behind."""
 
+import argparse
 import copy
+import dataclasses
 import functools
+import itertools
 import random
 import tempfile
 from types import SimpleNamespace
@@ -12,10 +15,12 @@ import torch
 from torch import nn
 from torch.export import Dim
 from torch.testing._internal.two_tensor import TwoTensor
+from torch.utils.checkpoint import checkpoint
 
 from shapefuzz import NoVerdict, check, check_export
 from shapefuzz.checks.model.search.inputs import Inputs
 from shapefuzz.checks.model.state import Snapshot
+from shapefuzz.checks.model.trees import leaves
 from shapefuzz.strategies.availability import has_compiler
 
 QUIET = {"seed": 0, "max_examples": 1, "raise_exception": False}
@@ -417,3 +422,141 @@ class _HasOtherCodeForExport(nn.Module):
 def test_the_line_is_the_one_with_the_mistake(model):
     [found] = check_export(model, (torch.linspace(-1, 1, 4),), **ROWS).failures
     assert found.program.endswith("# The mistake.")
+
+
+AOT = {**FIXED, "backend": "aot_eager", "paths": ["compile"]}
+
+
+class Keeping(nn.Module):
+    """Calls `keep` outside the graph."""
+
+    def __init__(self, keep):
+        super().__init__()
+        self.keep = torch.compiler.disable(keep)
+        self.online, self.target = nn.Linear(4, 4, bias=False), nn.Linear(4, 4, bias=False)
+        self.register_buffer("cache", torch.zeros(3, 4))
+
+    def forward(self, x):
+        out = self.online(x) - self.target(x)
+        self.keep(self, out)
+        return out
+
+
+def test_a_weight_that_is_given_the_memory_of_another_gets_its_own_back():
+    model = Keeping(lambda model, out: setattr(model.target.weight, "data", model.online.weight.data))
+    before = copy.deepcopy(model.state_dict())
+    with torch.no_grad():
+        assert not check(model, (torch.randn(3, 4),), **AOT).failures
+    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+    assert model.target.weight.data_ptr() != model.online.weight.data_ptr()
+
+
+def test_a_buffer_does_not_stay_in_the_graph_of_a_check():
+    model = Keeping(lambda model, out: model.cache.copy_(out))
+    assert not check(model, (torch.randn(3, 4),), **AOT).failures
+    assert not model.cache.requires_grad
+
+
+def test_slots_namespaces_and_attributes_of_tensors_are_put_back():
+    @dataclasses.dataclass(slots=True)
+    class Statistics:
+        total: torch.Tensor
+        calls: int = 0
+
+    model = nn.Linear(2, 2)
+    model.statistics, model.options = Statistics(torch.zeros(())), argparse.Namespace(step=0)
+    model.weight.uses = torch.zeros(())
+    state = Snapshot({"model": model})
+    model.statistics.total += 1
+    model.statistics.calls = model.options.step = 1
+    model.weight.uses += 1
+    state.restore()
+    assert [model.statistics.total, model.statistics.calls, model.options.step, model.weight.uses] == [0, 0, 0, 0]
+
+
+def test_the_state_of_a_scripted_sequence_has_addresses_that_python_takes():
+    model = torch.jit.script(nn.Sequential(nn.BatchNorm1d(2)))
+    holders = Snapshot({"model": model}).reach.holders
+    assert any(eval(at, {"model": model}) is model.state_dict(keep_vars=True)["0.running_mean"] for at in holders)
+
+
+def test_a_large_buffer_that_is_written_through_data_at_other_sizes_is_compared():
+    average = torch.ones(100, 64)
+
+    def model(x):
+        if x.size(0) > 6:
+            average.data.mul_(0.9)
+        return x + 1
+
+    assert check(model, (torch.ones(2),), backend="forgets_decay", paths=["compile"], **ROWS).failures
+    assert average.eq(1).all()
+
+
+@pytest.mark.parametrize(
+    ("compiled", "fails"), [(torch.clone, False), (torch.detach, True), (lambda loss: None, False)]
+)
+def test_a_loss_that_a_module_keeps_has_its_gradient_compared(compiled, fails):
+    class Mixture(nn.Linear):
+        def forward(self, x):
+            weights = super().forward(x).softmax(-1)
+            loss = weights.square().sum()
+            self.loss = compiled(loss) if torch.compiler.is_compiling() else loss
+            return weights
+
+    assert bool(check(Mixture(4, 3), (torch.randn(5, 4),), **AOT).failures) == fails
+
+
+def test_gradients_are_compared_through_a_reentrant_checkpoint():
+    class Checkpointed(nn.Linear):
+        def forward(self, x):
+            return checkpoint(torch.sin, super().forward(x), use_reentrant=True) * 3
+
+    model, args = Checkpointed(4, 4), (torch.randn(5, 4),)
+    assert not check(model, args, **AOT).failures
+    (found,) = check(model, args, **{**AOT, "backend": "halves_gradients"}).failures
+    assert model.weight.grad is None
+    assert_snippet_fails(found, model, args)
+
+
+def test_the_gradient_that_a_call_leaves_on_an_argument_is_compared():
+    def attack(x):
+        x.sin().sum().backward()
+        return x.detach()
+
+    args = (torch.randn(3, requires_grad=True),)
+    assert not check(attack, args, **AOT).failures
+    assert "args[0].grad" in check(attack, args, **{**AOT, "backend": "halves_gradients"}).failures[0].text
+
+
+def test_an_array_of_text_gives_plain_values():
+    assert dict(leaves(numpy.array(["a.jpg"]), "out")) == {"out.tolist()[0]": "a.jpg"}
+
+
+def test_a_float_of_numpy_is_compared_as_a_number():
+    with_metric = torch.compiler.disable(lambda scores: (scores, numpy.float64("nan")))
+    assert not check(lambda x: with_metric(x.tanh()), (torch.ones(2),), **AOT).failures
+
+
+def test_the_plain_values_of_a_returned_object_are_compared():
+    def model(x):
+        return SimpleNamespace(logits=x + 1, length=x.size(0) + torch.compiler.is_compiling())
+
+    assert "out.length" in check(model, (torch.ones(3),), **AOT).failures[0].text
+
+
+def test_a_static_export_has_to_take_any_data_of_its_own_size():
+    class Positives(nn.Module):
+        def forward(self, x):
+            kept = x[x > 0]
+            if torch.compiler.is_exporting():
+                torch._check(kept.size(0) > 0)
+            return kept.sum()
+
+    assert check_export(Positives(), (torch.randn(4, 3),), **{**QUIET, "max_examples": 14}).failures
+
+
+def test_a_model_that_does_not_repeat_itself_has_no_verdict():
+    batches = itertools.cycle(torch.randn(37, 4))
+    fetch = torch.compiler.disable(lambda: next(batches))
+    with pytest.raises(NoVerdict, match="other values each time"):
+        check(lambda x: (x + fetch()).tanh(), (torch.ones(4),), **AOT)

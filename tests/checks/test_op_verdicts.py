@@ -126,3 +126,14 @@ def test_a_wrong_result_of_the_users_own_backend_fails_the_check():
 
     [found] = check_op(op_of(torch.exp), (torch.ones(3),), backend="negates_results", **QUIET).failures
     assert (found.path, found.severity) == ("compile", "wrong")
+
+
+def test_a_backward_that_is_nan_where_the_slope_is_finite_is_wrong():
+    op = op_of(lambda x: x.abs() ** 1.5, lambda x, g: g * 1.5 * x.sqrt() * x.sign())
+    assert has_wrong_backward(op, torch.tensor([-1.0, 2.0, -3.0], requires_grad=True))
+
+
+def test_a_complex_backward_has_to_conjugate():
+    z = torch.tensor([1 + 2j, -3 + 1j], requires_grad=True)
+    assert has_wrong_backward(op_of(torch.square, lambda z, g: 2 * z * g), z)
+    assert not has_wrong_backward(op_of(torch.square, lambda z, g: 2 * z.conj() * g), z)

@@ -172,3 +172,45 @@ def listing():
 def test_a_mistake_in_a_loop_is_put_down_to_its_line(make):
     [found] = check_steps(make, BATCHES * 2, compile={"backend": "eager"}, raise_exception=False).failures
     assert (found.program.endswith("# The mistake."), found.fault) == (True, "your code"), found.text
+
+
+def changing_results(change):
+    backend = lambda graph, inputs: lambda *args: list(map(change, graph(*args)))  # noqa: E731
+    return {"compile": {"backend": backend}, "raise_exception": False}
+
+
+def test_one_huge_element_does_not_hide_the_others():
+    def make():
+        return lambda x: x.sin().masked_fill(torch.arange(4) == 0, -1e9)
+
+    assert check_steps(make, BATCHES, **changing_results(lambda out: out.where(out < -1e8, -out))).failures
+
+
+@pytest.mark.parametrize("is_wrong", [False, True])
+def test_a_cache_that_is_passed_to_every_step_grows(is_wrong):
+    def step(x, cache):
+        parts = [cache["keys"], x.sin()]
+        cache["keys"] = torch.cat(parts[::-1] if is_wrong and torch.compiler.is_compiling() else parts)
+        return cache["keys"].sum()
+
+    cache = {"keys": torch.zeros(0, 4)}
+    result = check_steps(lambda: step, [(x, cache) for (x,) in BATCHES[:3]], **QUIET)
+    assert ["step 2 of 3" in found.text for found in result.failures] == [True] * is_wrong
+    assert not cache["keys"].numel()
+
+
+def test_other_batches_of_an_iterator_are_not_taken_for_rounding():
+    def make():
+        batches = itertools.cycle(torch.randn(37, 4))
+        fetch = torch.compiler.disable(lambda: next(batches))
+        return lambda: fetch().tanh()
+
+    assert not check_steps(make, [()] * 3, **QUIET).failures
+    with pytest.raises(NoVerdict, match="other values each time"):
+        check_steps(make, [()] * 3, **changing_results(lambda out: out * 1.1))
+
+
+def test_a_shared_batch_norm_is_refused_though_it_does_not_count_its_writes():
+    mean, variance = torch.zeros(4), torch.ones(4)
+    with pytest.raises(UsageError, match="does not make afresh"):
+        check_steps(lambda: lambda x: nn.functional.batch_norm(x, mean, variance, training=True), BATCHES, **QUIET)

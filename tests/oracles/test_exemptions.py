@@ -269,3 +269,13 @@ def test_the_gradient_of_a_norm_with_no_weight_rests_on_long_sums_too(error, is_
         return torch.autograd.grad(F.instance_norm(x).sum(), x)[0]
 
     assert bool(mismatch(gradient, lambda: gradient() + 3 * error).wrong) == is_wrong
+
+
+@pytest.mark.parametrize(("error", "is_wrong"), [(8e-6, False), (1e-3, True)])
+def test_infinities_do_not_make_the_finite_results_of_an_interpolation_exact(error, is_wrong):
+    x = torch.tensor([math.inf, -math.inf, math.nan, 0, 0, 1, -1, 2.5]).repeat(9)[:67].view(1, 1, 67)
+
+    def resized():
+        return F.interpolate(x, size=40, mode="linear")
+
+    assert bool(mismatch(resized, lambda: resized() + error * resized().abs().clamp(max=1)).wrong) == is_wrong

@@ -178,6 +178,8 @@ def test_an_assert_on_a_size_that_is_not_returned_does_not_cost_the_verdict():
         ("x0.select(0, torch.full([1], 99).item())", Skip.EAGER_DATA),
         ("torch.linalg.inv(x0.new_zeros([2, 2]))", Skip.EAGER_DATA),
         ("1 // (x0.size(0) - 3)", Skip.EAGER_ARITHMETIC),
+        ("x0.long().softmax(0)", Skip.EAGER_NO_KERNEL),
+        ("x0.bool().sub(x0.bool())", None),
     ],
 )
 def test_an_error_of_eager_depends_on_data_only_if_data_decides_it(step, reason):

@@ -56,8 +56,8 @@ def recorded(found: Mapping[str, Any]) -> dict[str, Any]:
             raise RuntimeError(f"{address} is a fake tensor, which has no data")
         if isinstance(leaf, torch.Tensor):
             record.update(dense_parts(leaf, address))
-        elif type(leaf) is float:
-            record[f"torch.tensor({address})"] = torch.tensor(leaf)
+        elif isinstance(leaf, float):
+            record[f"torch.tensor({address})"] = torch.tensor(float(leaf))
         elif not isinstance(leaf, torch.nn.Module):
             record[address] = leaf
     return record
@@ -93,6 +93,9 @@ def difference_in(
         differs &= ~torch.isclose(actual, expected, *given, equal_nan=True)
         if not differs.any():
             return None
+    if not tolerance.is_repeatable(address, actual):
+        agreement.exempt = agreement.unjudged[address] = Exempt.UNREPEATABLE
+        return None
     mismatch = tolerance.judge(address, actual, differs)
     if mismatch.exempt == Exempt.RANDOM and not mismatch.compared:
         # A gradient that cancels to zero is all rounding, so it cannot show by itself that the draws were equal.

@@ -16,7 +16,7 @@ import torch
 from torch._subclasses.fake_tensor import is_fake
 
 from shapefuzz.checks.model.sites import is_installed, is_model_code
-from shapefuzz.checks.model.trees import PLAIN_VALUES, is_record, is_wrapper
+from shapefuzz.checks.model.trees import PLAIN_VALUES, is_record, is_wrapper, slots_of
 
 Found = Iterator[tuple[str, Any]]
 _TRAINING = (torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler, torch.amp.GradScaler)
@@ -108,11 +108,14 @@ class Reach:
             with suppress(TypeError, ValueError):
                 yield f"torch.from_numpy({at})", torch.from_numpy(value)
         elif isinstance(value, torch.jit.ScriptModule):
-            yield from ((f"{at}.{name}", tensor) for name, tensor in value.state_dict(keep_vars=True).items())
+            state = value.state_dict(keep_vars=True)
+            yield from ((functools.reduce(_attribute, name.split("."), at), state[name]) for name in state)
         elif isinstance(value, type):
             yield from self._in_class(at, value) if _is_own(sys.modules.get(value.__module__)) else ()
         elif isinstance(value, (torch.nn.Module, *_TRAINING)) or is_record(value):
-            yield from ((f"vars({at})", vars(value)), (f"type({at})", type(value)))
+            yield from ((f"vars({at})", getattr(value, "__dict__", None)), (f"type({at})", type(value)))
+            for name in slots_of(value):
+                yield from self._variable(at, value, name)
         elif inspect.isroutine(value) or isinstance(value, functools.partial | property):
             yield from ((f"{at}.{name}", getattr(value, name, None)) for name in _WRAPPING)
             if isinstance(value, FunctionType) and is_model_code(value.__code__.co_filename):
@@ -125,6 +128,8 @@ class Reach:
             yield f"vars({at})", vars(tensor)
         elif tensor.layout == torch.strided and not (is_wrapper(tensor) or tensor.is_nested or tensor.is_meta):
             self.holders[at] = tensor
+            for name in list(vars(tensor)):
+                yield from self._variable(at, tensor, name)
         if tensor.is_leaf and (tensor.requires_grad or isinstance(tensor, torch.nn.Parameter)):
             yield from self._variable(at, tensor, "requires_grad")
             yield from self._variable(at, tensor, "grad")

@@ -15,7 +15,7 @@ from shapefuzz.checks.model.copying import copy_of
 from shapefuzz.checks.model.kernels import KernelFault
 from shapefuzz.checks.model.search.inputs import Trial
 from shapefuzz.checks.model.state import contents, put_back
-from shapefuzz.checks.model.subject import LOSS, SHARED_GENERATORS, Subject
+from shapefuzz.checks.model.subject import LOSS, SHARED_GENERATORS, Subject, by_backward, is_gradient
 from shapefuzz.checks.result import CheckReport
 from shapefuzz.oracles.finding import DEATHS, Severity
 from shapefuzz.reports.report import environment
@@ -75,7 +75,7 @@ def _result_function(makers: list[str], difference: Difference | None, has_state
     if len(makers) > 1:
         body = [f"for make in [{', '.join(makers)}]:", *(f"    {line}" for line in body)]
     address = difference.address if difference else "out"
-    if difference and difference.differentiated and (difference.error or "autograd.grad" in address):
+    if difference and difference.differentiated and (difference.error or is_gradient(address)):
         body += [f"outputs = [{', '.join(difference.differentiated)}]", f"loss = {LOSS}"]
         body += ["loss.backward()"] if difference.error else []
     if difference and difference.actual_address not in ("", address):
@@ -104,6 +104,7 @@ def snippet(subject: Subject, setup: str, trial: Trial, difference: Difference |
         _PREAMBLE
         + ("\ngiven, model = model, model._orig_mod" if is_wrapped else "\ngiven = model" * subject.is_compiled),
         *([_source(copy_of)] if "copy_of(" in "".join([*makers, setup]) else []),
+        *([_source(by_backward)] if subject.needs_plain_backward else []),
         *(_resetting(holders) if holders else []),
         *makers,
         _result_function(in_turn, difference, bool(holders)),

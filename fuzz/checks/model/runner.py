@@ -19,7 +19,7 @@ from shapefuzz.checks.model.search.dims import Dim
 from shapefuzz.checks.model.search.inputs import Call, Trial
 from shapefuzz.checks.model.search.plan import OUT_OF_TIME, EagerFilter, Plan
 from shapefuzz.checks.model.sites import Site
-from shapefuzz.checks.model.subject import Subject
+from shapefuzz.checks.model.subject import Subject, is_gradient
 from shapefuzz.checks.result import CheckReport, Compared, Fault, NoVerdict, Result
 from shapefuzz.checks.run import CheckRun, require_compiling
 from shapefuzz.oracles.execute.calling import reset
@@ -27,7 +27,7 @@ from shapefuzz.oracles.skips import Exempt
 
 _COMPILES_TO_SHRINK = 5
 _LONGEST_SEQUENCE = 8
-_AT_ANY_DATA = (Exempt.RANDOM, Exempt.UNINITIALISED, Exempt.NOT_TRACKED)
+_AT_ANY_DATA = (Exempt.RANDOM, Exempt.UNINITIALISED, Exempt.NOT_TRACKED, Exempt.UNREPEATABLE)
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,8 @@ class Runner:
             if not self.eager.accepts(call) and self.has_time():
                 raise NoVerdict(f"eager gives no result for examples[{position}]: {self.eager.refusals[call]}")
         subject.state.restore(thoroughly=True)
-        real = subject.eager((self.inputs.example,), in_full=True)
+        real = subject.choose_gradients()
         if real.error:
-            subject.has_backward = False
             self.result.notes.append(f"gradients are not compared: eager's backward raises {summary(real.error)}")
         elif not real.returned:
             raise NoVerdict("no tensor or plain value can be read from what the model returns")
@@ -87,6 +86,7 @@ class Runner:
     def make_plan(self, dims: list[Dim], count: int) -> None:
         self.dims, self.plan = dims, Plan(self.eager, dims, self.run.rng)
         self.trials = self.plan.trials(count)
+        self.subject.state.restore(thoroughly=True)
         self.result.notes += [f"not tried: {limit}" for limit in self.plan.limits]
 
     def _add(self, report: CheckReport) -> None:
@@ -254,7 +254,7 @@ class Runner:
     def _require_judged(self, path: Path, calls: list[dict[str, str]]) -> None:
         """Rounding or a tie may decide a tensor at some calls. What is random or unset is so at any data."""
         for address, why in {address: why for call in calls for address, why in call.items()}.items():
-            is_result = not (address.startswith(("model", "args", "kwargs")) or "autograd.grad" in address)
+            is_result = not (address.startswith(("model", "args", "kwargs")) or is_gradient(address))
             if why in _AT_ANY_DATA or (is_result and all(address in call for call in calls)):
                 self.run.undone.append(
                     f"{path.variant} differs from eager in {address}, and no element can be judged: {why}"

@@ -21,7 +21,7 @@ def contents(holder: Any) -> Any:
     if isinstance(holder, tuple):  # A variable or an attribute: its owner and its name.
         return [holder[0].get(holder[1]) if isinstance(holder[0], dict) else getattr(holder[0], holder[1], None)]
     if isinstance(holder, torch.Tensor):
-        return holder.detach().clone()
+        return holder.data, holder.detach().clone(), holder.requires_grad
     if isinstance(holder, dict):
         return [*holder.keys(), *holder.values()]
     if isinstance(holder, list | set | deque):
@@ -34,10 +34,11 @@ def put_back(holder: Any, saved: Any) -> None:
         owner, name = holder
         owner.update({name: saved[0]}) if isinstance(owner, dict) else setattr(owner, name, saved[0])
     elif isinstance(holder, torch.Tensor):
-        if (holder.shape, holder.dtype) == (saved.shape, saved.dtype):
-            holder.data.copy_(saved)
-        else:
-            holder.data = saved.clone()
+        memory, values, requires_grad = saved
+        if holder.grad_fn and not requires_grad:  # A write has made it part of a graph.
+            (holder if holder._base is None else holder._base).detach_()
+        holder.data = memory  # `.data = ` may have given it the memory of another tensor.
+        memory.copy_(values)
     elif isinstance(holder, dict):
         holder.clear()
         for key, value in zip(saved, saved[len(saved) // 2 :], strict=False):
@@ -47,6 +48,10 @@ def put_back(holder: Any, saved: Any) -> None:
         holder.update(saved) if isinstance(holder, set) else holder.extend(saved)
     else:
         holder.set_state(saved) if isinstance(holder, torch.Generator) else holder.__setstate__(saved)
+
+
+def _place(tensor: torch.Tensor) -> tuple[Any, ...]:
+    return tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype
 
 
 class Snapshot:
@@ -70,12 +75,17 @@ class Snapshot:
             saved = self._saved[at]
             if isinstance(holder, torch.Tensor):
                 is_at_rest = not thoroughly and at in self._at_rest and self._at_rest[at] == holder._version
-                if not (is_at_rest or same_bits(holder, saved)):
+                memory, values, requires_grad = saved
+                has_joined_a_graph, has_moved = holder.grad_fn and not requires_grad, _place(holder) != _place(memory)
+                if has_joined_a_graph or has_moved or not (is_at_rest or same_bits(holder, values)):
                     yield at, holder
             elif at not in self.generators:
                 now = contents(holder)
                 if len(now) != len(saved) or not all(map(operator.is_, now, saved)):
                     yield at, holder
+
+    def written_in_place(self, thoroughly: bool) -> list[str]:
+        return [at for at, holder in self._differing(thoroughly) if isinstance(holder, torch.Tensor)]
 
     def written(self) -> dict[str, torch.Tensor]:
         """The tensors that have been written to, or put anywhere, since all was last put back."""
@@ -91,7 +101,7 @@ class Snapshot:
         return found
 
     def restore(self, thoroughly: bool = False) -> None:
-        """Neither `.data` nor batch norm counts its writes, so the first and the last run are followed `thoroughly`."""
+        """Neither `.data` nor batch norm counts its writes, so planning and the last run are followed `thoroughly`."""
         for at, holder in self._differing(thoroughly):
             self.changed[at] = None
             self._at_rest.pop(at, None)

@@ -38,6 +38,23 @@ class Outcome:
     changed_counters: tuple[str, ...] = ()
 
 
+def is_gradient(address: str) -> bool:
+    return address.startswith(("torch.autograd.grad(", "by_backward("))
+
+
+def by_backward(loss: torch.Tensor, leaves: list[torch.Tensor], retain_graph: bool = False) -> list[torch.Tensor]:
+    """The gradients, also where `torch.autograd.grad` is refused, as by a reentrant checkpoint."""
+    before = [leaf.grad for leaf in leaves]
+    try:
+        for leaf in leaves:
+            leaf.grad = None
+        torch.autograd.backward(loss, retain_graph=retain_graph)
+        return [torch.zeros_like(leaf) if leaf.grad is None else leaf.grad for leaf in leaves]
+    finally:
+        for leaf, gradient in zip(leaves, before, strict=True):
+            leaf.grad = gradient
+
+
 def _counters_in(args: Any, kwargs: Any) -> dict[str, int]:
     return dict([*counters(args, "args"), *counters(kwargs, "kwargs")])
 
@@ -66,7 +83,23 @@ class Subject:
         self._parameters = {at: tensor for at, tensor in held.items() if tensor.is_leaf}
         # A backward pass must not free a graph that was there before the check.
         self.holds_a_graph = len(held) > len(self._parameters)
-        self.has_backward, self.is_compiled = True, False
+        self.has_backward, self.needs_plain_backward, self.is_compiled = True, False, False
+        self._kept_losses: list[str] = []
+
+    def choose_gradients(self) -> Outcome:
+        """As many as eager can give at the example. Returns its outcome, with the error if it can give none."""
+        trial = (self.inputs.example,)
+        real = self.eager(trial, in_full=True)
+        if real.error:
+            self.needs_plain_backward = True
+            real = self.eager(trial, in_full=True)
+        self.has_backward = not real.error
+        self.needs_plain_backward &= self.has_backward
+        # Such as the balancing loss of a mixture of experts, which a module keeps for the training loop to add.
+        self._kept_losses = [at for at, kept in self.state.written().items() if kept.grad_fn and not kept.dim()]
+        if self._kept_losses and self.eager(trial, in_full=True).error:
+            self._kept_losses = []
+        return real
 
     def _gradients(self, outputs: list[torch.Tensor], passed: Mapping[str, torch.Tensor]) -> dict[str, Any]:
         wanted = dict(self._parameters)
@@ -79,6 +112,9 @@ class Subject:
         if not (wanted and outputs):
             return {}
         loss = eval(LOSS, {"torch": torch, "outputs": outputs})
+        if self.needs_plain_backward:
+            names = (f"by_backward(loss, [{address}])[0]" for address in wanted)
+            return dict(zip(names, by_backward(loss, list(wanted.values()), self.holds_a_graph), strict=True))
         gradients = torch.autograd.grad(loss, list(wanted.values()), None, self.holds_a_graph, materialize_grads=True)
         names = (f"torch.autograd.grad(loss, {address}, materialize_grads=True)[0]" for address in wanted)
         return dict(zip(names, gradients, strict=True))
@@ -90,14 +126,17 @@ class Subject:
         if not in_full:
             return Outcome(recorded(returned), recorded(passed))
         effects: dict[str, Any] = tensors(args, "args") | tensors(kwargs, "kwargs")
+        with_gradient = {at: x for at, x in passed.items() if x.is_leaf and x.grad is not None}
+        effects |= {f"{at}.grad": tensor.grad for at, tensor in with_gradient.items()}
+        written = self.state.written()
         outputs = {
             address: leaf
-            for address, leaf in returned.items()
+            for address, leaf in (returned | {at: written[at] for at in self._kept_losses if at in written}).items()
             if torch.is_tensor(leaf) and leaf.requires_grad and not is_wrapper(leaf)
         }
         # Autograd leaves gradients open at a NaN.
         outputs = outputs if self.has_backward and not has_nan else {}
-        written = recorded(self.state.written())
+        written = recorded(written)
         effects |= self._gradients(list(outputs.values()), passed)
         after = _counters_in(args, kwargs)
         changed = tuple(address for address, value in after.items() if before.get(address) != value)
@@ -159,6 +198,10 @@ class Subject:
         if got.error:
             raised = Difference("raises", "out", "a result", summary(got.error), "", got.error, real.differentiated)
             return replace(raised, symptoms=frozenset([type(got.error).__name__]))
+        if unkept := [at for at in self._kept_losses if in_full and at in real.written and at not in got.written]:
+            # Code may keep a value for its logs only while it is not compiled.
+            self._kept_losses = [at for at in self._kept_losses if at not in unkept]
+            real = self.eager(trial, in_full)
         partners = _paired(real, got, by_position=not in_full)
         if isinstance(partners, Difference):
             return replace(partners, symptoms=frozenset([partners.address]))

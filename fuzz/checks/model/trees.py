@@ -1,12 +1,14 @@
 """Finding the tensors in whatever a model takes, returns or holds."""
 
 import dataclasses
+import inspect
 import random
 import sys
 from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy
 import torch
 
 PLAIN_VALUES = (bool, int, float, complex, str, type(None))
@@ -16,9 +18,22 @@ _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 def is_record(value: object) -> bool:
     """An instance of a class of the user's or of a library, such as a KV cache. It is walked by its attributes."""
     package = type(value).__module__.partition(".")[0]
-    is_ours_to_open = package not in {*sys.stdlib_module_names, "torch"} - {"types"}
+    is_ours_to_open = package not in {*sys.stdlib_module_names, "torch"} - {"types", "argparse"}
     is_ours_to_open |= isinstance(value, torch.distributions.Distribution)
-    return is_ours_to_open and hasattr(value, "__dict__") and not isinstance(value, type | torch.Tensor)
+    has_attributes = hasattr(value, "__dict__") or bool(slots_of(value))
+    return is_ours_to_open and has_attributes and not isinstance(value, type | torch.Tensor)
+
+
+def slots_of(value: object) -> list[str]:
+    """Those that are set."""
+    declared = (vars(kind) for kind in type(value).__mro__ if "__slots__" in vars(kind))
+    names = (name for members in declared for name, member in members.items() if inspect.ismemberdescriptor(member))
+    return [name for name in names if hasattr(value, name)]
+
+
+def _attributes(record: object) -> list[tuple[str, Any]]:
+    slots = {name: getattr(record, name) for name in slots_of(record)}
+    return [(f".{name}", item) for name, item in (getattr(record, "__dict__", {}) | slots).items()]
 
 
 def _children(value: Any) -> list[tuple[str, Any]] | None:
@@ -33,7 +48,10 @@ def _children(value: Any) -> list[tuple[str, Any]] | None:
 
 
 def leaves(value: Any, address: str, above: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
-    """Tensors, modules and plain values, each with an expression for it. A record's plain values are left out."""
+    """Tensors, modules and plain values, each with an expression for it.
+
+    A record within `value`, such as a cache, gives no plain values: it may set flags of its own while it is compiled.
+    """
     if isinstance(value, (torch.Tensor, torch.nn.Module, *PLAIN_VALUES)):
         yield address, value
     elif id(value) in above:
@@ -41,12 +59,14 @@ def leaves(value: Any, address: str, above: tuple[int, ...] = ()) -> Iterator[tu
     elif (children := _children(value)) is not None:
         for step, child in children:
             yield from leaves(child, address + step, (*above, id(value)))
+    elif isinstance(value, numpy.ndarray) and value.dtype.kind not in "biufc":
+        yield from leaves(value.tolist(), f"{address}.tolist()", (*above, id(value)))
     elif hasattr(value, "__array__"):
         yield f"torch.as_tensor({address})", torch.as_tensor(value)
     elif is_record(value):
-        for name, child in vars(value).items():
-            found = leaves(child, f"{address}.{name}", (*above, id(value)))
-            yield from ((at, leaf) for at, leaf in found if not isinstance(leaf, PLAIN_VALUES))
+        for step, child in _attributes(value):
+            found = leaves(child, address + step, (*above, id(value)))
+            yield from ((at, leaf) for at, leaf in found if not (above and isinstance(leaf, PLAIN_VALUES)))
 
 
 def counters(value: Any, address: str, above: tuple[int, ...] = ()) -> Iterator[tuple[str, int]]:
@@ -56,8 +76,7 @@ def counters(value: Any, address: str, above: tuple[int, ...] = ()) -> Iterator[
     elif type(value) is random.Random:
         yield f"hash({address}.getstate()[1])", hash(value.getstate()[1])
     elif id(value) not in above and not isinstance(value, torch.nn.Module):
-        attributes = [(f".{name}", item) for name, item in vars(value).items()] if is_record(value) else []
-        for step, child in _children(value) or attributes:
+        for step, child in _children(value) or (_attributes(value) if is_record(value) else []):
             yield from counters(child, address + step, (*above, id(value)))
 
 

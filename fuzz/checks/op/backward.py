@@ -1,5 +1,6 @@
 """An op's backward against the slopes of its forward. No path can show it wrong, since all of them run it."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -100,7 +101,7 @@ class _Point:
             else:
                 slope, doubt = _estimate(ladder)
                 has_slope |= abs(slope) > doubt
-                if abs(gradient - slope) > doubt + slack:
+                if abs(gradient - slope) > doubt + slack or (math.isnan(gradient) and doubt < math.inf):
                     wrong = wrong or (position, slope, gradient)
         # An op that is flat everywhere, as rounding is, passes on a made-up gradient on purpose.
         return wrong if has_slope else None
@@ -115,10 +116,14 @@ def wrong_backward(
         return
     args = fresh_inputs(call)
     for spec, given in zip(call, args, strict=True):
-        if not (torch.is_tensor(given) and given.requires_grad and given.is_floating_point() and given.numel()):
+        if not (torch.is_tensor(given) and given.requires_grad and given.numel()):
             continue
 
-        def function(x: torch.Tensor, given: torch.Tensor = given) -> list[Any]:
+        is_symmetric = spec.name in symmetric
+
+        def function(x: torch.Tensor, given: torch.Tensor = given, is_symmetric: bool = is_symmetric) -> list[Any]:
+            x = torch.view_as_complex(x.contiguous()) if given.is_complex() else x
+            x = (x + x.mH) / 2 if given.is_complex() and is_symmetric else x
             moved = [x if arg is given else arg.detach() if torch.is_tensor(arg) else arg for arg in args]
             if not allows(moved):
                 raise ValueError("`where` rules this input out")
@@ -126,11 +131,13 @@ def wrong_backward(
             return tree_leaves(program(*(arg.clone() if torch.is_tensor(arg) else arg for arg in moved)))
 
         try:
-            point = _Point(function, given, spec.name in symmetric)
+            real = torch.view_as_real(given.resolve_conj()) if given.is_complex() else given
+            point = _Point(function, real, is_symmetric and not given.is_complex())
         except Exception:  # The op has no backward, or does not take the point.
             continue
         if wrong := point.wrong_element():
             position, slope, gradient = wrong
+            position //= real.numel() // given.numel()
             detail = f"The backward's gradient for element {position} of {spec.name} is not the slope of the forward."
             comparison = Comparison(f"{slope:.4g}", eager_side(observation.samples[0]))
             yield Finding(

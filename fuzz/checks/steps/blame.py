@@ -36,7 +36,8 @@ def of_difference(fresh: Loop, steps: int, difference: Difference, has_time: Cal
         subject = Subject(fresh.step, first, None, later)
         subject.has_backward, trial = False, (subject.inputs.example, *subject.inputs.further)
         path = Compiled(subject, [], "eager", steps, "compile.automatic")
-        if has_time() and not isinstance(got := path.run(trial), str):
+        # Each call of a trial has its own arguments, where the steps may pass one object on.
+        if has_time() and not subject.changes_its_arguments() and not isinstance(got := path.run(trial), str):
             if not isinstance(subject.compare(trial, True, subject.eager(trial, True), got), Difference):
                 return Blame(Fault.UNKNOWN, f"Dynamo's graphs are right, so the backend is not. {_SAME_START}")
             found = blame.blame(subject, path, trial, difference, has_time)

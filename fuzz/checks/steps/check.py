@@ -16,7 +16,7 @@ from shapefuzz.checks.model.report import report_of
 from shapefuzz.checks.model.search.plan import OUT_OF_TIME
 from shapefuzz.checks.model.state import Snapshot
 from shapefuzz.checks.model.subject import SHARED_GENERATORS, Function
-from shapefuzz.checks.model.trees import same_bits
+from shapefuzz.checks.model.trees import same_bits, tensors
 from shapefuzz.checks.result import CheckReport, Compared, NoVerdict, Result
 from shapefuzz.checks.run import CheckRun, require_compiling
 from shapefuzz.checks.steps.blame import of_difference, of_error
@@ -74,14 +74,13 @@ def _settings(make: Callable[[], Function]) -> Iterator[None]:
             reset()
 
 
-def _require_alike(eager: Loop, other: Loop) -> dict[str, tuple[torch.Tensor, int]]:
-    """Returns each tensor that the two share, with its version."""
+def _require_alike(eager: Loop, other: Loop) -> Snapshot:
+    """Returns a snapshot of the tensors that the two share."""
     ours, theirs = eager.state(), other.state()
     for at, tensor in ours.items():
         if at not in theirs or tensor.shape != theirs[at].shape or not same_bits(tensor, theirs[at]):
             raise UsageError(f"two calls of make() give another {eager.name_of(at)}; start each from one state")
-    shared = {at: tensor for at, tensor in ours.items() if tensor is theirs[at] and not tensor.is_inference()}
-    return {at: (tensor, tensor._version) for at, tensor in shared.items()}
+    return Snapshot({at: tensor for at, tensor in ours.items() if tensor is theirs[at]})
 
 
 def _report(loop: Loop, difference: Difference, compiled: str, blame: Blame) -> CheckReport:
@@ -116,7 +115,7 @@ def _run_loops(
             raise
         except Exception as error:
             raise NoVerdict(f"eager gives no result for calls[{number}]: {summary(error)}") from error
-        for at in (at for at, (tensor, version) in shared.items() if tensor._version != version):
+        for at in shared.written_in_place(thoroughly=number in (0, len(eager.calls) - 1)):
             raise UsageError(f"a step writes to {eager.name_of(at)}, which make() does not make afresh")
         try:
             got = loop.advance(in_eager=False)
@@ -135,7 +134,7 @@ def _run_loops(
         unjudged = {at: why for at, why in verdict.unjudged.items() if why != Exempt.UNSTABLE or at.startswith("out")}
         for at, why in list(unjudged.items())[: not run.undone]:
             run.undone.append(f"step {loop.done} differs in {loop.name_of(at)}, and no element can be judged: {why}")
-        adopt_state(loop.state(), real)
+        adopt_state(tensors(loop.calls[number], "args") | loop.state(), real)
     if compilations() and run.result.cases:
         run.reached.add(VARIANT)
         run.result.compared[VARIANT] = Compared(run.result.cases, {"step": (1, run.result.cases)}, {}, dict(exempt))

@@ -16,10 +16,10 @@ from shapefuzz.checks.model.state import Snapshot
 from shapefuzz.checks.model.subject import Function, Mode
 from shapefuzz.checks.model.trees import leaves, tensors
 from shapefuzz.checks.usage import copied, require_callable
-from shapefuzz.oracles.tolerance.elements import Tolerance
+from shapefuzz.oracles.tolerance.elements import Tolerance, distance
 
 Values = dict[str, Any]
-# Of a tensor's largest element, in units of its precision. Below this, a difference is not worth running eager again.
+# Of an element and its tensor's median, in units of their precision. Less is not worth running eager again.
 _ROUNDING_ERRORS = 32
 
 
@@ -36,7 +36,8 @@ class Loop:
         _seed(0)
         self.step = self.function = make()
         require_callable("what make() returns", self.step)
-        self.calls, self.done = calls, 0
+        # In one copy, so that a cache which is passed to every step is still one.
+        self.calls, self.done = copied(list(map(tuple, calls))), 0
 
     def state(self) -> dict[str, torch.Tensor]:
         """The tensors themselves: parameters, gradients, buffers, an optimizer's moments and caches."""
@@ -57,7 +58,7 @@ class Loop:
         return address.replace("step.__self__", "self")
 
     def run(self, number: int, mode: Mode | None = None) -> Values:
-        args = copied(tuple(self.calls[number]))
+        args = self.calls[number]
         _seed(number)
         with mode or nullcontext():
             out = self.function(*args)
@@ -76,8 +77,9 @@ def _is_near(expected: Any, actual: Any) -> bool:
         return True
     if expected.shape != actual.shape or expected.dtype not in (torch.float32, torch.float64):
         return False
-    largest, gap = (float(tensor.detach().abs().max()) for tensor in (expected, expected - actual))
-    return gap <= _ROUNDING_ERRORS * torch.finfo(expected.dtype).eps * largest < float("inf")
+    sizes = expected.detach().abs().nan_to_num(0, 0, 0)
+    allowed = _ROUNDING_ERRORS * torch.finfo(expected.dtype).eps * (sizes + sizes.median())
+    return bool((distance(expected.detach(), actual.detach()) <= allowed).all())
 
 
 class Reference:
@@ -89,7 +91,7 @@ class Reference:
     def _before(self, number: int) -> Snapshot:
         while (loop := self._loop()).done < number:
             loop.advance(in_eager=True)
-        return Snapshot({"step": loop.step})
+        return Snapshot({"step": loop.step, "args": loop.calls[number]})
 
     def compare(self, number: int, real: Values, got: Values) -> Difference | Agreement:
         """The results come first, and then the state."""

@@ -1,6 +1,7 @@
 """What an export and a shipped artefact share: one trace, and the inputs that it has to take."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -29,6 +30,7 @@ class Artefact(Path):
         self.program: torch.export.ExportedProgram | None = None
         # Compiled code, such as AOTInductor's, is made for the strides of its example.
         self.takes_any_layout = True
+        self.is_declared = True  # The user has asked for it.
 
     def use(self, artefact: Any) -> None:
         if isinstance(artefact, torch.export.ExportedProgram):
@@ -46,11 +48,12 @@ class Artefact(Path):
         return all(dim.promised for dim in self.dims if dim.axes.keys() & set(guard.axes.values()))
 
     def _has_to_take(self, trial: Trial) -> bool:
-        """Whether some range was promised, and each dim without one is as it was in the trace."""
+        """Whether each dim without a promised range is as it was in the trace. With no range, all but the data is."""
         assert self.traced_at
         unpromised = [dim for dim in self.dims if not dim.promised]
-        as_traced = all(dim.size_in(call) == dim.size_in(self.traced_at) for dim in unpromised for call in trial)
-        return len(unpromised) < len(self.dims) and as_traced
+        if len(unpromised) == len(self.dims):
+            return self.is_declared and all(replace(call, data="") == self.traced_at for call in trial)
+        return all(dim.size_in(call) == dim.size_in(self.traced_at) for dim in unpromised for call in trial)
 
     def fitted(self, trial: Trial) -> Trial:
         """With each pinned dim at its one size, so that the other dims are still tried."""
