@@ -26,6 +26,10 @@ class Severity(StrEnum):
     def rank(self) -> int:
         return list(Severity).index(self)
 
+    def may_reach(self, threshold: "Severity") -> bool:
+        """Before triage, which may show that a crash in an inner layer gives users a wrong result."""
+        return self.rank <= max(threshold.rank, Severity.CRASH.rank)
+
 
 @dataclass(frozen=True)
 class Side:

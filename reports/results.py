@@ -104,7 +104,6 @@ class Results:
     torch: str
     seed: int | None = None
     fail_on: Severity = Severity.CRASH
-    plugins: tuple[str, ...] = ()
     counts: Counts = field(default_factory=Counter)
     entries: list[Entry] = field(default_factory=list)
     timeline: list[TimelinePoint] = field(default_factory=list)
@@ -212,7 +211,7 @@ class Results:
         }
 
     def replay_command(self, report: Report) -> str:
-        plugins = [word for plugin in report.plugins or self.plugins for word in ("--plugin", plugin)]
+        plugins = [word for plugin in report.plugins for word in ("--plugin", plugin)]
         return shlex.join(["shapefuzz", "replay", str(self.folder / "findings" / report.id / "case.json"), *plugins])
 
     def headline(self) -> str:

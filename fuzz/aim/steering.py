@@ -41,11 +41,10 @@ class Reached:
 
 
 class Aim:
-    """`ran` holds the statements that this run has seen run, and `tests` counts the cases that tested the target."""
+    """`ran` holds the statements that this run has seen run."""
 
     def __init__(self, target: Target, scope: Scope) -> None:
         self.target, self.scope = target, scope
-        self.tests = 0
         self.ran: Counter[Line] = Counter()
         self._shortest: dict[Line, dict[str, Any]] = {}
         # By source, and for cells by their op, whether they have a backward pass, and their target.
@@ -54,7 +53,6 @@ class Aim:
 
     def note(self, source: str, reached: Reached) -> None:
         cell = reached.cell
-        self.tests += reached.is_test
         self.ran.update(reached.statements)
         for key in (source, *([(_call_of(cell), cell.target)] if cell else [])):
             self._tried[key] += 1

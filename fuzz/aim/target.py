@@ -1,5 +1,6 @@
 """What `--around` and `--diff` ask for: statements of the installed torch, or ATen ops."""
 
+import hashlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -44,6 +45,10 @@ class Target:
     asked: frozenset[Line]
     untraceable: tuple[str, ...] = ()
     aten_ops: tuple[str, ...] = ()
+
+    @cached_property
+    def key(self) -> str:
+        return hashlib.sha256(repr((sorted(self.asked), self.aten_ops)).encode()).hexdigest()[:10]
 
     @cached_property
     def files(self) -> list[str]:

@@ -14,14 +14,11 @@ import torch
 from shapefuzz.aim.source import torch_folder
 from shapefuzz.campaign.messages import Settled
 from shapefuzz.campaign.settings import Settings
-from shapefuzz.oracles.judge import ORACLES
 from shapefuzz.oracles.signature import Signature
-from shapefuzz.reports.results import Counts
 from shapefuzz.store.database import Store
 from shapefuzz.store.matrix import AGREES, NO_VERDICT
 from shapefuzz.strategies.cells.cell import TARGETS, Cell
 from shapefuzz.strategies.cells.order import OP_BY_DTYPE, PAIRS, REST, TIERS, Cells
-from shapefuzz.strategies.generate.ops.opinfo import LISTINGS
 from shapefuzz.strategies.generate.ops.registry import OPS
 from shapefuzz.strategies.model import PATHS
 
@@ -66,7 +63,6 @@ class CellQueue:
     def __init__(self, settings: Settings, store: Store) -> None:
         self.settings, self.store = settings, store
         self.total = self.done = self.done_in_this_run = 0
-        self.compared_before = Counts()
         self._settled: dict[Cell, tuple[str, ...]] = {}
         self._streams: dict[str, Iterator[tuple[int, Cell]]] = {}
         self._next: dict[str, tuple[int, Cell]] = {}
@@ -82,10 +78,8 @@ class CellQueue:
         if self._stocked_at == len(OPS):
             return
         self._stocked_at, self.cells = len(OPS), _cells_of(self.settings)
-        for cell, path, outcome in self.store.matrix.rows(self.build) if self.cells.listings else ():
+        for cell, path in self.store.matrix.rows(self.build) if self.cells.listings else ():
             self._settled[cell] = (*self._settled.get(cell, ()), path)
-            if outcome != NO_VERDICT and cell.op in LISTINGS and path in self.cells.paths.get(cell.target, ()):
-                self._note_compared(cell, path)
         done = list(map(self._is_done, self.cells))
         self.total, self.done = len(done), sum(done)
         for source, is_core in CELL_SOURCES.items():
@@ -93,14 +87,6 @@ class CellQueue:
             self._advance(source)
         if self.total:
             self.store.put_note("matrix", {"build": self.build, "ops": self._ops(), "columns": self._columns()})
-
-    def _note_compared(self, cell: Cell, path: str) -> None:
-        """In the keys of a run's own counts."""
-        target, scope = TARGETS[cell.target], self.settings.scope
-        backends = {"compile": scope.backend, "inductor": None if target.label else "inductor"}
-        keys = ("path", path, "ran"), ("op by path", LISTINGS[cell.op].op, path), ("backend", backends.get(path) or "")
-        self.compared_before.update([*keys, ("family", target.family or "", "verdict")])
-        self.compared_before.update(("oracle", name) for name in self.settings.oracles if name in ORACLES)
 
     def _ops(self) -> dict[str, list[str]]:
         return {listing.name: self.cells.dtypes(listing) for listing in self.cells.listings}

@@ -14,7 +14,7 @@ import torch
 
 from shapefuzz.aim.steering import FEWEST_CASES
 from shapefuzz.aim.target import Target
-from shapefuzz.campaign.cells import CellQueue
+from shapefuzz.campaign.cells import CELL_SOURCES, CellQueue
 from shapefuzz.campaign.coverage import branch_table
 from shapefuzz.campaign.jobs import Job
 from shapefuzz.campaign.messages import Elsewhere, Ran, RanAgainst, Rechecked, Reproduced, Settled
@@ -51,6 +51,7 @@ from shapefuzz.triage.unreduced import UnreducedFinding
 _SECONDS_BETWEEN_SAVES = 2.0
 _SECONDS_FOR_REPORTS = 0.5
 _SECONDS_TO_COUNT_BRANCHES = 3.0
+_OF_CELLS = "cells of build"
 
 
 class Campaign:
@@ -71,7 +72,8 @@ class Campaign:
         self.neighbours = Outcomes(settings.origins)
         notes = store.notes()
         self.coverage = notes.get("coverage", {}) if notes.get("torch") == self.torch else {}
-        self.this_run = Counts()
+        # A sweep skips the cells that earlier runs have done on this build, so what those compared counts.
+        self.compared = store.counts_under(_OF_CELLS, self.cells.build) if settings.sweeps else Counts()
         self.totals, self.unsaved = store.counts(), Counts()
         self.harness_errors: list[str] = []
         self.cases = 0
@@ -94,6 +96,7 @@ class Campaign:
         """Whether the finding has to wait for `--against`."""
         waits = bool(self.settings.against) and self._entry(stored).status in FAILING_STATUSES
         if waits:
+            self.against[stored.report.id] = "not run"  # The run may be cut short before it has an outcome.
             self.scheduler.retries.append(CompareJob(self.settings, stored.report))
         return waits
 
@@ -159,14 +162,13 @@ class Campaign:
 
     def _unproved(self) -> list[str]:
         reasons = [f"the run was cut short by {signal.Signals(self.signal).name}"] if self.signal else []
-        if severe := self.queue.severe():
-            reasons.append(f"{len(severe)} findings at or above '{self.settings.fail_on}' await triage")
-        if (aim := self.scheduler.aim) and aim.tests < FEWEST_CASES:
-            reasons.append(f"{aim.tests} cases tested what was aimed at, and a pass takes {FEWEST_CASES}")
+        if self.scheduler.aim and self._tests() < FEWEST_CASES:
+            reasons.append(f"{self._tests()} cases tested what was aimed at, and a pass takes {FEWEST_CASES}")
         reasons += self.neighbours.unproved()
-        # What earlier runs of a sweep have compared, they have compared on this very build.
-        earlier = self.cells.compared_before if self.settings.sweeps else Counts()
-        return reasons + self.settings.never_compared(self.this_run + earlier)
+        return reasons + self.settings.never_compared(self.compared)
+
+    def _tests(self) -> int:
+        return self.compared["tests", self.settings.target.key] if self.settings.target else 0
 
     def _take_in(self, dump: OpInfoDump) -> None:
         try:
@@ -190,8 +192,10 @@ class Campaign:
                 self.findings.knowledge.findings.update(findings)
             case Rechecked(instead=instead):
                 self.findings.note_recheck(message)
+                if message.id in self.findings.stored and message.id not in self.against:
+                    self._compare(self.findings.stored[message.id])
                 if instead:
-                    self.queue.add(instead)
+                    self.queue.add_changed(instead)
             case RanAgainst(identifier, outcome):
                 self.against[identifier] = outcome
                 if identifier in self.unannounced:
@@ -206,7 +210,12 @@ class Campaign:
 
     def _count(self, job: Job, ran: Ran) -> None:
         self.cases += 1
-        self.this_run.update(ran.counts)
+        compared = Counts(ran.counts)
+        if ran.reached and self.settings.target:
+            compared["tests", self.settings.target.key] = int(ran.reached.is_test)
+        self.compared.update(compared)
+        if activity(job) in CELL_SOURCES:
+            self.unsaved.update({(_OF_CELLS, self.cells.build, *key): n for key, n in compared.items()})
         self.add_arcs(ran.arcs)
         if self.store.add_case(ran.digest):
             self.unsaved.update({**ran.counts, ("cases",): 1})
@@ -284,7 +293,7 @@ class Campaign:
         return {
             "lines_asked": _as_text(target.asked), "lines_run": _as_text(aim.ran if aim else ()),
             "untraceable": target.untraceable, "ops_asked": target.aten_ops,
-            "tests_of_target": {"{}/{}".format(*self.settings.shard): aim.tests} if aim else {},
+            "tests_of_target": {"{}/{}".format(*self.settings.shard): self._tests()} if aim else {},
             "elsewhere": sorted(self.elsewhere),
         }  # fmt: skip
 

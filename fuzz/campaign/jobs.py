@@ -166,6 +166,7 @@ class FuzzJob:
                 findings = tuple(UnreducedFinding.of(case, finding, earlier) for finding in verdict.first_findings())
                 earlier.append(to_json(case))
                 reached, counts = watch.reached(item, verdict, cell), statistics_of(self.source, verdict)
+                counts.update([("dtype", cell.dtype)] if cell and has_verdict(verdict) else [])
                 is_neighbour = self.source == NEIGHBOURS and (findings or has_verdict(verdict))
                 neighbour = self._neighbourhoods.labels.get(item) if is_neighbour else None
                 send(Ran(_digest(case), counts, findings, watch.new_arcs(), reached, neighbour))

@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 from shapefuzz.campaign.coverage import branch_table
+from shapefuzz.oracles.finding import Severity
 from shapefuzz.reports.results import Results, TimelinePoint
 from shapefuzz.store.database import Store, Stored, open_store, size_of
 from shapefuzz.store.status import results_of
@@ -41,6 +42,9 @@ def _absorb(target: Store, source: Store) -> None:
         merged = {**notes.get(key, {}), **value} if key in ("against", "tests_of_target", "starts") else merged
         merged = _most_cells(notes.get(key, {}), value) if key == "cells" else merged
         merged = merged or notes.get(key, value) if key in ("coverage", "signal", "against_torch") else merged
+        # The stricter setting holds, in whichever order the sources come.
+        merged = max(value, notes.get(key, value), key=lambda name: Severity(name).rank) if key == "fail_on" else merged
+        merged = value and notes.get(key, value) if key == "use_catalogue" else merged
         target.put_note(key, None if key == "seed" and notes.get(key, value) != value else merged)
 
 

@@ -32,7 +32,7 @@ SHARES = {(True, True): 0.22, (True, False): 0.28, (False, True): 0.26, (False, 
 SHARE_OF_NEIGHBOURS = 0.25
 # Where cells lead to the target, they get so much more. They share a C++ file, and a drawn case costs five of them.
 _CELLS_AT_A_TARGET = 3
-# Within its share, a source weighs 1 more for each of its new causes, up to a limit. That halves as it uses time.
+# Within its share, a source weighs 1 more for each of its new findings, up to a limit. That halves as it uses time.
 _MOST_CREDIT, _SECONDS_TO_HALVE_CREDIT = 3, 30
 # A job is to take about so long, which leaves the fork and the C++ compiler's fixed second a small part of it.
 _SECONDS_FOR_A_JOB, _SECONDS_FOR_A_LONG_JOB = 4, 20
@@ -43,7 +43,7 @@ _SECONDS_OF_GRACE = 45
 
 def activity(job: Job) -> str:
     if isinstance(job, TriageJob):
-        return "triage" if job.unreduced.signature.severity.rank <= job.settings.fail_on.rank else "mild triage"
+        return "triage" if job.unreduced.signature.severity.may_reach(job.settings.fail_on) else "mild triage"
     return job.source if isinstance(job, FuzzJob) else "recheck"
 
 
@@ -159,7 +159,7 @@ class Scheduler:
         for job in running:
             spent[activity(job)] += _TYPICAL_JOB_SECONDS
         total = sum(spent.values())
-        if self.rechecks and spent["recheck"] <= RECHECK_SHARE * total:
+        if self.rechecks and (spent["recheck"] <= RECHECK_SHARE * total or not self.shares()):
             return self.rechecks.popleft()
         # Near the end, a new finding could not be triaged any more, and a waiting one can.
         closing = seconds_left < min(20.0, (self.settings.seconds or 0) / 8)

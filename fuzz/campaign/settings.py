@@ -93,6 +93,7 @@ class Settings:
             missing.append("inductor's generated code")
         missing += [f"subclass {name}" for name in scope.families or () if not counts["family", name, "verdict"]]
         missing += [f"op {glob}" for glob in scope.ops if not ops & names_in_programs([glob])]
+        missing += [f"dtype {name}" for name in scope.dtypes if not counts["dtype", name]]
         if scope.backend and not counts["backend", scope.backend]:
             missing.append(f"backend {scope.backend}")
         idle = [f"oracle {name} met no case that it can judge" for name in self.oracles if not counts["oracle", name]]

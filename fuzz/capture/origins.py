@@ -1,5 +1,6 @@
 """What `--from` names, as the cases that a run starts from, and whether each still fails."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -115,6 +116,15 @@ def _origin(name: str, captured: Captured, ending: str, executor: Executor, limi
     return Origin(Start(name, Start.AGREES, f"on {best.case.variants[0]}"), tuple(parts) or (best.case,))
 
 
+def _with_distinct_names(origins: Iterable[Origin]) -> Iterator[Origin]:
+    """One line may compile several programs, as in a loop."""
+    seen: Counter[str] = Counter()
+    for origin in origins:
+        name = origin.start.name
+        seen[name] += 1
+        yield origin if seen[name] == 1 else replace(origin, start=replace(origin.start, name=f"{name} ({seen[name]})"))
+
+
 def _of_script(script: Path, executor: Executor) -> list[Origin]:
     own = executor.limits or Limits()
     limits = Limits(max(own.seconds, _LEAST_FOR_A_SCRIPT.seconds), max(own.megabytes, _LEAST_FOR_A_SCRIPT.megabytes))
@@ -125,6 +135,7 @@ def _of_script(script: Path, executor: Executor) -> list[Origin]:
         return [Origin(Start(str(script), Start.NOT_CAPTURED, reason + f", and {ending}" * bool(ending)))]
     found = (_origin(f"{script}:{c.entry.line}", c, ending, executor, limits) for c in entries[-_MOST_ENTRIES:])
     origins = list({origin.cases or origin.start.reason: origin for origin in found}.values())
+    origins = list(_with_distinct_names(origins))
     if ending and all(origin.start.outcome in (Start.AGREES, Start.SLICED) for origin in origins):
         reason = f"the script {ending}, but what was captured of it agrees with eager"
         origins.append(Origin(Start(str(script), Start.NOT_CAPTURED, reason)))

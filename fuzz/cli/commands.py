@@ -13,7 +13,7 @@ from shapefuzz.oracles.judge import ORACLES
 from shapefuzz.process.executor import Executor
 from shapefuzz.process.isolation import Limits
 from shapefuzz.reports.catalogue import catalogue
-from shapefuzz.reports.formats.files import write_case, write_reports
+from shapefuzz.reports.formats.files import require_no_other_files, write_case, write_reports
 from shapefuzz.reports.formats.terminal import console, heading, print_report, print_results
 from shapefuzz.reports.report import printable
 from shapefuzz.reports.results import STORE_FILE, Results
@@ -82,7 +82,9 @@ def show(target: Path) -> int:
 
 
 def reduce(path: Path, folder: Path | None, executor: Executor) -> int:
-    out = console()
+    out, name = console(), path.resolve().parent.name if path.name == "case.json" else path.stem
+    folder = folder or Path(f"{name}-reduced")
+    require_no_other_files(folder)
     replayed = replay_file(path / "case.json" if path.is_dir() else path, executor)
     if replayed.finding is None:
         out.print(f"{replayed.status} {path}: {replayed.reason}; there is nothing to reduce")
@@ -93,7 +95,6 @@ def reduce(path: Path, folder: Path | None, executor: Executor) -> int:
     found = named_as(found, known) if known else found
     out.print(f"{found.state} {found.shown_severity} {printable(found.shown_title)}")
     print_report(out, found)
-    folder = folder or Path(f"{path.stem}-reduced")
     write_case(folder, found)
     out.print(f"Wrote the case, its scripts and issue.md to {folder}")
     return 1
@@ -170,13 +171,14 @@ def compare(folders: Sequence[Path], pythons: Sequence[str]) -> int:
     if len(set(headings)) < len(headings):
         headings = [f"{release}\n{python}" for release, python in zip(headings, pythons, strict=True)]
     table = Table("finding", *(Column(Text(text), overflow="fold") for text in headings), "change", box=None)
-    changes = []
+    changes, may_be_new = [], False
     for row, found in enumerate(reports):
         outcomes = [column[row] for _, column in columns]
         changes.append(change(outcomes))
+        may_be_new |= (outcomes[0], outcomes[-1]) == ("passes", "error")
         table.add_row(found.id, *outcomes, changes[-1])
     out = console()
     out.width = max(out.width, 120)
     out.print(table)
     out.print(", ".join(f"{changes.count(kind)} {kind}" for kind in ("new", "fixed", "still there", "unknown")))
-    return 2 if set(changes) == {"unknown"} else int("new" in changes)
+    return 1 if "new" in changes else 2 if may_be_new or set(changes) == {"unknown"} else 0

@@ -137,7 +137,10 @@ def project_defaults(commands: dict[str, click.Command]) -> dict[str, dict[str, 
     shared |= {"folder": settings["out"]} if "out" in settings else {}
     # The bound that a project sets for its runs would cut a sweep short.
     unbounded = {key: value for key, value in settings.items() if key not in ("time", "cases", "from")}
-    return dict.fromkeys(commands, shared) | {"run": settings, "sweep": unbounded}
+    own = {"run": settings, "sweep": unbounded}
+    if "out" in settings:
+        own |= {"show": shared | {"target": settings["out"]}, "compare": shared | {"folders": [settings["out"]]}}
+    return dict.fromkeys(commands, shared) | own
 
 
 def _settings(tools: Any, run: click.Command) -> dict[str, Any]:

@@ -111,6 +111,9 @@ class Store:
         counts["cases",] = self.sql.execute("SELECT count(*) FROM cases").fetchone()[0]
         return counts
 
+    def counts_under(self, *prefix: str) -> Counts:
+        return Counter({key[len(prefix) :]: n for key, n in self.counts().items() if key[: len(prefix)] == prefix})
+
     def add_arcs(self, torch: str, arcs: Iterable[str]) -> None:
         self.sql.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", ((torch, arc) for arc in arcs))
 
@@ -135,10 +138,6 @@ class Store:
         rows = self.sql.execute("SELECT bucket, torch, sighting FROM buckets WHERE triaged = 0 AND sighting NOT NULL")
         return {(key, torch): _unreduced(text) for key, torch, text in rows}
 
-    def waiting(self, torch: str) -> int:
-        query = "SELECT count(*) FROM buckets WHERE torch = ? AND triaged = 0"
-        return int(self.sql.execute(query, (torch,)).fetchone()[0])
-
     def put_finding(self, stored: Stored) -> None:
         report = json.dumps(stored.report.to_json())
         row = (stored.report.id, report, stored.first_seen, stored.last_seen, stored.torch, stored.fixed)
@@ -146,8 +145,9 @@ class Store:
 
     def findings(self) -> dict[str, Stored]:
         rows = self.sql.execute("SELECT id, report, first_seen, last_seen, torch, fixed FROM findings ORDER BY id")
+        of_the_run = {"plugins": self.notes().get("plugins", [])}  # The first release kept them only there.
         return {
-            key: Stored(Report.from_json(json.loads(report)), first, last, torch, bool(fixed))
+            key: Stored(Report.from_json(of_the_run | json.loads(report)), first, last, torch, bool(fixed))
             for key, report, first, last, torch, fixed in rows
         }
 
@@ -209,7 +209,10 @@ def open_store(folder: Path, write: bool = False) -> Iterator[Store]:
                     raise UsageError(f"{path} is empty; restore it, or start again in a new folder")
                 connection.executescript(_SCHEMA)
             migrate(connection, for_good=write)
-            yield Store(folder, connection)
+            store = Store(folder, connection)
+            for stored in store.findings().values() if write else ():  # With its plugins, before a run notes others.
+                store.put_finding(stored)
+            yield store
             connection.commit()
     except sqlite3.Error as error:
         raise UsageError(f"{path}: {error}; what was committed before is kept") from error

@@ -30,10 +30,10 @@ class Matrix:
     def put_id(self, key: str, identifier: str) -> None:
         self.sql.execute("INSERT OR REPLACE INTO triaged VALUES (?, ?)", (_short(key), identifier))
 
-    def rows(self, build: str) -> Iterator[tuple[Cell, str, str]]:
-        """Each cell with a path and its outcome there."""
-        query = "SELECT op, dtype, form, inputs, target, path, outcome FROM cells WHERE build = ?"
-        return ((Cell(*cell), path, outcome) for *cell, path, outcome in self.sql.execute(query, (build,)))
+    def rows(self, build: str) -> Iterator[tuple[Cell, str]]:
+        """Each cell with a path on which it has run."""
+        query = "SELECT op, dtype, form, inputs, target, path FROM cells WHERE build = ?"
+        return ((Cell(*cell), path) for *cell, path in self.sql.execute(query, (build,)))
 
     def absorb(self, other: "Matrix") -> None:
         for table, width in (("cells", 9), ("triaged", 2)):

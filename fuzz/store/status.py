@@ -39,21 +39,24 @@ def results_of(store: Store, accepted: Collection[str] | None = None, fail_on: S
     entries = [entry_of(stored, use_catalogue, accepted, against) for stored in store.findings().values()]
     entries = [replace(entry, is_elsewhere=entry.report.id in notes.get("elsewhere", ())) for entry in entries]
     entries.sort(key=Entry.rank)
+    torch, fail_on = notes.get("torch", ""), fail_on or Severity(notes.get("fail_on", Severity.CRASH))
+    waiting = [found.signature for (_, release), found in store.unreduced().items() if release == torch]
+    unproved = notes.get("unproved") or ["no case has run"] * (not store.counts()["cases",])
+    if severe := [signature for signature in waiting if signature.severity.may_reach(fail_on)]:
+        paths = ", ".join(sorted({signature.path or "any path" for signature in severe}))
+        unproved = [*unproved, f"{len(severe)} findings that could fail the run await triage, on {paths}"]
     return Results(
         folder=store.folder,
-        torch=notes.get("torch", ""),
+        torch=torch,
         seed=notes.get("seed"),
-        fail_on=fail_on or Severity(notes.get("fail_on", Severity.CRASH)),
-        plugins=tuple(notes.get("plugins", [])),
+        fail_on=fail_on,
         counts=store.counts(),
         entries=entries,
         timeline=store.timeline(),
         harness_errors=notes.get("harness_errors", []),
-        waiting=store.waiting(notes.get("torch", "")),
+        waiting=len(waiting),
         stale_baseline=notes.get("stale_baseline", []),
-        unproved=notes.get("unproved", [])
-        if store.counts()["cases",] or notes.get("unproved")
-        else ["no case has run"],
+        unproved=unproved,
         left_out=notes.get("left_out", []),
         against=notes.get("against_torch", ""),
         signal=notes.get("signal", 0),

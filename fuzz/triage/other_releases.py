@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 
+from shapefuzz.oracles.failure import RaiseSite
 from shapefuzz.oracles.finding import DEATHS
 from shapefuzz.process.canary import DYNAMO_SCRIPT
 from shapefuzz.process.isolation import Limits
@@ -47,9 +48,15 @@ def outcome_of(report: Report, ran: ScriptRun) -> str:
         return "passes"
     if report.aspect in DEATHS:
         return "fails" if dies_as_stated(report.aspect, ran.status, ran.errors) else "error"
-    return (
-        "fails" if f"{report.aspect}: expected " in ran.errors and has_stated_exception(report, ran.errors) else "error"
-    )
+    is_alike = f"{report.aspect}: expected " in ran.errors and has_stated_exception(report, ran.errors)
+    return "fails" if is_alike and _is_from_the_same_place(report, ran.errors) else "error"
+
+
+def _is_from_the_same_place(report: Report, errors: str) -> bool:
+    """Another release may have renamed the function or reworded the message, but seldom both."""
+    site = RaiseSite.parse(report.cause)
+    function = site.function if site else ""
+    return bool(function and f", in {function}\n" in errors) or all(word in errors for word in report.gist.split())
 
 
 def change(outcomes: Sequence[str]) -> str:

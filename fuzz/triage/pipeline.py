@@ -2,13 +2,15 @@
 
 import hashlib
 import time
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from shapefuzz.oracles.finding import Finding
 from shapefuzz.oracles.signature import Signature
 from shapefuzz.process.isolation import Limits
 from shapefuzz.reports.report import Report, report_of
+from shapefuzz.strategies.case.codec import loadable
 from shapefuzz.triage.blame import Reduction
 from shapefuzz.triage.confirm import confirmed, with_script
 from shapefuzz.triage.diagnose import located, made_public
@@ -70,12 +72,13 @@ def in_full(reduction: Reduction, limits: Limits) -> Report:
 
 @dataclass(frozen=True)
 class Triage:
-    """`reported` holds the ids that need no second report."""
+    """`reported` holds the ids that need no second report, and `accepted` the cases of a baseline by their ids."""
 
     recogniser: Recogniser
     limits: Limits
     reported: Collection[str] = ()
     doubted: Collection[str] = ()
+    accepted: Mapping[str, dict[str, Any]] = field(default_factory=dict)
 
     def as_known(self, known: KnownCase, signature: Signature, reduction: Reduction | None = None) -> Triaged:
         """The known case is small already, so the report is of that, unless it passes on this machine."""
@@ -103,9 +106,18 @@ class Triage:
         report = replace(in_full(reduction, self.limits), id=name)
         return Triaged(name, report, reduced=True, learnt=None if report.is_flaky else learnt)
 
+    def _in_baseline(self, identifier: str) -> list[KnownCase]:
+        """A short run may not have replayed the entry yet."""
+        data = self.accepted.get(identifier)
+        if not (data and (case := loadable(data))):
+            return []
+        replayed = self.recogniser.executor.replay(case, data.get("finding"))
+        finding = replayed.finding if replayed.status == "FAILS" else None
+        return [known_case(identifier, data, case, finding)] if finding else []
+
     def _own_id(self, usual: str, reduction: Reduction, signature: Signature) -> str:
         """The usual id leaves out traits such as the dtype, so it may be another bug's already."""
-        namesakes = [known for known in self.recogniser.known if known.name == usual]
+        namesakes = [known for known in self.recogniser.known if known.name == usual] or self._in_baseline(usual)
         if namesakes and all(self.recogniser.tells_apart(reduction, known) for known in namesakes):
             return f"{usual}-{hashlib.sha256('|'.join(signature.traits).encode()).hexdigest()[:4]}"
         return usual

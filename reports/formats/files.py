@@ -11,6 +11,7 @@ from shapefuzz.reports.formats.unit_test import unit_test
 from shapefuzz.reports.report import Report
 from shapefuzz.reports.results import Event, Finished, Found, Results
 from shapefuzz.strategies.case.codec import pretty
+from shapefuzz.strategies.errors import UsageError
 
 _REPORTS = {
     "summary.json": summary_json,
@@ -29,6 +30,14 @@ def write_atomically(path: Path, text: str) -> None:
         os.replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def require_no_other_files(folder: Path) -> None:
+    """`write_case` may replace what it wrote before, but not a user's own file of the same name."""
+    names = "case.json", "repro.py", "test.py", "issue.md", "public.py"
+    present = {name for name in names if (folder / name).exists()}
+    if present and not present >= {"case.json", "repro.py", "issue.md"}:
+        raise UsageError(f"{folder / min(present)} would be replaced; choose another --out")
 
 
 def write_case(folder: Path, report: Report, draft: str = "") -> None:

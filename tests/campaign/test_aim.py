@@ -164,7 +164,7 @@ def test_cells_that_keep_missing_the_target_are_left_out():
     assert not aim.is_hopeless(forward), "with no hit, it is not known which choice is wrong"
     aim.note("cells", Reached(EXAMPLE, aim.target.asked, True, reaching))
     assert list(map(aim.is_hopeless, (forward, compiled, reaching))) == [True, True, False]
-    assert (aim.tests, EXAMPLE in aim.steering("layout", Random(0)).parents) == (1, True)
+    assert EXAMPLE in aim.steering("layout", Random(0)).parents
 
 
 def test_a_backward_op_is_tested_by_cases_that_call_it(shapefuzz_cli, tmp_path):

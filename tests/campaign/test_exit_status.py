@@ -5,6 +5,7 @@ import os
 import shlex
 import subprocess
 from collections import Counter
+from dataclasses import replace
 from types import SimpleNamespace
 
 import psutil
@@ -12,11 +13,16 @@ import pytest
 from making import ROOT, a_report, start, summary, wait_for
 from plugins import plugin
 
+from shapefuzz.campaign import coordinator
+from shapefuzz.campaign.merge import merge
 from shapefuzz.campaign.messages import Rechecked
 from shapefuzz.campaign.settings import Settings
 from shapefuzz.campaign.triaging import jobs as triage_jobs
+from shapefuzz.campaign.triaging.findings import Findings
 from shapefuzz.campaign.triaging.jobs import CompareJob, RecheckJob
-from shapefuzz.oracles.finding import Side
+from shapefuzz.campaign.triaging.queue import TriageQueue
+from shapefuzz.oracles.finding import Severity, Side
+from shapefuzz.oracles.signature import Signature
 from shapefuzz.process import canary, scripts
 from shapefuzz.process.executor import Executor, Replayed, death
 from shapefuzz.process.isolation import Limits
@@ -24,8 +30,11 @@ from shapefuzz.process.scripts import Interpreter
 from shapefuzz.reports.catalogue import catalogue
 from shapefuzz.store.baseline import extend_baseline, read_baseline
 from shapefuzz.store.database import Stored, open_store
+from shapefuzz.store.status import results_of
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.generate.profiles import Scope
+from shapefuzz.triage.pipeline import Triaged
+from shapefuzz.triage.unreduced import UnreducedFinding
 
 NEG = "--seed 1 --ops neg --paths fake --oracles sources --workers 1".split()
 
@@ -184,3 +193,77 @@ def test_a_run_refuses_a_full_temporary_folder(shapefuzz_cli, tmp_path):
     (tmp_path / "full.py").write_text("from shapefuzz.process import canary\ncanary._MEGABYTES_OF_DISK = 1 << 40")
     ran = shapefuzz_cli("run", "--cases", "2", *NEG, "--plugin", "full.py")
     assert (ran.status, "the disk of" in ran.err) == (2, True), ran.err
+
+
+def test_a_recheck_that_is_cut_off_is_not_the_stored_crash(tmp_path, monkeypatch):
+    def hangs(executor, case, stated):
+        return Replayed("FAILS", "", case, death("hang", Side("trace", "fake.static", case.inputs)))
+
+    monkeypatch.setattr(Executor, "replay", hangs)
+    sent = []
+    RecheckJob(Settings(tmp_path, 0, 60), (("stored", catalogue()["item-of-complex"].case),))(sent.append)
+    assert not any(isinstance(message, Rechecked) for message in sent)
+
+
+@pytest.mark.parametrize(
+    ("severity", "fail_on", "waits"),
+    [("crash", "wrong", True), ("lenient", "crash", False), ("lenient", "lenient", True)],
+)
+def test_what_a_run_on_other_paths_leaves_without_triage_is_no_pass(severity, fail_on, waits, tmp_path):
+    signature = Signature("errors", "inductor", "error", Severity(severity), "neg", None, "")
+    with open_store(tmp_path, write=True) as store:
+        store.add_case(1)
+        store.put_note("torch", "2")
+        queue = TriageQueue(store, "2", Settings(tmp_path, 0, scope=Scope(("real", "fake"))))
+        queue.add_changed(UnreducedFinding(signature, catalogue()["item-of-complex"].case))
+        assert not queue.waiting
+        assert results_of(store, fail_on=Severity(fail_on)).exit_status == (2 if waits else 0)
+
+
+def test_a_flaky_report_does_not_replace_a_confirmed_one(tmp_path):
+    confirmed = a_report(state="confirmed")
+    with open_store(tmp_path, write=True) as store:
+        store.put_finding(Stored(confirmed, "", "", "2"))
+        flaky = Triaged(confirmed.id, replace(confirmed, state="flaky"))
+        Findings(Settings(tmp_path, 0), store, {}).note_triaged(flaky, is_severe=True)
+        assert store.findings()[confirmed.id].report.state == "confirmed"
+
+
+def test_a_finding_keeps_its_own_plugins_when_a_later_run_has_others(tmp_path):
+    with open_store(tmp_path, write=True) as store:
+        store.put_finding(Stored(a_report(), "", "", "2"))
+        store.put_note("plugins", ["later.py"])
+    with open_store(tmp_path, write=True) as store:
+        assert [stored.report.plugins for stored in Findings(Settings(tmp_path, 0), store, {}).stored.values()] == [()]
+
+
+def test_under_against_a_finding_is_new_only_once_its_script_has_passed_there(tmp_path, monkeypatch):
+    monkeypatch.setattr(coordinator, "release_under", lambda *_: "older")
+    report = a_report(state="confirmed")
+    with open_store(tmp_path, write=True) as store:
+        store.put_finding(Stored(report, "", "", "2", fixed=True))
+        campaign = coordinator.Campaign(Settings(tmp_path, 0, against=Interpreter("older")), store, {}, [])
+        campaign._receive(None, Rechecked(report.id, (SimpleNamespace(key="case"), None)))
+        campaign._save()
+        assert [type(job) for job in campaign.scheduler.retries] == [CompareJob]
+        assert [entry.status for entry in results_of(store).entries] == ["not comparable"]
+
+
+def test_the_stricter_threshold_holds_in_a_merge(tmp_path):
+    for name in ("wrong", "lenient"):
+        with open_store(tmp_path / name, write=True) as store:
+            store.put_note("fail_on", name)
+    sources = [tmp_path / "wrong", tmp_path / "lenient"]
+    assert merge(sources, tmp_path / "a").fail_on == merge(sources[::-1], tmp_path / "b").fail_on == "lenient"
+
+
+def test_reduce_does_not_replace_a_file_of_the_user(shapefuzz_cli, tmp_path):
+    (tmp_path / "test.py").write_text("mine")
+    ran = shapefuzz_cli("reduce", ROOT / "reports/known/loss-dtype.json", "--out", ".")
+    assert (ran.status, "would be replaced" in ran.err, (tmp_path / "test.py").read_text()) == (2, True, "mine")
+
+
+def test_show_and_compare_read_the_folder_that_the_project_names(shapefuzz_cli, tmp_path):
+    (tmp_path / "pyproject.toml").write_text('[tool.shapefuzz]\nout = "elsewhere"')
+    assert "elsewhere" in shapefuzz_cli("show").err
+    assert "elsewhere" in shapefuzz_cli("compare", "--python", "a", "--python", "b").err

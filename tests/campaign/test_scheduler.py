@@ -107,3 +107,9 @@ def test_only_severe_findings_are_triaged_when_time_is_up(scheduler_for):
     add_finding(scheduler, Severity.WRONG)
     jobs = list(iter(lambda: scheduler.next([], -1), None))
     assert [job.unreduced.signature.severity for job in jobs] == [Severity.WRONG]
+
+
+def test_a_sweep_with_no_cells_left_replays_all_that_is_stored(scheduler_for):
+    scheduler = scheduler_for(sweeps=True)
+    scheduler.rechecks.extend([RecheckJob(scheduler.settings, ())] * 10)
+    assert all(isinstance(job, RecheckJob) for job in run(scheduler, 10))

@@ -96,3 +96,4 @@ def test_a_cause_is_reduced_three_times_unless_another_could_pass_by_it(severity
             queue.note_reduced(unreduced, entry)
             reductions += 1
         assert (reductions, queue.severe()) == (3 + left, [])
+        assert len(store.unreduced()) == 3 - left

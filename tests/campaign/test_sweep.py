@@ -126,3 +126,14 @@ def test_merged_shards_add_up(shapefuzz_cli, tmp_path):
 def test_a_sweep_of_nothing_is_refused(shapefuzz_cli, options, message):
     ran = shapefuzz_cli("sweep", *options.split())
     assert (ran.status, message in ran.err) == (2, True)
+
+
+def test_a_sweep_that_is_repeated_is_as_incomplete_as_before(shapefuzz_cli):
+    arguments = "sweep --ops bitwise_not --dtypes bool,float32 --paths fake --subclasses none --oracles values".split()
+    for _ in range(2):
+        ran = shapefuzz_cli(*arguments)
+        assert (ran.status, "oracle values met no" in ran.out, "dtype float32 was never" in ran.out) == (2, True, True)
+
+
+def test_an_aimed_sweep_that_is_done_passes_again(shapefuzz_cli):
+    assert [shapefuzz_cli(*NEG, "--around", "aten::neg").status for _ in range(2)] == [0, 0]

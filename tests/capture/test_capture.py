@@ -174,3 +174,13 @@ def test_a_fix_of_one_dtype_or_overload_is_exposed(fixed, outcome, neighbour, sh
     assert (ran.status, start["outcome"]) == (1, outcome), ran.out
     assert neighbour in [label for labels in start["failing"].values() for label in labels], ran.out
     assert shapefuzz_cli("report").status == 1
+
+
+def test_programs_that_one_line_compiles_keep_their_own_outcomes(capture):
+    origins = capture(
+        """
+        for f in (lambda x: x.sin(), lambda x: x.cos()):
+            torch.compile(f, backend="eager")(torch.ones(2))
+        """
+    )
+    assert len({origin.start.name for origin in origins}) == 2

@@ -141,6 +141,13 @@ def test_two_bugs_that_the_usual_id_cannot_tell_apart_get_two():
     assert (ids[1].startswith(f"{ids[0]}-"), ids[2:]) == (True, [ids[1], ids[0]])
 
 
+def test_a_baseline_entry_that_was_not_replayed_yet_accepts_no_namesake():
+    FAULTS.extend([IS_BOOL, HAS_OFFSET])
+    first = Triage(Recogniser([], Executor()), Limits(), Everything())(failing(dtype="bool"))
+    triage = Triage(Recogniser([], Executor()), Limits(), Everything(), accepted={first.id: first.learnt[0].case})
+    assert (triage(failing(dtype="bool")).id, triage(failing(offset=1)).id != first.id) == (first.id, True)
+
+
 @pytest.mark.parametrize(("offset_in_entry", "name"), [(1, "fixed-bug"), (0, None)])
 def test_a_fixed_bug_has_come_back_only_if_its_own_case_fails(monkeypatch, offset_in_entry, name):
     monkeypatch.setitem(catalogue(), "fixed-bug", keeps_offset_entry("fixed-bug", {"2.9.0": False}, offset_in_entry))

@@ -237,3 +237,13 @@ def test_an_alias_is_beyond_its_base_in_a_gap_as_well_as_past_the_end(alias, is_
     sides = Side("eager", "real", subject.inputs), Side("trace", "fake.symbolic", subject.inputs)
     finding = Finding("values", "fake.symbolic", Severity.WRONG, "values", "v0", "", "", Comparison(*sides))
     assert ("beyond its base" in report_of(subject, finding).traits) == is_beyond
+
+
+@pytest.mark.parametrize(
+    ("log", "outcome"),
+    [(", in lookup\nother words", "fails"), (", in find\nno source", "fails"), (", in find\n", "error")],
+)
+def test_an_exception_of_the_same_class_needs_the_same_function_or_words(log, outcome):
+    report = a_report(aspect="error", cause="RuntimeError in lookup", gist="no source")
+    errors = f"{log}\nerror: expected returns, actual raises RuntimeError"
+    assert outcome_of(report, ScriptRun(1, errors, 0, "")) == outcome

@@ -30,10 +30,7 @@ class Findings:
         self.torch, self.stored, self.knowledge = str(torch.__version__), store.findings(), Knowledge()
         self.stale: list[str] = []
         self._times_seen: Counter[str] = Counter()
-        plugins = store.notes().get("plugins")
-        for stored in list(self.stored.values()):
-            if plugins and not stored.report.plugins:  # The first release kept them with the run.
-                self._put(replace(stored, report=replace(stored.report, plugins=tuple(plugins))))
+        self.knowledge.accepted = {entry.id: entry.case for entry in baseline.values() if entry.case}
 
     def _put(self, stored: Stored) -> None:
         self.stored[stored.report.id] = stored
@@ -49,7 +46,7 @@ class Findings:
         entries = [entry_of(stored, self.settings.use_catalogue, self.baseline) for stored in self.stored.values()]
         entries.sort(key=lambda entry: not entry.fails(self.settings.fail_on))
         cases = {entry.report.id: entry.report.case for entry in entries if not entry.report.is_flaky}
-        cases |= {entry.id: entry.case for entry in self.baseline.values() if entry.case and entry.id not in cases}
+        cases |= {identifier: case for identifier, case in self.knowledge.accepted.items() if identifier not in cases}
         waiting = tuple(cases.items())
         for start in range(0, len(waiting), _RECHECKS_PER_JOB):
             yield RecheckJob(self.settings, waiting[start : start + _RECHECKS_PER_JOB], self.knowledge)
@@ -79,7 +76,8 @@ class Findings:
         if triaged.known and is_severe and self.settings.seconds:  # Timing must have no say in a run by counts.
             self._note_repeat(triaged.known, self._times_seen[triaged.id])
         report, before = triaged.report, self.stored.get(triaged.id)
-        if before and triaged.id in self.knowledge.reported:
+        stays_confirmed = report and report.is_flaky and before and not (before.fixed or before.report.is_flaky)
+        if before and (stays_confirmed or triaged.id in self.knowledge.reported):
             self._put(replace(before, last_seen=now()))
         elif report:
             self._put(stored := Stored(report, before.first_seen if before else now(), now(), self.torch))

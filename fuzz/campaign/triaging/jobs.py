@@ -39,6 +39,7 @@ class Knowledge:
     reported: set[str] = field(default_factory=set)  # The ids that are confirmed on this torch.
     doubted: set[str] = field(default_factory=set)  # The known bugs whose next finding is reduced all the same.
     avoided: dict[str, Signature] = field(default_factory=dict)  # Of the known cases that keep firing, by their keys.
+    accepted: dict[str, dict[str, Any]] = field(default_factory=dict)  # The baseline's cases, by their ids.
 
     def recogniser(self, settings: Settings, send: Send) -> Recogniser:
         executor = Executor(plugins=settings.plugins, limits=settings.limits, beat=lambda: send("alive"))
@@ -89,8 +90,9 @@ class TriageJob:
 
     def _triaged(self, recogniser: Recogniser, send: Send) -> Triaged:
         signature = self.unreduced.signature
-        triage = Triage(recogniser, self.settings.limits, self.knowledge.reported, self.knowledge.doubted)
-        if (known := recogniser.by_signature(signature)) and known.name not in self.knowledge.doubted:
+        knowledge = self.knowledge
+        triage = Triage(recogniser, self.settings.limits, knowledge.reported, knowledge.doubted, knowledge.accepted)
+        if (known := recogniser.by_signature(signature)) and known.name not in knowledge.doubted:
             return triage.as_known(known, signature)
         if reduction := self._seen_again(send):
             return triage(reduction)
@@ -158,18 +160,15 @@ class RecheckJob:
             if not case or (replayed := executor.replay(case, data.get("finding"))).status == "ERROR":
                 continue
             finding = replayed.finding
+            if finding and finding.property_name == PropertyName.HANG and limits != self.settings.limits:
+                continue
             if not finding:
                 send(Rechecked(identifier))
             elif replayed.status == "FAILS":
                 known = recogniser.recognise(Reduction(case, finding, recogniser.executor))
-                send(
-                    Rechecked(
-                        identifier,
-                        (known_case(identifier, data, case, finding), finding),
-                        known.name if known else None,
-                    )
-                )
-            elif finding.property_name != PropertyName.HANG or limits == self.settings.limits:
+                failing = known_case(identifier, data, case, finding), finding
+                send(Rechecked(identifier, failing, known.name if known else None))
+            else:
                 send(Rechecked(identifier, instead=UnreducedFinding.of(case, finding, [])))
         send(self.knowledge.news_of(recogniser))
 

@@ -47,7 +47,7 @@ class TriageQueue:
     """It holds the smallest case of each signature. What an earlier run has triaged is triaged again when it shows."""
 
     def __init__(self, store: Store, torch: str, settings: Settings) -> None:
-        self.store, self.torch, self.fail_on = store, torch, settings.fail_on
+        self.store, self.torch, self.settings, self.fail_on = store, torch, settings, settings.fail_on
         # The others stay in the store for a run with the paths, oracles and plugins to show them.
         stored = store.unreduced().items()
         self.waiting = {
@@ -62,11 +62,11 @@ class TriageQueue:
         self.ids: dict[str, str] = {}  # By key, of those that are done.
 
     def is_severe(self, unreduced: UnreducedFinding) -> bool:
-        return unreduced.signature.severity.rank <= self.fail_on.rank
+        return unreduced.signature.severity.may_reach(self.fail_on)
 
     def key_of(self, signature: Signature) -> str:
         """What cannot fail the run is told apart by fewer traits."""
-        traits = signature.traits if signature.severity.rank <= self.fail_on.rank else defining(signature.traits)
+        traits = signature.traits if signature.severity.may_reach(self.fail_on) else defining(signature.traits)
         return "|".join((*signature.stored.values(), *traits))
 
     def add(self, unreduced: UnreducedFinding, is_near: bool = False) -> None:
@@ -74,10 +74,19 @@ class TriageQueue:
         self.near.update([key] * is_near)
         self.seen[key] += 1
         if self.is_severe(unreduced) and (identifier := self._settled.get(_failure(unreduced.signature))):
-            self._name(key, identifier)
+            if key not in self.ids and key not in self.taken:
+                self.store.put_unreduced(key, self.torch, unreduced)
+                self._name(key, identifier)
         elif key not in self.taken and (key in self.waiting or self.seen[key] in DUE_AT):
             self.waiting[key] = min(self.waiting.get(key, unreduced), unreduced, key=size_of)
             self.store.put_unreduced(key, self.torch, self.waiting[key])
+
+    def add_changed(self, unreduced: UnreducedFinding) -> None:
+        """What a stored case shows now. That may be on a path which this run lacks."""
+        if _can_show(self.settings, unreduced):
+            self.add(unreduced)
+        else:
+            self.store.put_unreduced(self.key_of(unreduced.signature), self.torch, unreduced)
 
     def severe(self) -> list[UnreducedFinding]:
         """What could fail the run and awaits triage, or is in it."""
@@ -110,19 +119,19 @@ class TriageQueue:
 
     def _name(self, key: str, identifier: str) -> None:
         self.ids[key] = identifier
-        self.store.drop_unreduced(key, self.torch)
         self.store.matrix.put_id(key, identifier)
 
     def done(self, unreduced: UnreducedFinding, identifier: str) -> None:
         for key in [key for key, taken in self.taken.items() if taken is unreduced]:
             del self.taken[key]
+            self.store.drop_unreduced(key, self.torch)
             self._name(key, identifier)
 
     def note_reduced(self, unreduced: UnreducedFinding, entry: Entry) -> None:
         """Where findings that fail alike keep reducing to one cause, no more are reduced.
 
-        Mild ones then wait. An exception from the same function is put down to that cause, but only if the run cannot
-        pass with that, so that nothing can pass by it.
+        The others wait in the store for a later run. For severe ones that takes an exception from the same function,
+        and a cause with which this run cannot pass.
         """
         failure, is_severe = _failure(unreduced.signature), self.is_severe(unreduced)
         self._reduced[failure].append(entry.report.cause_key)
