@@ -29,6 +29,15 @@ class Captured:
     recording: Recording | None = None
     reasons: list[str] = field(default_factory=list)
 
+    def by_arguments(self) -> list["Captured"]:
+        """Every call of a case has the same kinds of arguments. The recording is of the first call."""
+        groups: dict[object, list[Call]] = {}
+        for call in self.calls:
+            groups.setdefault((call.code, *((type(spec), spec.name) for spec in call.arguments)), []).append(call)
+        first, *others = groups.values()
+        later = [Captured(self.entry, calls, None, [call.reason for call in calls if call.reason]) for calls in others]
+        return [replace(self, calls=first), *later]
+
 
 def _without_constant_state(code: str, calls: Sequence[Arguments], entry: Entry) -> tuple[str, list[Arguments]]:
     """What is the same in every call is written into the program. Only a compiled function takes the rest."""
@@ -73,11 +82,8 @@ def _checked(case: Case, captured: Captured) -> Iterator[Case]:
 def whole_cases(captured: Captured) -> Iterator[Case]:
     """Those that are easiest to vary come first. It runs eager, and adds to the reasons for having none."""
     first, recording = captured.calls[0], captured.recording
-    kinds = [(type(spec), spec.name) for spec in first.arguments]
-    alike = [c for c in captured.calls if (c.code, [(type(s), s.name) for s in c.arguments]) == (first.code, kinds)]
-    # Every call of a case has the same arguments.
-    has_storages = len({tuple(spec.name for spec in call.storages) for call in alike}) == 1
-    given = [call.arguments + call.storages * has_storages for call in alike]
+    has_storages = len({tuple(spec.name for spec in call.storages) for call in captured.calls}) == 1
+    given = [call.arguments + call.storages * has_storages for call in captured.calls]
     code, calls = _without_constant_state(first.code, given, captured.entry)
     block = list(_checked(Case((), (Step("v0", code),), ("v0",)).with_calls(calls), captured)) if code else []
     steps: list[Case] = []

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from shapefuzz.capture.cases import Captured, slices, whole_cases
-from shapefuzz.capture.watching import Call, Exited, Recorded, WentOn, watch
+from shapefuzz.capture.watching import GOING_ON, Call, Exited, Recorded, WentOn, watch
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.oracles.judge import quietly
 from shapefuzz.oracles.properties import PropertyName
@@ -55,7 +55,9 @@ def _watched(script: Path, plugins: tuple[str, ...], limits: Limits) -> tuple[li
                 entries[entry.number].reasons += filter(None, [reason])
             case WentOn(variant) if entries:
                 latest = list(entries.values())[-1]
-                latest.entry = replace(latest.entry, variant=variant)
+                # The later variant takes in the export, but nothing else that the script has done with that.
+                number = -len(entries) if latest.entry.variant in GOING_ON.values() else latest.entry.number
+                entries[number] = replace(latest, entry=replace(latest.entry, variant=variant))
             case Exited():
                 ending = message.ending
             case Died(how) if how != "exit":
@@ -133,7 +135,8 @@ def _of_script(script: Path, executor: Executor) -> list[Origin]:
     if not entries:
         reason = "it runs nothing through torch.compile, torch.export.export or make_fx"
         return [Origin(Start(str(script), Start.NOT_CAPTURED, reason + f", and {ending}" * bool(ending)))]
-    found = (_origin(f"{script}:{c.entry.line}", c, ending, executor, limits) for c in entries[-_MOST_ENTRIES:])
+    programs = (program for entry in entries[-_MOST_ENTRIES:] for program in entry.by_arguments())
+    found = (_origin(f"{script}:{program.entry.line}", program, ending, executor, limits) for program in programs)
     origins = list({origin.cases or origin.start.reason: origin for origin in found}.values())
     origins = list(_with_distinct_names(origins))
     if ending and all(origin.start.outcome in (Start.AGREES, Start.SLICED) for origin in origins):

@@ -1,9 +1,10 @@
 """The torch calls that a function makes in eager, as steps. It works for any Python, but sizes become constants."""
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -89,6 +90,15 @@ class _Recorder(TorchFunctionMode):
         return result
 
 
+def _within(result: Any, seen: set[int]) -> Iterator[Any]:
+    """Also in the attributes of an object, such as a dataclass."""
+    for leaf in tree_leaves(result):
+        yield leaf
+        if not (torch.is_tensor(leaf) or callable(leaf) or isinstance(leaf, ModuleType) or id(leaf) in seen):
+            seen.add(id(leaf))
+            yield from _within(list(getattr(leaf, "__dict__", {}).values()), seen)
+
+
 def recorded(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Recording:
     """It runs the function, with all its effects."""
     recorder = _Recorder()
@@ -99,6 +109,6 @@ def recorded(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[s
             result = function(*args, **kwargs)
     except Exception as error:
         raise NotCaptured(f"eager raises {type(error).__name__}") from None
-    names = {recorder.codes.get(id(leaf), [""])[0].partition("[")[0] for leaf in tree_leaves(result)}
+    names = {recorder.codes.get(id(leaf), [""])[0].partition("[")[0] for leaf in _within(result, set())}
     recorder.recording.outputs = [step.name for step in recorder.recording.steps if step.name in names]
     return recorder.recording

@@ -53,7 +53,10 @@ class _Splitter:
     def _real(self, node: ast.expr) -> Any:
         """Of what is left once the calls have become steps, which has no effect."""
         is_plain = isinstance(node, ast.Name | ast.Subscript | ast.Attribute)
-        return eval(ast.unparse(node), self.scope) if is_plain else None
+        try:
+            return eval(ast.unparse(node), self.scope) if is_plain else None
+        except Exception as error:
+            raise NotCaptured(f"eager raises {type(error).__name__}") from None
 
     def _as_method(self, node: ast.expr) -> ast.expr:
         match node:
@@ -110,6 +113,8 @@ class _Splitter:
         match node:
             case ast.Assign([target], value):
                 self._assign(target, self.expression(value))
+            case ast.AugAssign(_, ast.MatMult()):
+                raise NotCaptured("it uses @=")
             case ast.AugAssign(ast.Name() as target, operator, value):
                 old, operand = self.expression(target), self.expression(value)
                 if torch.is_tensor(self._real(old)):

@@ -18,6 +18,7 @@ from shapefuzz.strategies.case.syntax import parse, printed
 
 _MOST_FUNCTIONS = 12
 _UNKNOWN = object()
+_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 # Attributes that a case writes in another way.
 _RESPELT = {"ndim": "{}.dim()", "device": "'cpu'", "values": "{}[0]", "indices": "{}[1]", "data": "{}.detach()"}
 
@@ -40,6 +41,8 @@ def _parts_of(callee: Any) -> tuple[FunctionType, Any]:
     """The Python function that a call runs, and the object that it is bound to."""
     if isinstance(callee, MethodType) and callee.__name__ == "_call_impl":
         callee = callee.__self__
+    if isinstance(callee, torch.nn.Module) and any(getattr(callee, hooks) for hooks in _HOOKS):
+        raise NotCaptured(f"{type(callee).__name__} has hooks")
     callee = callee.forward if isinstance(callee, torch.nn.Module) else callee
     function, owner = (callee.__func__, callee.__self__) if isinstance(callee, MethodType) else (callee, _UNKNOWN)
     if not isinstance(function, FunctionType):

@@ -1,16 +1,18 @@
 """Runs a script of the user's, and notes what it hands to `torch.compile`, `torch.export` or `make_fx`."""
 
 import functools
+import inspect
 import os
 import runpy
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
 import torch
+import torch._inductor
 from torch._subclasses.fake_tensor import is_fake
 from torch.fx.experimental import proxy_tensor
 from torch.utils._pytree import tree_leaves
@@ -24,6 +26,12 @@ from shapefuzz.strategies.model import Arguments, Input, Setting
 
 _NUMBERS = count()
 _TRACES = {"real": "proxy.real", "fake": "proxy.fake", "symbolic": "proxy.symbolic"}
+# What a script may go on to do with an export, and the variant that does the same.
+GOING_ON = {
+    (torch.export.ExportedProgram, "run_decompositions"): "export.decomposed",
+    (torch.export, "save"): "export.saved",
+    (torch._inductor, "aoti_compile_and_package"): "aoti.dynamic",
+}
 
 
 @dataclass(frozen=True)
@@ -72,15 +80,17 @@ class Exited:
     ending: str
 
 
-def _setting() -> str:
+def _settings(number: int) -> list[Setting]:
+    """Every call has one in each place, with names from `number` on."""
     holds = {
         "inference_mode": torch.is_inference_mode_enabled(),
-        "no_grad": not torch.is_grad_enabled(),
+        "no_grad": not (torch.is_grad_enabled() or torch.is_inference_mode_enabled()),
         "autocast": torch.is_autocast_enabled("cpu"),
         "default_float64": torch.get_default_dtype() == torch.float64,
         "deterministic": torch.are_deterministic_algorithms_enabled(),
     }
-    return next((name for name, is_set in holds.items() if is_set), "default")
+    names = (name if is_set else "default" for name, is_set in holds.items())
+    return [Setting(f"g{place}", name) for place, name in enumerate(names, number)]
 
 
 def _calling_line() -> int:
@@ -90,15 +100,16 @@ def _calling_line() -> int:
     return 0 if frame.f_code.co_filename.startswith(tuple(torch.__path__)) else frame.f_lineno
 
 
-def _named_dims(shapes: Any, args: tuple[Any, ...]) -> dict[int, set[int]]:
-    """For the position of each tensor among the arguments, the dims that export was told are dynamic."""
-    rows = list(shapes.values()) if isinstance(shapes, dict) else shapes if isinstance(shapes, list | tuple) else []
+def _named_dims(shapes: Any, args: dict[str, Any]) -> dict[int, set[int]]:
+    """For the id of each argument, the dims that export was told are dynamic."""
+    rows = list(map(shapes.get, args)) if isinstance(shapes, dict) else shapes
+    rows = rows if isinstance(rows, list | tuple) else []
     dims = (
         row.items() if isinstance(row, dict) else enumerate(row if isinstance(row, list | tuple) else ())
         for row in rows
     )
     is_dynamic = [{dim for dim, kind in row if kind not in (None, torch.export.Dim.STATIC)} for row in dims]
-    return {id(arg): row for arg, row in zip(args, is_dynamic, strict=False)}
+    return {id(arg): row for arg, row in zip(args.values(), is_dynamic, strict=False)}
 
 
 def _with_dynamic(spec: Input, dims: set[int]) -> Input:
@@ -122,7 +133,7 @@ class _Watcher:
             code = translated(function, args, kwargs, inputs := Inputs())
             declared = {name: (dynamic or {}).get(id(tensor), set()) for name, tensor in inputs.tensors.items()}
             specs = (_with_dynamic(s, declared.get(s.name, set())) if isinstance(s, Input) else s for s in inputs.specs)
-            self.send(Call(entry, code, (*specs, Setting(f"g{len(inputs.specs)}", _setting())), tuple(inputs.storages)))
+            self.send(Call(entry, code, (*specs, *_settings(len(inputs.specs))), tuple(inputs.storages)))
         except NotCaptured as error:
             self.send(Call(entry, reason=str(error)))
 
@@ -163,7 +174,8 @@ class _Watcher:
         shapes = options.get("dynamic_shapes")
         has_ranges = any(hasattr(leaf, "__name__") for leaf in tree_leaves(shapes))
         variant = "export.strict" if options.get("strict") else "export.ranged" if has_ranges else "export.nonstrict"
-        dynamic = _named_dims(shapes, (*args, *(kwargs or {}).values()))
+        names = chain(inspect.signature(getattr(mod, "forward", mod)).parameters, map(str, count()))
+        dynamic = _named_dims(shapes, dict(zip(names, args, strict=False)) | dict(kwargs or {}))
         self.note(Entry(next(_NUMBERS), line, variant), mod, args, kwargs or {}, dynamic)
         return real(mod, args, kwargs, **options)
 
@@ -195,11 +207,7 @@ def watch(script: Path, limits: Limits, send: Send) -> None:
     _stand_before(torch, "compile", watcher.compile)
     _stand_before(torch.export, "export", watcher.export)
     _stand_before(proxy_tensor, "make_fx", watcher.make_fx)
-    for owner, name, variant in (
-        (torch.export.ExportedProgram, "run_decompositions", "export.decomposed"),
-        (torch.export, "save", "export.saved"),
-        (torch._inductor, "aoti_compile_and_package", "aoti.dynamic"),
-    ):
+    for (owner, name), variant in GOING_ON.items():
         _stand_before(owner, name, functools.partial(watcher.going_on, variant))
     # The key of a cached graph knows nothing of a patch to torch.
     torch.compiler.config.cache_key_tag = os.environ["TMPDIR"]

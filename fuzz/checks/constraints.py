@@ -60,6 +60,21 @@ class Constraints:
     def step(self) -> int:
         return max((divisor for _, divisor in self.multiple_of), default=1)
 
+    def require_taken(self, *args: Any, **kwargs: Any) -> None:
+        """Of the example's arguments."""
+        try:
+            if self.where:
+                self.where(*args, **kwargs)
+        except Exception as error:
+            raise UsageError(f"`where` raises at the example: {type(error).__name__}: {error}") from error
+
+    def holds_for(self, *args: Any, **kwargs: Any) -> bool:
+        """`where` may raise for an input that is unlike the example, as by reading a dim that it lacks."""
+        try:
+            return self.where is None or bool(self.where(*args, **kwargs))
+        except Exception:
+            return False
+
     def allow(self, spec: Input, example: Input) -> bool:
         rank = len(spec.sizes)
         sized = all(

@@ -114,6 +114,8 @@ def observe_compile(
             continue
         observation.samples.append(sample)
         observation.answers.append(Answer("compilations", Query("compilations()", ()), compilations()))
+        if sample.got.failure and sample.real.failure:  # A caller may catch it, and go on.
+            continue
         if sample.got.failure:
             break
         if not runs.count and _has_ops_to_compile(eager, call):

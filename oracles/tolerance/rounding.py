@@ -125,10 +125,10 @@ def _rounded_at(call: OpCall, operand: torch.Tensor) -> torch.Tensor:
 
 
 def _may_overflow_midway(call: OpCall, product: torch.Tensor) -> torch.Tensor:
-    """For each finite product, whether its factors above 1 would overflow if they were multiplied first."""
-    factors = call.args[0].abs().clamp(min=1)
+    """For each product of finite factors, whether those above 1 would overflow if they were multiplied first."""
+    factors = call.args[0].abs().clamp(min=1).nan_to_num(torch.nan, torch.nan)
     largest: torch.Tensor = call.func(factors, *call.args[1:], **call.kwargs)
-    return product.isfinite() & largest.isinf()
+    return ~product.isinf() & largest.isinf()
 
 
 def _overflowing_sums(call: OpCall) -> list[torch.Tensor]:
@@ -206,5 +206,5 @@ class Rounding(OnPlainTensors):
                 result.copy_(torch.where(where, torch.where(result.isnan(), 0, torch.nan), result))
         is_float_product = call.aten == "prod" and out.is_floating_point() and call.args[0].is_floating_point()
         if is_float_product and not call.written:
-            out.masked_fill_(_may_overflow_midway(call, out), torch.nan)
+            out.copy_(torch.where(_may_overflow_midway(call, out), torch.where(out.isnan(), 0, torch.nan), out))
         return out

@@ -184,3 +184,86 @@ def test_programs_that_one_line_compiles_keep_their_own_outcomes(capture):
         """
     )
     assert len({origin.start.name for origin in origins}) == 2
+
+
+WRONG_SINH = """
+import torch
+
+@torch._dynamo.register_backend
+def wrong_sinh(graph, inputs):
+    for node in graph.graph.find_nodes(op="call_method", target="sinh"):
+        node.target = "cosh"
+    graph.recompile()
+    return graph.forward
+"""
+ONLY_PRINTING = {
+    "after an error": """
+        compiled = compile(lambda x, y: (x + y).sinh())
+        with contextlib.suppress(Exception):
+            compiled(x, torch.ones(3))
+        compiled(x, x + 1)
+        """,
+    "another kind of argument": """
+        compiled = compile(lambda x, mask=None: x.neg() if mask is None else (x * mask).sinh())
+        compiled(x), compiled(x, x + 1)
+        """,
+    "a hook": """
+        model = torch.nn.ReLU()
+        model.register_forward_hook(lambda module, args, out: out.sinh())
+        compile(model)(x)
+        """,
+    "an object": """
+        compile(lambda x: (x.neg(), types.SimpleNamespace(logits=x.sinh())))(x)
+        """,
+}
+
+
+@pytest.mark.parametrize("name", ONLY_PRINTING)
+def test_no_part_of_what_a_script_compiles_is_dropped(name, in_fork, tmp_path):
+    (tmp_path / "fault.py").write_text(WRONG_SINH)
+    start = "import contextlib, types\nx, compile = torch.ones(2), lambda f: torch.compile(f, backend='wrong_sinh')"
+    origins = in_fork(captured, write(tmp_path, start + dedent(ONLY_PRINTING[name])), str(tmp_path / "fault.py"))
+    assert Start.FAILS in [origin.start.outcome for origin in origins], origins
+
+
+def test_every_setting_in_force_is_kept(capture):
+    [origin] = capture(
+        """
+        with torch.no_grad(), torch.autocast("cpu"):
+            torch.compile(lambda x: x.mm(x), backend="eager")(torch.ones(2, 2))
+        """
+    )
+    assert [spec.setting for spec in origin.cases[0].inputs[1:]] == ["no_grad", "autocast"]
+
+
+def test_each_thing_that_is_done_with_an_export_is_replayed_with_the_dims_of_each_name(capture):
+    origins = capture(
+        """
+        import io
+
+        class Model(torch.nn.Module):
+            def forward(self, x, y):
+                return x.sum() + y
+
+        shapes = {"y": {0: torch.export.Dim.AUTO}, "x": None}
+        program = torch.export.export(Model(), (torch.ones(2), torch.ones(3)), dynamic_shapes=shapes)
+        torch.export.save(program.run_decompositions(), io.BytesIO())
+        """
+    )
+    assert [origin.cases[0].variants for origin in origins] == [("export.decomposed",), ("export.saved",)]
+    assert [spec.dims for spec in origins[0].cases[0].inputs] == [("static",), ("dynamic",)]
+
+
+@pytest.mark.parametrize("line", ["y @= x", "y = x.shape[2] * y"])
+def test_code_that_cannot_be_split_is_no_harness_error(capture, line):
+    [origin, *_] = capture(
+        f"""
+        def f(x):
+            y = x.clone()
+            {line}
+            return y
+
+        torch.compile(f, backend="eager")(torch.ones(2, 2))
+        """
+    )
+    assert origin.start.outcome != Start.FAILS

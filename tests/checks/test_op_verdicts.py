@@ -8,11 +8,12 @@ import pytest
 import torch
 from hypothesis import strategies as st
 
-from shapefuzz import check_op
+from shapefuzz import NoVerdict, check_op
 from shapefuzz.checks.example import Example
 from shapefuzz.checks.op.backward import wrong_backward
 from shapefuzz.oracles.judge import judge
 from shapefuzz.strategies.case.source import externals
+from shapefuzz.strategies.errors import UsageError
 
 QUIET = {"raise_exception": False, "seed": 0, "max_examples": 2}
 NUMBERS = itertools.count()
@@ -137,3 +138,39 @@ def test_a_complex_backward_has_to_conjugate():
     z = torch.tensor([1 + 2j, -3 + 1j], requires_grad=True)
     assert has_wrong_backward(op_of(torch.square, lambda z, g: 2 * z * g), z)
     assert not has_wrong_backward(op_of(torch.square, lambda z, g: 2 * z.conj() * g), z)
+
+
+def test_a_backward_that_raises_is_no_pass_and_an_op_may_have_none():
+    with pytest.raises(NoVerdict, match="backward raises"):
+        check_op(op_of(torch.neg, lambda x, g: g.missing), (data(),), **QUIET)
+    assert not check_op(op_of(torch.neg), (data(),), **QUIET).failures
+
+
+def test_a_verdict_on_an_empty_variation_does_not_stand_for_the_example():
+    op = op_of(lambda x: x[x > 0], fake=lambda x: x.new_empty(int((x > 0).sum()) if x.numel() else 0))
+    with pytest.raises(NoVerdict):
+        check_op(op, (torch.tensor([1.0, -2.0]),), ranks=1, **{**QUIET, "max_examples": 24})
+
+
+def test_a_kernel_that_reshapes_its_input_is_no_pass():
+    op = op_of(lambda x: (x.unsqueeze_(0) if x.dim() == 1 else x).sum(), fake=lambda x: x.new_empty(()))
+    with pytest.raises(NoVerdict, match="changes an input's sizes"):
+        check_op(op, (torch.ones(2, 3),), ranks=[1], **QUIET)
+
+
+def test_a_write_is_seen_where_the_arguments_share_a_buffer():
+    @torch.library.custom_op("verdicts_of_ops::scores", mutates_args=())
+    def scores(q: torch.Tensor, k: torch.Tensor) -> torch.Tensor:
+        return q.mul_(0.5).clone(memory_format=torch.contiguous_format)
+
+    scores.register_fake(lambda q, k: q.new_empty(q.shape))
+    assert "undeclared mutation" in [
+        found.aspect for found in check_op(scores, torch.ones(4).chunk(2), **QUIET).failures
+    ]
+
+
+def test_where_may_raise_at_another_rank_but_not_at_the_example():
+    options = {**QUIET, "ranks": [1], "where": lambda x: x.size(1) % 2 == 0}
+    assert not check_op(op_of(torch.neg), (torch.ones(2, 4),), **options).failures
+    with pytest.raises(UsageError, match="raises at the example"):
+        check_op(op_of(torch.neg), (torch.ones(2),), **options)

@@ -279,3 +279,11 @@ def test_infinities_do_not_make_the_finite_results_of_an_interpolation_exact(err
         return F.interpolate(x, size=40, mode="linear")
 
     assert bool(mismatch(resized, lambda: resized() + error * resized().abs().clamp(max=1)).wrong) == is_wrong
+
+
+@pytest.mark.parametrize(("first", "is_wrong"), [(60000.0, False), (math.inf, True)])
+def test_a_product_that_overflows_before_it_meets_a_zero_may_be_zero(first, is_wrong):
+    def product():
+        return torch.tensor([[first], [60000.0], [0.0]]).repeat(1, 2).prod(0, dtype=torch.float16)
+
+    assert bool(mismatch(product, lambda: torch.zeros(2, dtype=torch.float16)).wrong) == is_wrong

@@ -62,7 +62,7 @@ class _Rules:
     def _where_allows(self, case: Case, args: list[Any]) -> bool:
         if self.constraints.where is None:
             return True
-        scope = {**namespace(), "where": self.constraints.where}
+        scope = {**namespace(), "where": self.constraints.holds_for}
         scope.update(zip((spec.name for spec in case.inputs), args, strict=True))
         return bool(eval(case.steps[0].code.replace(self.callee, "where", 1), scope))
 
@@ -165,9 +165,13 @@ def check_op(
         with externals(drawing.run() if drawing else {}):
             if case:
                 run_example(session, case)
-                run_variations(session, case, count, constraints)
+            # A verdict on a variation, such as an empty one, does not make up for none on the example.
+            if case and (session.reached or session.unreduced):
+                run_variations(session, case, count, constraints, overload._schema.is_mutable)
             _report(session, overload, drawing)
 
     with externals(example.names):
+        if not isinstance(args, SearchStrategy):
+            constraints.require_taken(*args, **kwargs or {})
         survive(session, run, INPUT_EDITS if case else (), needs_backward=not case or needs_gradients(case.inputs))
     return session.conclude(raise_exception)

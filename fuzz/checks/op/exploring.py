@@ -1,5 +1,6 @@
 """Running a one-step example and its variations, for `check_op`."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, cycle, islice
@@ -12,7 +13,7 @@ from shapefuzz.checks.session import Session
 from shapefuzz.oracles.execute.eager import Eager
 from shapefuzz.oracles.finding import Side
 from shapefuzz.oracles.judge import quietly
-from shapefuzz.oracles.skips import Skipped
+from shapefuzz.oracles.skips import Skip, Skipped
 from shapefuzz.strategies.generate.probes import grown, is_modest
 from shapefuzz.strategies.model import RAMP, Arguments, Case, Given, substitute, tensors_of
 from shapefuzz.triage.edits.inputs import drop_calls, drop_dims, drop_gradients, shrink_sizes, simplify_inputs
@@ -24,6 +25,8 @@ _TURNS = (
     ("fake.symbolic",), ("proxy.symbolic",), ("fake.symbolic",), ("cached.warm",), ("fake.symbolic",),
     ("fake.symbolic", "compile.dynamic"), ("fake.symbolic",), ("proxy.symbolic",),
 )  # fmt: skip
+# An op need not have one.
+_NO_BACKWARD = re.compile("no autograd formula was registered|derivative for .* is not implemented")
 
 
 def _plain_data(case: Case) -> Iterator[Case]:
@@ -50,13 +53,13 @@ INPUT_EDITS: tuple[Edit, ...] = (
 )
 
 
-def eager_refusal(session: Session, case: Case) -> str | None:
+def eager_refusal(session: Session, case: Case, backward: bool = False) -> str | None:
     def announce(stage: str, call: Arguments, earlier: tuple[Arguments, ...]) -> None:
         session.executor.on_run(case, Side(stage, "real", call))
 
     try:
         with quietly():
-            failure = Eager(case, announce, admits=session.executor.admits).outcome(case.inputs).failure
+            failure = Eager(case, announce, admits=session.executor.admits).outcome(case.inputs, backward).failure
     except Skipped as reason:
         return str(reason)
     return f"{failure.kind}: {failure.message}" if failure else None
@@ -66,15 +69,20 @@ def run_example(session: Session, case: Case) -> None:
     session.run(replace(case, probes=(grown(case.inputs, 1), grown(case.inputs, 12))), ALL_PATHS)
     if not session.unreduced and (refusal := eager_refusal(session, case)):
         raise NoVerdict(f"eager gives no result for the example: {refusal}")
+    if not session.unreduced and (refusal := eager_refusal(session, case, True)) and not _NO_BACKWARD.search(refusal):
+        session.undone.append(f"the op's backward raises at the example, in eager too: {refusal}")
 
 
-def run_variations(session: Session, example: Case, count: int, constraints: Constraints) -> None:
+def run_variations(session: Session, example: Case, count: int, constraints: Constraints, may_write: bool) -> None:
     seen = {example}
 
     def usable(case: Case) -> bool:
         fresh = case not in seen and is_modest(case.inputs, example.inputs)
         seen.add(case)
         refusal = eager_refusal(session, case) if fresh else "seen"
+        if refusal == Skip.INPUT_METADATA and not (may_write or session.undone):
+            sizes = [list(spec.sizes) for spec in tensors_of(case.inputs)]
+            session.undone.append(f"at sizes {sizes} the kernel changes an input's sizes or strides in place")
         return refusal is None or bool(ALIAS_ERROR.search(refusal))
 
     drawn = islice(filter(usable, variations(session.result.seed, example, constraints.step)), count)

@@ -12,7 +12,7 @@ from shapefuzz.oracles.finding import Comparison, Finding, Severity
 from shapefuzz.oracles.observation import Observation, Sample
 from shapefuzz.oracles.properties import ARGS, Inputs, Query
 from shapefuzz.strategies.case.syntax import names_in, parse
-from shapefuzz.strategies.model import Case, tensors_of
+from shapefuzz.strategies.model import Arguments, Case, tensors_of
 
 # torch.library.custom_op makes this check itself, on real tensors only.
 ALIAS_ERROR = re.compile(r"must not also be an input|may not alias")
@@ -26,6 +26,14 @@ def _written(case: Case, schema: Any) -> set[str]:
     passed |= {keyword.arg: keyword.value for keyword in call.keywords}
     declared = [a.name for a in schema.arguments if a.alias_info and a.alias_info.is_write and a.name in passed]
     return {name for argument in declared for name in names_in(ast.unparse(passed[argument]))}
+
+
+def _sharing_storage(call: Arguments, names: set[str]) -> set[str]:
+    """With the inputs of these names themselves."""
+    bases: dict[str, str] = {}
+    for spec in tensors_of(call):
+        bases[spec.name] = bases.get(spec.alias_of or spec.same_as or "", spec.name)
+    return {name for name, base in bases.items() if base in map(bases.get, names)}
 
 
 def _finding(observation: Observation, sample: Sample, property_name: str, query: Query | None, detail: str) -> Finding:
@@ -60,11 +68,10 @@ def undeclared(observation: Observation, schema: Any) -> Iterator[Finding]:
                 yield _finding(
                     observation, sample, "undeclared aliasing", Query("same_storage({}, {})", (address, first)), detail
                 )
-        if any(spec.alias_of or spec.same_as for spec in tensors_of(sample.call)):
-            continue
+        may_change = _sharing_storage(sample.call, written)
         for position, (spec, before) in enumerate(zip(sample.call, fresh_inputs(sample.call), strict=True)):
             after = real.data.get(ARGS.item(position))
-            if after is not None and spec.name not in written and not same_bits(after, before):
+            if after is not None and spec.name not in may_change and not same_bits(after, before):
                 detail = f"The kernel writes to {spec.name}, but the schema is {schema}."
                 query = Query("not torch.equal({}, {}[{}])", (ARGS.item(position), Inputs(sample.call), position))
                 yield _finding(observation, sample, "undeclared mutation", query, detail)

@@ -53,7 +53,7 @@ def survive(session: Session, check: Callable[[], None], edits: Sequence[Edit], 
         session.executor = replace(session.executor, on_run=lambda case, side: send((case, side)))
         try:
             check()
-            send({name: getattr(session, name) for name in ("result", "reached", "reasons")})
+            send({name: getattr(session, name) for name in ("result", "reached", "reasons", "undone")})
         except (UsageError, NoVerdict) as error:
             send(error)
 

@@ -61,6 +61,7 @@ def check_subclass(
     if type(example) not in (torch.Tensor, torch.nn.Parameter):
         raise UsageError(f"example must be a plain tensor for from_plain to wrap, not a {type(example).__name__}")
     constraints, given = Constraints.of(ranks, dtypes, multiple_of, where), Example()
+    constraints.require_taken(example)
     spec = replace(given.tensor(example), wrappers=())
     with quietly():
         wrapped = from_plain(example.detach().clone())
@@ -73,7 +74,7 @@ def check_subclass(
     def admits(case: Case, call: Arguments) -> bool:
         plain = [replace(s, wrappers=(), alias_of=None, same_as=None) for s in tensors_of(call) if s.wrappers]
         varied = [s for s in plain if replace(s, name=spec.name, dims=spec.dims) != spec]
-        return all(constraints.allow(s, spec) and (where is None or where(*fresh_inputs((s,)))) for s in varied)
+        return all(constraints.allow(s, spec) and constraints.holds_for(*fresh_inputs((s,))) for s in varied)
 
     key = f"check_subclass {type(wrapped).__module__}.{type(wrapped).__qualname__}"
     session = Session(key, seed, backend, CheckExecutor(admits=admits, refine=refine, explore=False))

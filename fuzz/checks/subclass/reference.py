@@ -1,6 +1,7 @@
 """A subclass in eager: against plain tensors, and against itself before it was ever traced."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +18,8 @@ from shapefuzz.oracles.tolerance.undefined import Undefined
 from shapefuzz.strategies.case.source import build_program
 from shapefuzz.strategies.model import Case, Step
 
-Values = dict[Address, torch.Tensor]
+# None stands for a result of yet another class, which cannot be read.
+Values = dict[Address, torch.Tensor | None]
 # A lossy class rounds each result once more, and sums add up such errors.
 _LOSS_FACTOR = 8
 
@@ -40,12 +42,14 @@ class PlainReference:
             args = fresh_inputs(case.inputs)
             with Undefined() as undefined:
                 out = build_program(case)(*(map(self.plain, args) if as_plain else args))
-            if undefined.any_among(out):
-                return {}
             found = [(at, value) for at, value in addressed(OUT, out) if not at.inner and torch.is_tensor(value)]
-            plain = {at: self.plain(value).detach() for at, value in found}
-            # A result of yet another class cannot be read; a fake one is kept, since it is a leak.
-            return {at: value for at, value in plain.items() if type(value) in (torch.Tensor, FakeTensor)}
+            # Padding may be uninitialised, and have no part in the plain tensor.
+            with undefined if undefined.any_among(out) else nullcontext():
+                plain = {at: self.plain(value).detach() for at, value in found}
+            if undefined.any_among(list(plain.values())):
+                return {}
+            # A fake result is kept, since it is a leak.
+            return {at: value if type(value) in (torch.Tensor, FakeTensor) else None for at, value in plain.items()}
         except Exception:  # The user's class may raise anything to say that it does not support an op.
             return None
 
@@ -68,10 +72,11 @@ class PlainReference:
         )
 
     def against_plain(self, case: Case) -> Finding | None:
-        actual = self.values(case) or {}
-        for at, expected in (self.values(case, as_plain=True) or {}).items():
-            if at in actual and not self._near(expected, actual[at]):
-                return _finding(case, at, "values", expected, actual[at], "Plain tensors give another result.")
+        actual, detail = self.values(case) or {}, "Plain tensors give another result."
+        for at, expected in (self.values(case, as_plain=True) or {}).items() if actual else ():
+            got = actual.get(at)
+            if expected is not None and (at not in actual or (got is not None and not self._near(expected, got))):
+                return _finding(case, at, "values", expected, got, detail)
         return None
 
     def against_its_strides(self, case: Case) -> Finding | None:
@@ -99,11 +104,8 @@ class PlainReference:
         after = self.values(case)
         for at, expected in before.items():
             actual = None if after is None else after.get(at)
-            if (
-                type(actual) is not torch.Tensor
-                or type(expected) is not torch.Tensor
-                or not same_data(expected, actual)
-            ):
+            are_plain = type(actual) is type(expected) is torch.Tensor
+            if expected is not None and (actual is None or not (are_plain and same_data(expected, actual))):
                 detail = "Eager gave one result before the class was traced, and gives another now: state has leaked."
                 return _finding(case, at, "values after tracing", expected, actual, detail)
         return None
@@ -111,7 +113,7 @@ class PlainReference:
 
 def _shown(tensor: torch.Tensor | None) -> str:
     if type(tensor) is not torch.Tensor:
-        return "an error" if tensor is None else f"a {type(tensor).__name__}"
+        return "no result" if tensor is None else f"a {type(tensor).__name__}"
     return f"{tensor.flatten()[:8].tolist()} of size {list(tensor.shape)}"
 
 
