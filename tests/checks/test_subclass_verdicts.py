@@ -44,7 +44,7 @@ class Padded(torch.Tensor):
 )
 def test_each_result_is_held_against_plain_tensors(op, kernel, is_wrong, monkeypatch):
     monkeypatch.setattr(Padded, "kernels", {op: kernel})
-    example, options = torch.arange(12.0).view(4, 3), {"max_examples": 1, "seed": 0, "raise_exception": False}
+    example = torch.arange(12.0).view(4, 3)
     result = check_subclass(
         lambda x: Padded(x), lambda x: x.inner, example, max_examples=1, seed=0, raise_exception=False
     )

@@ -69,8 +69,8 @@ def run_example(session: Session, case: Case) -> None:
     session.run(replace(case, probes=(grown(case.inputs, 1), grown(case.inputs, 12))), ALL_PATHS)
     if not session.unreduced and (refusal := eager_refusal(session, case)):
         raise NoVerdict(f"eager gives no result for the example: {refusal}")
-    if not session.unreduced and (refusal := eager_refusal(session, case, True)) and not _NO_BACKWARD.search(refusal):
-        session.undone.append(f"the op's backward raises at the example, in eager too: {refusal}")
+    if (refusal := eager_refusal(session, case, backward=True)) and not _NO_BACKWARD.search(refusal):
+        session.undone.append(f"the op or its backward raises at the example, in eager: {refusal}")
 
 
 def run_variations(session: Session, example: Case, count: int, constraints: Constraints, may_write: bool) -> None:
