@@ -159,7 +159,9 @@ class Rounding(OnPlainTensors):
         return torch.as_tensor(step * (1 + 1j) if tensor.is_complex() else step, dtype=tensor.dtype)
 
     def _moved(self, call: OpCall, operand: torch.Tensor) -> torch.Tensor:
-        if not _is_inexact_type(operand) or (call.is_pointwise and operand is not call.args[0]):
+        if call.aten.startswith(_SERIES) and operand is call.args[0] and not _is_inexact_type(operand):
+            operand = operand.float()  # As the kernel does.
+        elif not _is_inexact_type(operand) or (call.is_pointwise and operand is not call.args[0]):
             return operand
         # A margin is a sum of two scores. If that is exact, it lies on one side of the hinge.
         if "margin_loss_backward" in call.aten and not (operand * 16).frac().any():

@@ -47,6 +47,8 @@ def _results(case: Case, call: Arguments) -> list[Any] | None:
         with refusing_overflow(case.steps):
             results = tree_leaves(build_program(case)(*args))
         tensors = list(filter(torch.is_tensor, results))
+        if any(result is NotImplemented for result in results):  # A method of a Python number refuses so.
+            return None
         if any(tensor.numel() > 8 * MOST_ELEMENTS for tensor in tensors):
             return None
         differentiable = [tensor for tensor in tensors if tensor.requires_grad]

@@ -287,3 +287,11 @@ def test_a_product_that_overflows_before_it_meets_a_zero_may_be_zero(first, is_w
         return torch.tensor([[first], [60000.0], [0.0]]).repeat(1, 2).prod(0, dtype=torch.float16)
 
     assert bool(mismatch(product, lambda: torch.zeros(2, dtype=torch.float16)).wrong) == is_wrong
+
+
+@pytest.mark.parametrize(("error", "is_wrong"), [(2e-5, False), (1e-2, True)])
+def test_a_recurrence_rounds_at_an_integer_too(error, is_wrong):
+    def laguerre():
+        return torch.special.laguerre_polynomial_l(torch.tensor([16]), torch.tensor([6]))
+
+    assert bool(mismatch(laguerre, lambda: laguerre() + error).wrong) == is_wrong

@@ -169,3 +169,7 @@ def test_a_size_argument_becomes_an_expression_of_a_symbolic_size():
     case = built("fft.fft", inputs="size expressions", target="traced")
     assert ("n=x0.size(" in case.steps[0].code, "dynamic" in case.inputs[0].dims) == (True, True)
     assert built("sum", inputs="size expressions", target="traced") == NoCase.REFUSED
+
+
+def test_a_method_that_a_python_number_declines_is_no_case():
+    assert built("__rxor__", "int64", "2 as operand 1") == NoCase.REFUSED

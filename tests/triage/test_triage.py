@@ -6,6 +6,8 @@ import torch
 from making import FAULTY_OPS, a_report, case, confirmed_as_it_is, dynamo_backend, tensor, triaged
 from planted import CASES
 
+from shapefuzz.campaign.settings import Settings
+from shapefuzz.campaign.triaging.jobs import TriageJob
 from shapefuzz.oracles.execute.eager import Eager
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.process.executor import Executor, HarnessFailure, death
@@ -247,3 +249,15 @@ def test_an_exception_of_the_same_class_needs_the_same_function_or_words(log, ou
     report = a_report(aspect="error", cause="RuntimeError in lookup", gist="no source")
     errors = f"{log}\nerror: expected returns, actual raises RuntimeError"
     assert outcome_of(report, ScriptRun(1, errors, 0, "")) == outcome
+
+
+def test_an_error_that_comes_by_way_of_another_function_in_a_fresh_process_is_not_flaky(tmp_path, monkeypatch):
+    def refusing(*args, **kwargs):
+        raise KeyError("planted")
+
+    monkeypatch.setattr(torch._subclasses.FakeTensorMode, "_dispatch_impl", refusing)
+    subject = case([tensor("x0", 2)], "v0 = x0.neg()", variant="fake.static")
+    seen = UnreducedFinding.of(subject, Executor()(subject).first[0], [])
+    site = replace(seen.signature.raise_site, function="elsewhere")
+    job = TriageJob(Settings(tmp_path, 0), replace(seen, signature=replace(seen.signature, raise_site=site)))
+    assert job._seen_again(lambda message: None).finding.raise_site == seen.signature.raise_site

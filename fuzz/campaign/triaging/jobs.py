@@ -115,11 +115,18 @@ class TriageJob:
             executor = forking if careful else replace(forking, limits=None)
             # A finding that a store of an older release holds lacks the probe that showed it.
             for finding in executor(candidate, unreduced.sliced is None).findings:
-                if is_kept(signature, Signature.of(candidate, finding)):
+                if _is_the_same(signature, Signature.of(candidate, finding)):
                     reduction = Reduction(candidate, finding, executor)
                     reduction.deadline = deadline
                     return reduction
         return None
+
+
+def _is_the_same(seen: Signature, again: Signature) -> bool:
+    """An error from C++ is put down to its caller, and torch makes a graph's first call by way of other functions."""
+    sites = seen.raise_site, again.raise_site
+    is_alike = sites[0] and sites[1] and sites[0].exception == sites[1].exception
+    return is_kept(replace(seen, raise_site=again.raise_site) if is_alike else seen, again)
 
 
 def unrepeatable(case: Case, signature: Signature) -> Report:

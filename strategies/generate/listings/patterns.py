@@ -131,7 +131,8 @@ def _changed_steps(code: str) -> Iterator[str]:
         value, place = constant.value, constant.col_offset
         if isinstance(value, int | float):
             others = [not value] if isinstance(value, bool) else [value + 1, value - 1, -value]
-            yield from (rewrite(code, partial(_constant_at, place, other)) for other in others if other != value)
+            changed = (rewrite(code, partial(_constant_at, place, other)) for other in others if other != value)
+            yield from (text.replace("--", "") for text in changed)  # A minus is no part of its constant.
     if isinstance(call, ast.Call) and len(call.args) > 1 and isinstance(call.args[1], ast.Name):
         yield ast.unparse(ast.Call(call.func, [call.args[1], call.args[0], *call.args[2:]], call.keywords))
 
