@@ -50,6 +50,8 @@ def identify(
     while True:
         tried.update(known.key for known in recogniser.candidates(reduction.signature))
         is_minimal = reduction.run(until=looks_known)
+        # Recognising may take a trait out of the case, which the next round of reducing puts back.
+        tried.update(known.key for known in recogniser.candidates(reduction.signature))
         if (known := recogniser.recognise(reduction, thorough=True)) or is_minimal:
             return known, True
 

@@ -1,6 +1,7 @@
 """A known bug is recognised before reduction, and only on evidence."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -227,3 +228,22 @@ def test_a_known_gradient_is_reproduced_by_a_process_that_has_used_autograd():
     torch.ones(1, requires_grad=True).sum().backward()
     [known] = [known for known in catalogued_cases() if known.name == "mutated-buffer-gradient"]
     assert Recogniser([known], Executor(limits=Limits())).reproduced(known, known.signature)
+
+
+def test_triage_ends_though_recognising_undoes_what_reducing_does():
+    known = SimpleNamespace(key="known")
+
+    class Swinging:
+        signature, rounds = "unlike it", 0
+        narrow = blame_example = blame_lowest_path = staticmethod(bool)
+
+        def run(self, until):
+            self.signature, self.rounds = "like it", self.rounds + 1
+            assert self.rounds < 5
+            return not until()
+
+    recogniser = SimpleNamespace(
+        candidates=lambda signature: [known] * (signature == "like it"),
+        recognise=lambda reduction, thorough: setattr(reduction, "signature", "unlike it"),
+    )
+    assert identify(Swinging(), recogniser) == (None, True)
