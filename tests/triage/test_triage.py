@@ -196,7 +196,7 @@ def test_only_the_same_death_confirms_a_death(how, status, errors, confirms):
 
 @pytest.mark.parametrize(("raised", "outcome"), [("KeyError", "fails"), ("AttributeError", "error")])
 def test_another_exception_under_another_release_is_not_the_same_crash(raised, outcome):
-    report = a_report(aspect="error", cause="KeyError in f")
+    report = a_report(aspect="error", cause="KeyError in f", gist="")
     assert outcome_of(report, ScriptRun(1, f"error: expected returns, actual raises {raised}", 0, "")) == outcome
 
 
