@@ -16,7 +16,7 @@ import torch
 from shapefuzz.oracles.finding import DEATHS, Finding
 from shapefuzz.oracles.paths.compile import asks_for_a_break
 from shapefuzz.oracles.paths.registry import BY_NAME
-from shapefuzz.oracles.properties import GRADIENTS, PropertyName, Query
+from shapefuzz.oracles.properties import GRADIENTS, Address, PropertyName, Query
 from shapefuzz.reports.inline import support_for
 from shapefuzz.reports.reproducer import plugin_lines
 from shapefuzz.strategies.case.runtime import tensors as runtime
@@ -127,7 +127,7 @@ def _contiguous_literal(source: str) -> str | None:
     flat, count = tensor.flatten(), tensor.numel()
     periods = (n for n in range(1, _MOST_LITERAL_ELEMENTS + 1) if str(flat[n:].tolist()) == str(flat[:-n].tolist()))
     if (period := next(periods, None)) is None:
-        raise _Unprintable
+        return None
     repeated = f"torch.tensor({flat[:period].tolist()}{dtype}).repeat({math.ceil(count / period)})[:{count}]"
     return repeated + f".view({list(tensor.shape)})" * (tensor.dim() > 1) + ".clone()"
 
@@ -216,18 +216,29 @@ def _reading(case: Case, finding: Finding, function: str) -> list[str]:
         return [f"results = {results}", f"torch.autograd.grad(results, {leaves}, {tangents}, materialize_grads=True)"]
     if query is None:
         return [call]
-    if not address or address.unwrap or not address.keys:
+    if not address:
+        raise _Unprintable
+    if not isinstance(query, Query) or finding.property_name.endswith("values"):
+        query = Query("{}", (address,))
+    addresses = [argument for argument in query.arguments if isinstance(argument, Address)]
+    is_inline = [at.variable for at in addresses] == ["out"]
+    out = call if is_inline else "out"
+    before = [] if is_inline else [f"out = {call}" if any(at.variable == "out" for at in addresses) else call]
+    parts = (_value_at(case, part, out) if isinstance(part, Address) else part for part in query.arguments)
+    return [*before, query.template.format(*parts)]
+
+
+def _value_at(case: Case, address: Address, out: str) -> str:
+    """`out` is the source of the function's results."""
+    if address.unwrap or not address.keys:
         raise _Unprintable
     if address.variable == "args":
-        before, value = [call], case.inputs[int(address.keys[0])].name
+        value = case.inputs[int(address.keys[0])].name
     elif address.step in case.outputs:
-        before, value = [], call + f"[{case.outputs.index(address.step)}]" * (len(case.outputs) > 1)
+        value = out + f"[{case.outputs.index(address.step)}]" * (len(case.outputs) > 1)
     else:
         raise _Unprintable
-    value = ".".join([value + "".join(f"[{key!r}]" for key in address.keys[1:]), *address.inner])
-    if isinstance(query, Query) and not finding.property_name.endswith("values"):
-        value = query.template.format(value, *query.arguments[1:])
-    return [*before, value]
+    return ".".join([value + "".join(f"[{key!r}]" for key in address.keys[1:]), *address.inner])
 
 
 def _assertion(case: Case, finding: Finding) -> list[str]:
@@ -236,7 +247,9 @@ def _assertion(case: Case, finding: Finding) -> list[str]:
         has_python = any(op_name(step.code) == PYTHON for step in case.steps)
         return [] if case.families or has_python else ["torch.testing.assert_close(actual, expected, equal_nan=True)"]
     if finding.property_name.endswith(("values", "value")) or finding.property_name.startswith("gradient"):
-        return [f"torch.testing.assert_close(actual, expected, equal_nan=True{finding.comparison.tolerances})"]
+        exact = ", rtol=0, atol=0" * (finding.property_name == PropertyName.VALUE)
+        tolerances = finding.comparison.tolerances or exact
+        return [f"torch.testing.assert_close(actual, expected, equal_nan=True{tolerances})"]
     return ['assert actual == expected, f"{actual} != {expected}"']
 
 

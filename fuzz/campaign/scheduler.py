@@ -187,7 +187,9 @@ class Scheduler:
         is_long = CELL_SOURCES.get(source) is False or self.settings.origins or self.settings.sweeps
         seconds = _SECONDS_FOR_A_LONG_JOB if is_long else _SECONDS_FOR_A_JOB
         affordable = min(seconds, max(1, seconds_left / (3 if self.aim and source in CELL_SOURCES else 8)))
-        return max(1, min(round(affordable * self.finished[source] / self.seconds[source]), _MOST_ITEMS))
+        # The first few cases may have been cheap by chance, as are those that end before they compile.
+        most = min(2 * self.finished[source], _MOST_ITEMS)
+        return max(1, min(round(affordable * self.finished[source] / self.seconds[source]), most))
 
 
 def _usual_batch(source: str) -> int:

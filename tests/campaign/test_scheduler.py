@@ -113,3 +113,9 @@ def test_a_sweep_with_no_cells_left_replays_all_that_is_stored(scheduler_for):
     scheduler = scheduler_for(sweeps=True)
     scheduler.rechecks.extend([RecheckJob(scheduler.settings, ())] * 10)
     assert all(isinstance(job, RecheckJob) for job in run(scheduler, 10))
+
+
+def test_one_cheap_case_does_not_earn_its_source_a_large_batch(scheduler_for):
+    scheduler = scheduler_for(seconds=600)
+    scheduler.note_spent(FuzzJob(scheduler.settings, "layout", (0,)), Ended(0.01))
+    assert next(len(job.items) for job in run(scheduler, 600) if job.source == "layout") == 2

@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import faulty_ops  # noqa: F401
 import pytest
-from making import FAULTY_OPS, a_report, case, diagnosed, tensor
+import torch
+from making import FAULTY_OPS, a_report, case, diagnosed, dynamo_backend, tensor
 from planted import CASES, is_patched
 
 from shapefuzz.oracles.failure import RaiseSite
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
+from shapefuzz.oracles.judge import judge
 from shapefuzz.process.isolation import Limits
 from shapefuzz.process.scripts import own_runner
 from shapefuzz.reports.formats.unit_test import unit_test
@@ -90,6 +92,7 @@ def crash_in(subject):
     [
         (tensor("x0", 0, 2, dtype="int64"), "v0 = x0.neg()", "x0 = torch.empty([0, 2], dtype=torch.int64)"),
         (tensor("x0", 100), "v0 = F.relu(x0)", ".repeat(10)[:100]"),
+        (tensor("x0", 100, values=list(range(61))), "v0 = F.relu(x0)", "def filled("),
         (tensor("x0", 2, wrappers=[{"family": "generated"}]), "v0 = x0.neg()", "def __tensor_flatten__"),
         (tensor("x0", 2), "v0 = torch.ops.faulty.column_major(x0)", "faulty.column_major(x0)"),
     ],
@@ -111,3 +114,18 @@ def test_a_headline_names_the_entry_point_and_the_arguments_that_matter():
     subject = case([tensor("x0", 2, dims=["static"])], "v0 = x0.nansum(dim=[])", variant="fake.static")
     finding = replace(crash_in(subject), severity=Severity.WRONG, property_name="size", raise_site=None)
     assert headline(subject, finding, "compile") == "torch.compile returns the wrong shape for nansum(dim=[])"
+
+
+@pytest.mark.parametrize(
+    ("step", "wrong"),
+    [("v0 = x0.clone()", lambda x, out: x), ("v0 = x0[0].item()", lambda x, out: out * (1 + 1e-8))],
+    ids=["shared storage", "the last digits of a number"],
+)
+def test_a_public_script_fails_for_just_as_long_as_the_fault_is_there(step, wrong):
+    with dynamo_backend(lambda graph, inputs: lambda x: [wrong(x, *graph(x))]) as backend:
+        subject = case([tensor("x0", 2, dtype="float64")], step, variant="compile.static", backend=backend)
+        script = next(public_scripts(subject, judge(subject, probing=False).first_findings()[0])).text
+        torch._dynamo.reset()
+        with pytest.raises(AssertionError, match=r"True != False|not equal"):
+            exec(script, {})
+        exec(script.replace(repr(backend), "'eager'"), {})
