@@ -14,6 +14,7 @@ from torch import nn
 
 from shapefuzz import check_steps
 from shapefuzz.oracles.judge import quietly
+from shapefuzz.oracles.paths.compile import own_disk_cache
 from shapefuzz.process.folders import own_compiler_cache
 
 
@@ -60,7 +61,7 @@ def cpu_seconds():
 
 
 def by_hand(make, backend):
-    with quietly(), own_compiler_cache(), torch._inductor.config.patch(compile_threads=1):
+    with quietly(), own_compiler_cache(), own_disk_cache(), torch._inductor.config.patch(compile_threads=1):
         for step in (make(), torch.compile(make(), backend=backend)):
             for args in LOOPS[make][0]:
                 step(*args)

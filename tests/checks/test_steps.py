@@ -179,9 +179,9 @@ def changing_results(change):
     return {"compile": {"backend": backend}, "raise_exception": False}
 
 
-def test_one_huge_element_does_not_hide_the_others():
+def test_huge_elements_do_not_hide_the_others():
     def make():
-        return lambda x: x.sin().masked_fill(torch.arange(4) == 0, -1e9)
+        return lambda x: x.sin().masked_fill(torch.arange(4) > 0, -1e9)
 
     assert check_steps(make, BATCHES, **changing_results(lambda out: out.where(out < -1e8, -out))).failures
 

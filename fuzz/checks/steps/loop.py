@@ -19,8 +19,10 @@ from shapefuzz.checks.usage import copied, require_callable
 from shapefuzz.oracles.tolerance.elements import Tolerance, distance
 
 Values = dict[str, Any]
-# Of an element and its tensor's median, in units of their precision. Less is not worth running eager again.
+# Of a tensor's largest element, in units of its precision. Below this, a difference is not worth running eager again.
 _ROUNDING_ERRORS = 32
+# An element such as a mask's -1e9 counts as at most so many times the median of those that differ.
+_MOST_MEDIANS = 64
 
 
 def _seed(number: int) -> None:
@@ -77,9 +79,9 @@ def _is_near(expected: Any, actual: Any) -> bool:
         return True
     if expected.shape != actual.shape or expected.dtype not in (torch.float32, torch.float64):
         return False
-    sizes = expected.detach().abs().nan_to_num(0, 0, 0)
-    allowed = _ROUNDING_ERRORS * torch.finfo(expected.dtype).eps * (sizes + sizes.median())
-    return bool((distance(expected.detach(), actual.detach()) <= allowed).all())
+    gaps, sizes = distance(expected.detach(), actual.detach()), expected.detach().abs().nan_to_num(0, 0, 0)
+    largest = sizes.max().minimum(_MOST_MEDIANS * sizes[gaps > 0].median()).nan_to_num(0)
+    return bool((gaps <= _ROUNDING_ERRORS * torch.finfo(expected.dtype).eps * sizes.maximum(largest)).all())
 
 
 class Reference:
