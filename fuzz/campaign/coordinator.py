@@ -249,6 +249,8 @@ class Campaign:
             self.scheduler.retries.append(replace(job, isolated=True))
             return
         self.queue.done(job.unreduced, triaged.id)
+        if not triaged.id:
+            return
         self.unsaved["triage", triaged.id, "reduced" if triaged.reduced else "recognised"] += 1
         stored = self.findings.note_triaged(triaged, self.queue.is_severe(job.unreduced))
         # Under `--against` the cause may yet turn out to fail nothing.

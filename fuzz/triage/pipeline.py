@@ -20,7 +20,7 @@ from shapefuzz.triage.known.recognise import Recogniser
 
 @dataclass(frozen=True)
 class Triaged:
-    """`report` is None for an id that has one already.
+    """`report` is None for an id that has one already. `id` is empty if an earlier run's finding has gone.
 
     `known` is the case that it was recognised by, and `learnt` one to recognise it by from now on.
     """

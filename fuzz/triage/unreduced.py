@@ -26,6 +26,7 @@ class UnreducedFinding:
     earlier: tuple[dict[str, Any], ...] = ()
     sliced: dict[str, Any] | None = None
     source: str = field(default="", compare=False)  # The profile or the cells that it is from, within one run.
+    is_from_earlier_run: bool = False
 
     @property
     def expensive(self) -> bool:

@@ -10,7 +10,8 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
-from making import ROOT, a_report, start, summary, wait_for
+import torch
+from making import ROOT, a_report, case_json, start, summary, tensor, wait_for
 from plugins import plugin
 
 from shapefuzz.campaign import coordinator
@@ -267,3 +268,16 @@ def test_show_and_compare_read_the_folder_that_the_project_names(shapefuzz_cli, 
     (tmp_path / "pyproject.toml").write_text('[tool.shapefuzz]\nout = "elsewhere"')
     assert "elsewhere" in shapefuzz_cli("show").err
     assert "elsewhere" in shapefuzz_cli("compare", "--python", "a", "--python", "b").err
+
+
+def test_what_was_left_without_triage_and_has_been_fixed_since_is_not_flaky(shapefuzz_cli, tmp_path):
+    (tmp_path / "idle.py").write_text(
+        "from shapefuzz.campaign.triaging.queue import TriageQueue\nTriageQueue.take = lambda *_: None"
+    )
+    signature = Signature("errors", "fake", "error", Severity.CRASH, "neg", None, "")
+    with open_store(tmp_path / "shapefuzz-out", write=True) as store:
+        store.put_unreduced(
+            "key", torch.__version__, UnreducedFinding(signature, case_json([tensor("x0", 2)], "v0 = x0.neg()"))
+        )
+    arguments = ["run", "--cases", "1", *NEG, "--subclasses", "none"]
+    assert (shapefuzz_cli(*arguments, "--plugin", "idle.py").status, shapefuzz_cli(*arguments).status) == (2, 0)

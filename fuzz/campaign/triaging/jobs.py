@@ -96,6 +96,8 @@ class TriageJob:
             return triage.as_known(known, signature)
         if reduction := self._seen_again(send):
             return triage(reduction)
+        if self.unreduced.is_from_earlier_run:  # Torch or a plugin may have been fixed since.
+            return Triaged("")
         report = unrepeatable(from_json(self.unreduced.case), signature)
         elusive = next((known for known in recogniser.covering(signature) if known.is_elusive), None)
         report = named_as(report, elusive) if elusive else report

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 
 from shapefuzz.campaign.settings import Settings
 from shapefuzz.oracles.finding import DEATHS
@@ -51,7 +52,9 @@ class TriageQueue:
         # The others stay in the store for a run with the paths, oracles and plugins to show them.
         stored = store.unreduced().items()
         self.waiting = {
-            key: found for (key, release), found in stored if release == torch and _can_show(settings, found)
+            key: replace(found, is_from_earlier_run=True)
+            for (key, release), found in stored
+            if release == torch and _can_show(settings, found)
         }
         self.taken: dict[str, UnreducedFinding] = {}
         self.seen: Counter[str] = Counter()
@@ -78,7 +81,8 @@ class TriageQueue:
                 self.store.put_unreduced(key, self.torch, unreduced)
                 self._name(key, identifier)
         elif key not in self.taken and (key in self.waiting or self.seen[key] in DUE_AT):
-            self.waiting[key] = min(self.waiting.get(key, unreduced), unreduced, key=size_of)
+            candidates = self.waiting.get(key, unreduced), unreduced
+            self.waiting[key] = min(candidates, key=lambda found: (found.is_from_earlier_run, size_of(found)))
             self.store.put_unreduced(key, self.torch, self.waiting[key])
 
     def add_changed(self, unreduced: UnreducedFinding) -> None:
