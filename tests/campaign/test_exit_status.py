@@ -274,7 +274,7 @@ def test_what_was_left_without_triage_and_has_been_fixed_since_is_not_flaky(shap
     (tmp_path / "idle.py").write_text(
         "from shapefuzz.campaign.triaging.queue import TriageQueue\nTriageQueue.take = lambda *_: None"
     )
-    signature = Signature("errors", "fake", "error", Severity.CRASH, "neg", None, "")
+    signature = Signature("sources", "fake", "error", Severity.CRASH, "neg", None, "")
     with open_store(tmp_path / "shapefuzz-out", write=True) as store:
         store.put_unreduced(
             "key", torch.__version__, UnreducedFinding(signature, case_json([tensor("x0", 2)], "v0 = x0.neg()"))
