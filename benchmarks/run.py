@@ -14,7 +14,8 @@ from aiming import capture, fixes, partial_fixes
 from checks import ops, subclasses
 from judging import exempt, lies
 from locating import locating
-from mutants import survivors, wide_reach
+from mutants import survivors
+from reach import core_reach, wide_reach
 from reported import reported_bugs
 from shrinking import shrinking
 from speed import speed
@@ -26,7 +27,7 @@ from shapefuzz.cli.main import pin_hash_seed
 # Campaigns in this process come first: they fork, which a process that has run autograd cannot safely do.
 _FORKING = (
     wide_reach, survivors, locating, planted_values, triage, public_scripts, inductor, sweep, fixed, fixes,
-    capture, partial_fixes, reported_bugs,
+    capture, partial_fixes, reported_bugs, core_reach,
 )  # fmt: skip
 _OTHERS = (shrinking, speed, exempt, lies, ops, subclasses)
 SECTIONS = {section.__name__: section for section in (*_FORKING, *_OTHERS)}
