@@ -11,6 +11,7 @@ from shapefuzz.strategies.generate.ops.registry import OPS
 # A helper with more callers, or an op with more, is on the way of ops of every sort.
 _MOST_CALLERS, _MOST_OPS = 12, 40
 _DEPTH = 3
+_DECOMPOSITIONS = ("torch/_refs/__init__.py", "torch/_decomp/decompositions.py", "torch/_inductor/decomposition.py")
 _PREFIXES = ("meta_", "fake_", "pattern.")
 
 
@@ -81,6 +82,17 @@ def ops_calling(aten_names: Collection[str]) -> dict[str, int]:
     return found | dict.fromkeys(set().union(*named.values()), 0)
 
 
+def _decomposing_into(aten_names: set[str]) -> set[str]:
+    """Such an op as a primitive is called by no program, and only by decompositions."""
+    users = (
+        (file, statement.name)
+        for file in _DECOMPOSITIONS
+        for statement in tree_of(file).body
+        if isinstance(statement, ast.FunctionDef) and aten_names & _aten_names(*statement.body)
+    )
+    return set().union(*(_served_by(file, name, depth=1) for file, name in users))
+
+
 def ops_served_by(function: Function) -> dict[str, int]:
     """Each with its distance. Empty for a function that ops of every sort lead to."""
     outermost = function.name.partition(".")[0]
@@ -91,4 +103,6 @@ def ops_served_by(function: Function) -> dict[str, int]:
         statements = (node for node in ast.walk(tree_of(function.file)) if isinstance(node, ast.stmt))
         served = _aten_names(*(node for node in statements if node.lineno in function.span))
     ops = {op: distance + bool(own) for op, distance in ops_calling(served).items()} | ops_calling(own)
+    if served and not ops:
+        ops = ops_calling(_decomposing_into(served))
     return ops if len(ops) <= 4 * _MOST_OPS else {}

@@ -132,6 +132,8 @@ def test_a_bad_diff_names_the_cause(text, message, tmp_path):
         ("torch/_inductor/fx_passes/post_grad.py:pointless_cumsum_replacement", "cumsum"),
         ("torch/distributed/tensor/_ops/_tensor_ops.py:stack_strategy", "stack"),
         ("torch/distributed/tensor/_ops/_math_ops.py:_infer_reduction_dims", "sum"),
+        ("torch/_inductor/lowering.py:rev", "flip"),
+        ("torch/_decomp/decompositions.py:native_batch_norm_helper", "batch_norm"),
         ("aten::gelu_backward", "gelu"),
         ("torch.ops.aten.sum.dim_IntList", "sum"),
     ],

@@ -44,14 +44,18 @@ class _Recorder(TorchDispatchMode):
 
 
 def _watch(call: Call, forward: _Recorder, backward: _Recorder) -> None:
-    scope = {f"t{at}": t.clone().requires_grad_(t.is_floating_point()) for at, t in enumerate(call.tensors)}
-    with suppress(Exception):  # Not every op has a gradient.
-        with forward:
-            out = eval(call.code, {"torch": torch, "F": torch.nn.functional}, scope)
-        results = [leaf for leaf in tree_leaves(out) if torch.is_tensor(leaf) and leaf.requires_grad]
-        tangents = [torch.randn_like(result) for result in results]
-        with backward:
-            torch.autograd.backward(results, tangents)
+    """Not every operand may need a gradient: the running statistics of a norm are refused then."""
+    for count in (len(call.tensors), 1, 0):
+        operands = enumerate(call.tensors)
+        scope = {f"t{at}": t.clone().requires_grad_(at < count and t.is_floating_point()) for at, t in operands}
+        with suppress(Exception):
+            with forward:
+                out = eval(call.code, {"torch": torch, "F": torch.nn.functional}, scope)
+            results = [leaf for leaf in tree_leaves(out) if torch.is_tensor(leaf) and leaf.requires_grad]
+            tangents = [torch.randn_like(result) for result in results]
+            with backward:
+                torch.autograd.backward(results, tangents)
+            return
 
 
 def _with_numbers(args: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
