@@ -28,9 +28,9 @@ class Method(Enum):
 # Each path has a module of its name in `oracles/paths/`. Lowest path first; within one, the simplest variant first.
 PATH_TABLE = {
     "real": (Method.EAGER, ""),
-    "fake": (Method.TRACE, "static symbolic warm with_data cpp"),
+    "fake": (Method.TRACE, "static symbolic warm with_data cpp refaked"),
     "cached": (Method.TRACE, "static cold warm twin cuda shared"),
-    "proxy": (Method.TRACE, "real fake symbolic warm pre_dispatch no_shape_env"),
+    "proxy": (Method.TRACE, "real fake symbolic warm pre_dispatch no_shape_env retraced"),
     "compile": (
         Method.COMPILE,
         "static dynamic marked automatic globals closure attribute in_fake_mode overwritten restarted",
@@ -54,6 +54,8 @@ SHAPE_ENV_SETTINGS = (
 
 # A prime number of distinct values, so that no small shape lines up with the cycle.
 RAMP = (1, -2, 3, 0, 5, -6, 7, 4, -1, 2, 6)
+# Their variance is about the `eps` of a norm, which larger values would drown.
+SMALL = tuple(value / 1024 for value in RAMP)
 IMAGINARY = (2, 1, -3, 0, -1, 4, 0.5)
 
 

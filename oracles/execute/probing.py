@@ -13,9 +13,9 @@ import torch
 from shapefuzz.oracles.readers import Trace, concrete, symbol_values
 from shapefuzz.strategies.generate.probes import is_modest, neighbours, with_other_data
 from shapefuzz.strategies.input_kinds.layout import resized
-from shapefuzz.strategies.model import RAMP, Argument, Arguments, Case, Input, Scalar, substitute, tensors_of
+from shapefuzz.strategies.model import RAMP, SMALL, Argument, Arguments, Case, Input, Scalar, substitute, tensors_of
 
-PROBES = 32
+PROBES = 38
 _AT_BOUNDARIES = 17
 
 
@@ -37,7 +37,7 @@ def probes_for(case: Case, trace: Trace, args: list[Any], has_unbacked: bool) ->
 
 
 def _special_values(dtype: str) -> list[tuple[float, ...]]:
-    """No ties and no zeros; only negatives; and the values at the edges of the type."""
+    """No ties and no zeros; only negatives; small ones; and the values at the edges of the type."""
     distinct = tuple(range(1, 38, 2)) + tuple(range(38, 0, -2))
     if dtype == "bool":
         return [(1,), (0,), (0, 0, 0, 0, 0, 0, 1)]
@@ -50,13 +50,14 @@ def _special_values(dtype: str) -> list[tuple[float, ...]]:
         (1, math.nan, -2, 3, 0),
         (2, math.inf, -1, 0, -math.inf, 3, -0.0),
         (-1, -7, -3),
+        SMALL,
     ]
 
 
 def with_special_data(call: Arguments) -> Iterator[Arguments]:
     """Indices, masks and the like have values of their own, and keep them."""
     free = [spec for spec in tensors_of(call) if spec.values == RAMP or "float" in spec.dtype]
-    for position in range(5):
+    for position in range(len(_special_values("float32"))):
         changed = [replace(s, values=_special_values(s.dtype)[position % len(_special_values(s.dtype))]) for s in free]
         yield reduce(substitute, changed, call)
         yield from (substitute(call, spec) for spec in changed[:2])

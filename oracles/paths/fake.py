@@ -89,6 +89,14 @@ def fake_with_data(program: Program, args: list[Any], dims: Dims) -> Trace:
         return fake_symbolic(program, args, dims)
 
 
+def fake_refaked(program: Program, args: list[Any], dims: Dims) -> Trace:
+    """The tensors are fake already, with the symbols of another ShapeEnv, as where one trace starts a second."""
+    backed = [[kind.replace("unbacked", "dynamic") for kind in kinds] for kinds in dims]
+    fakes = symbolic_fakes(fake_mode(cache=False), args, backed)
+    foreign = [fake if torch.is_tensor(fake) else arg for arg, fake in zip(args, fakes, strict=True)]
+    return fake_symbolic(program, foreign, dims)
+
+
 def fake_cpp(program: Program, args: list[Any], dims: Dims) -> Trace:
     mode = new_mode(ShapeEnv(), in_cpp=True)
     with torch._dynamo.config.patch(use_cpp_fake_tensor=True):
@@ -115,5 +123,6 @@ VARIANTS = (
     WARM_TRACE,
     Variant(fake_with_data),
     Variant(fake_cpp, trait="C++ fakes"),
+    Variant(fake_refaked, trait="fake inputs"),
     CUDA_TRACE,
 )

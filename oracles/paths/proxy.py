@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.fx.experimental.symbolic_shapes import PropagateUnbackedSymInts
+from torch.fx.passes.runtime_assert import insert_deferred_runtime_asserts
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from shapefuzz.oracles.paths.fake import fake_mode, new_mode, static_fakes, symbolic_fakes, warm_up
@@ -104,6 +106,18 @@ def proxy_pre_dispatch(program: Program, args: list[Any], dims: Dims) -> Trace:
     return run_make_fx(program, mode, symbolic_fakes(mode, args, dims), tracing_mode="symbolic", pre_dispatch=True)
 
 
+def proxy_retraced(program: Program, args: list[Any], dims: Dims) -> Trace:
+    """The graph gets its run-time asserts and is traced again, as on the way from Dynamo to a backend."""
+    trace = proxy_symbolic(program, args, dims)
+    first = trace.module
+    insert_deferred_runtime_asserts(first, trace.mode.shape_env, "program")
+    fakes = [node.meta["val"] for node in first.graph.find_nodes(op="placeholder")]
+    interpreter = PropagateUnbackedSymInts(first)
+    with trace.mode:
+        trace.module = make_fx(lambda *parts: interpreter.run(*parts), tracing_mode="symbolic")(*fakes)
+    return trace
+
+
 _below_autograd = partial(Variant, makes_graph=True, keeps_grad_mode=False, keeps_detach=False)
 VARIANTS = (
     _below_autograd(proxy_real, tried_in_blame=True),
@@ -111,6 +125,7 @@ VARIANTS = (
     _below_autograd(proxy_symbolic, tried_in_blame=True),
     _below_autograd(proxy_warm),
     _below_autograd(proxy_no_shape_env),
+    _below_autograd(proxy_retraced, takes_subclasses=False, trait="second trace"),
     # Before dispatch, a subclass has not yet turned an op into ops on its inner tensors.
     Variant(proxy_pre_dispatch, makes_graph=True, takes_subclasses=False, tried_in_blame=True),
 )

@@ -8,7 +8,7 @@ from functools import cache, partial
 import torch
 
 from shapefuzz.strategies.input_kinds.layout import laid_out, layouts_named, nominal_numel, resized
-from shapefuzz.strategies.model import RAMP, Input
+from shapefuzz.strategies.model import RAMP, SMALL, Input
 
 Operands = tuple[Input, ...]
 # From the operands and the names of those that hold data, the ways to change them. Eager decides which it takes.
@@ -109,6 +109,7 @@ def edge_values(dtype: str) -> list[tuple[float, ...]]:
         (100, -100, 20, -20, 10_000, -1000, 1, 3),
         (large, -large, large / 3, -large / 5, 1, -2, 0.5, 0),
         (limits.eps, -limits.eps, limits.tiny**0.5, limits.eps**0.5, 1, 0, -1, 3),
+        SMALL,
         *((*RAMP[:5], rare, *(RAMP * 4)[:37]) for rare in (math.nan, math.inf, -math.inf)),
     ]
 

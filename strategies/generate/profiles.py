@@ -101,7 +101,7 @@ PROFILES = {
     # An op of OpInfo between cheap steps.
     "opinfo": Profile(
         mix(("reshape", "view", "index", "copy", "opinfo")), FEW,
-        (mix(("cached.warm", "cached.cold", "proxy.symbolic", "proxy.pre_dispatch", "fake.cpp")),),
+        (mix(("cached.warm", "cached.cold", "proxy.symbolic", "proxy.pre_dispatch", "fake.cpp", "fake.refaked")),),
         InputOdds(few_symbols=True),
     ),
     # A listed op on a tensor whose sizes are expressions or unbacked, with such sizes as its arguments too.
@@ -126,7 +126,7 @@ PROFILES = {
     "unbacked": Profile(
         mix((*COMMON, "arithmetic"), "unbacked", "from_data"), range(1, 5),
         (mix(("cached.warm", "compile.dynamic", "export.nonstrict", "export.functional", "fake.with_data"),
-             "proxy.symbolic", "compile.marked"),),
+             "proxy.symbolic", "proxy.retraced", "compile.marked"),),
         InputOdds(unbacked=25), mix(("data", "grow")),
     ),
     "compiled": Profile(
@@ -197,6 +197,12 @@ PROFILES = {
             "control_flow", "region", "own_backward", "transform", "graph_break"), range(1, 4),
         (mix((*_COMPILES, "export.nonstrict", "inductor.static")),),
         InputOdds(gradients=40, plain_layouts=70, max_rank=3), mix(("data", "grow", "neighbour")),
+    ),
+    # Transforms on the core paths, where they cost a fraction of a compile.
+    "traced_transform": Profile(
+        mix(("pointwise", "view", "reduce"), "vmap", "transform"), range(1, 3),
+        (mix(("cached.warm", "proxy.fake", "proxy.retraced"), "proxy.symbolic"),),
+        InputOdds(plain_layouts=70, max_rank=3, few_symbols=True),
     ),
     # Only entries without symbols outlive a trace, so most dims are static. Settings bear most on promoted dtypes.
     "history": Profile(

@@ -72,7 +72,7 @@ class StepBuilder:
         if position and builder.steps[-1].name == position:
             op = pick(self.draw, [op for op in groups["index"] if "{index:" in op.template])
             builder.add_step(Operands(builder, op.template, position=position).fill())
-        elif builder.lambdas == 1 and "transform" in self.weights and self.draw(chance(25)):
+        elif builder.lambdas == 1 and "transform" in self.weights and self.draw(chance(40)):
             self.write(pick(self.draw, groups[pick(self.draw, _NESTING)]))
         else:
             op = pick(self.draw, groups[self.draw(weighted(_BODY_WEIGHTS))])

@@ -7,6 +7,7 @@ import pytest
 import sympy
 import torch
 from making import case, dynamo_backend, tensor
+from torch._subclasses.fake_tensor import FakeTensorMode, is_fake
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._sympy.functions import Mod
 
@@ -25,7 +26,7 @@ from shapefuzz.oracles.skips import Skip
 from shapefuzz.reports.catalogue import catalogue
 from shapefuzz.strategies import build_inputs, build_program
 from shapefuzz.strategies.availability import missing_for
-from shapefuzz.strategies.model import ALL_VARIANTS, Method, method_of
+from shapefuzz.strategies.model import ALL_VARIANTS, SMALL, Method, method_of
 from shapefuzz.triage.explain import traced_guards
 
 X = [tensor("x0", 4, 6)]
@@ -75,6 +76,37 @@ def test_one_compile_is_called_at_dozens_of_inputs_and_special_values():
     observation = judge(case(X, "v0 = x0.neg()", variant="inductor.decomposed")).observations[0]
     assert (observation.probes >= 30, torch._dynamo.utils.counters["stats"]["unique_graphs"]) == (True, 1)
     assert any(data.isnan().any() for sample in observation.samples for data in sample.got.data.values())
+
+
+def test_a_wrong_eps_shows_on_small_values(monkeypatch):
+    def with_other_eps(x, shape, weight, bias, eps):
+        return torch._refs.native_layer_norm(x, shape, weight, bias, eps * 0.9)
+
+    subject = case(X, "v0 = F.layer_norm(x0, [6])", variant="inductor.decomposed")
+    assert serious(subject) == []
+    torch._dynamo.reset()
+    planted = {torch.ops.aten.native_layer_norm.default: with_other_eps}
+    table = torch._inductor.decomposition.select_decomp_table() | planted
+    monkeypatch.setattr(torch._inductor.compile_fx, "select_decomp_table", lambda: table)
+    assert {finding.comparison.actual.call[0].values for finding in serious(subject)} == {SMALL}
+
+
+def test_only_a_second_trace_shows_a_symbol_that_is_not_bound_again(monkeypatch):
+    monkeypatch.setattr(torch.fx.experimental.symbolic_shapes, "rebind_unbacked", lambda *_: torch._check(False))
+    subjects = [case(X, "v0 = x0.nonzero()", variant=f"proxy.{name}") for name in ("symbolic", "retraced")]
+    assert [bool(serious(subject)) for subject in subjects] == [False, True]
+
+
+def test_only_fake_inputs_show_a_layout_that_is_lost_between_two_modes(monkeypatch):
+    convert = FakeTensorMode.from_tensor
+
+    def losing_layout(mode, source_tensor, **options):
+        return convert(mode, source_tensor.contiguous() if is_fake(source_tensor) else source_tensor, **options)
+
+    monkeypatch.setattr(FakeTensorMode, "from_tensor", losing_layout)
+    inputs = [tensor("x0", 4, 6, strides=[1, 4])]
+    subjects = [case(inputs, "v0 = x0.t()", variant=f"fake.{name}") for name in ("symbolic", "refaked")]
+    assert [bool(serious(subject)) for subject in subjects] == [False, True]
 
 
 def test_probes_of_a_trace_with_many_symbols_still_vary_layout_and_offset():

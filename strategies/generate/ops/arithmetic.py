@@ -17,6 +17,9 @@ INT_FORMS = mix(
         "math.floor({f})", "math.ceil({f})", "math.trunc({f})", "torch.sym_int({f})", "{a} if {p} else {b}",
         "{a} ^ {b}", "{a} + {b} + {d} + {e}", "torch.sym_sum([{a}, {b}, {c}])", "torch.sym_ite({p}, {a}, {b})",
         "{a} ** ({b} % 3)", "torch.sym_max({a} + {b}, {d} + {e})", "torch.sym_min({a} * 2, {a} * 3)",
+        "{a} & {b}", "{a} | {c}", "{a} ^ {c}", "({a} * {b} + {d}) // {a}", "({a} * {b} + {d}) % {a}",
+        "({a} + {b}) + ({d} + {e})", "torch.sym_max({a}, torch.sym_min({a}, {b}))", "math.ceil({a} * 2.0)",
+        "torch.sym_max(torch.sym_min({a}, {c}), {k})", "torch.sym_min(torch.sym_max({a}, {k}), {c})",
     ),
     "{a} + {b}", "{a} + {c}", "{a} - {b}", "{a} * {c}", "{a} // {c}", "{a} // {b}", "{a} % {c}",
 )  # fmt: skip

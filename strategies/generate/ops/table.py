@@ -64,6 +64,8 @@ TABLE = {
         {x}[{one:1:|:-1|1:-1|::2}]
         {x}.select({dim}, {position})
         {x}.narrow({dim}, {one:0|1|-1|-2}, {length})
+        torch.select_copy({x}, {dim}, {position})
+        torch.slice_copy({x}, {dim}, {position}, {one:None|-1|3}, {int:1,2})
         {x}.narrow_copy({dim}, {one:0|1|-1}, {length})
         {x}.index_select({dim}, {index:i})
         {x}.gather({dim}, {index:@})
@@ -196,6 +198,11 @@ TABLE = {
         F.interpolate({float:n,c,h,w}, size=[{count}, {count}], mode={one:'nearest'|'bilinear'})
         F.interpolate({float:n,c,w}, scale_factor={one:2.0|0.5|1.5}, mode={one:'nearest'|'linear'})
         F.unfold({float:n,c,h,w}, {int:1,2}, padding={int:0,1}, stride={int:1,2})
+        F.fold({float:n,4,6}, [{one:3, 4|4, 3}], 2)
+        F.lp_pool1d({float:n,c,w}, 2, {int:1,3}, {int:1,2}, ceil_mode={bool})
+        F.lp_pool2d({float:n,c,h,w}, 2, {int:1,2}, ceil_mode={bool})
+        F.affine_grid({float:n,2,3}, [{size:n}, 1, {int:2,4}, {int:2,5}], {bool})
+        F.affine_grid({float:n,3,4}, [{size:n}, 1, {int:2,3}, 2, {int:2,4}], {bool})
     """,
     "norm": """
         F.batch_norm({float:n,c,...}, {tensor:c}, {tensor:c}, {optional:c}, {optional:c})
@@ -243,6 +250,8 @@ TABLE = {
         torch.arange({count}, {int:-2,1}, {int:-3,-1})
         torch.linspace(0, 1, {count})
         torch.eye({count}, {count})
+        torch.hamming_window({count}, {bool})
+        torch.hann_window({count}, {bool})
         torch.tril_indices({count}, {count}, {int:-1,1})
         torch.scalar_tensor({number})
         torch.tensor({one:2|1.5|True|[3, 1]|[[0.5]]})
@@ -330,6 +339,14 @@ TABLE = {
         torch.sym_constrain_range({item}, min={int:0,1}, max={int:6,9})
         torch._check({item} <= {count})
         torch._check({item} != {count})
+        torch._check({item} == {one:1|2} * {item})
+        torch._check({item} % {int:2,3} == 0)
+        torch._check({item} + {item} == {count})
+        {x}.new_ones([{item}, 4]).view({one:-1, 2|2, -1|-1, 2, 2})
+        {x}.new_ones([{item}, 3, 4])[..., ::2].{one:view(-1, 2)|reshape(-1)|flatten(1)|contiguous()}
+        {x}.new_ones([2, {item}, {item}]).permute({one:[0, 2, 1]|[2, 0, 1]}).{one:reshape(-1)|unsqueeze(1)|clone()}
+        {x}.new_ones([2, 3, {item}, 2]).contiguous(memory_format=torch.channels_last).{one:neg()|clone()|flatten(2)}
+        {x}.new_ones([{item}]).add({x}.new_ones([{item}]))
     """,
     "math": """
         {x}.exp()
