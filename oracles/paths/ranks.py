@@ -63,13 +63,18 @@ def on_one_rank(tensor: Any) -> Any:
 @contextmanager
 def own_sharding_cache() -> Iterator[None]:
     """DTensor caches sizes that hold for one rank only, and here the process is another rank than elsewhere."""
+    from torch.distributed.tensor._redistribute import _gen_transform_infos
     from torch.distributed.tensor.debug import _clear_sharding_prop_cache
 
-    _clear_sharding_prop_cache()  # type: ignore[no-untyped-call,unused-ignore]
+    def clear() -> None:
+        _clear_sharding_prop_cache()  # type: ignore[no-untyped-call,unused-ignore]
+        _gen_transform_infos.cache_clear()
+
+    clear()
     try:
         yield
     finally:
-        _clear_sharding_prop_cache()  # type: ignore[no-untyped-call,unused-ignore]
+        clear()
 
 
 def ranks_local(program: Program, distributions: list[Any]) -> Program:
