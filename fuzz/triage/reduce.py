@@ -19,6 +19,7 @@ EDITS: tuple[Edit, ...] = (
     programs.drop_outputs,
     programs.use_plainest_op,
     programs.drop_settings,
+    programs.use_plainest_holder,
     blocks.simplify_blocks,
     inputs.simplify_inputs,
     inputs.use_float32,

@@ -52,6 +52,14 @@ def test_one_object_passed_twice_keeps_one_description():
     assert first.sizes == second.sizes == (2, 2)
 
 
+def test_state_moves_to_the_plainest_holder_that_keeps_the_fault():
+    inputs = [tensor("x0", 2), {"name": "s1", "holder": "closure", "literal": "2.5"}]
+    subject = case(inputs, "v0 = x0.mul(s1())", variant="compile.static", format=2)
+    reads_state = minimise(subject, lambda other: "x0.mul(s1" in other.steps[0].code)
+    assert (reads_state.inputs[1].holder, reads_state.steps[0].code) == ("argument", "x0.mul(s1)")
+    assert minimise(subject, lambda other: "x0.mul(s1())" in other.steps[0].code).inputs[1].holder == "closure"
+
+
 def test_values_beyond_the_storage_are_dropped():
     subject = case([tensor("x0", 3, 4, offset=2, values=list(range(300)))], "v0 = x0.neg()")
     assert without_unused_values(subject).inputs[0].values == tuple(range(14))

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import torch
@@ -24,7 +25,22 @@ from shapefuzz.strategies.case.syntax import (
 )
 from shapefuzz.strategies.generate.builder import dtype_name
 from shapefuzz.strategies.generate.ops.table import PLAINEST_OPS
-from shapefuzz.strategies.model import DTYPES, RAMP, Argument, Case, Input, Method, Scalar, Step, method_of, tensors_of
+from shapefuzz.strategies.input_kinds.state import READS
+from shapefuzz.strategies.model import (
+    DTYPES,
+    RAMP,
+    Argument,
+    Case,
+    Input,
+    Method,
+    Scalar,
+    State,
+    Step,
+    method_of,
+    tensors_of,
+)
+
+_PLAINEST_HOLDERS = ("argument", "list")
 
 
 def with_steps(case: Case, steps: Iterable[Step]) -> Case:
@@ -186,6 +202,26 @@ def plainer_ops(case: Case, name: str | None) -> Iterator[Case]:
 def use_plainest_op(case: Case) -> Iterator[Case]:
     for step in case.steps:
         yield from plainer_ops(case, step.name)
+
+
+def _held_in(case: Case, state: State, holder: str) -> Case:
+    old, new = (READS[kind].format(state.name) for kind in (state.holder, holder))
+
+    def moved(spec: Argument) -> Argument:
+        return replace(spec, holder=holder) if isinstance(spec, State) and spec.name == state.name else spec
+
+    def read(node: ast.expr) -> ast.expr | None:
+        return parse(new) if ast.unparse(node) == old else None
+
+    steps = tuple(replace(step, code=rewrite(step.code, read)) for step in case.steps)
+    return replace(case, steps=steps).with_calls([tuple(map(moved, call)) for call in case.calls])
+
+
+def use_plainest_holder(case: Case) -> Iterator[Case]:
+    """A fault in the guard on a value shows wherever that is kept, and is one finding for all those places."""
+    for state in (spec for spec in case.inputs if isinstance(spec, State) and spec.holder != "random"):
+        for holder in takewhile(state.holder.__ne__, _PLAINEST_HOLDERS):
+            yield _held_in(case, state, holder)
 
 
 def drop_settings(case: Case) -> Iterator[Case]:
