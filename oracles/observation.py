@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -110,7 +111,7 @@ class Observation:
 
 def addressed(address: Address, value: Any) -> Iterator[tuple[Address, Any]]:
     """Every tensor and number inside `value`, with the inner tensors of subclasses and the buffers of modules."""
-    if isinstance(value, dict | tuple | list):
+    if isinstance(value, dict | tuple | list | deque):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from addressed(address.item(key), item)
     elif isinstance(value, torch.Tensor):

@@ -2,6 +2,7 @@
 
 import functools
 import traceback
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from types import SimpleNamespace
@@ -286,9 +287,16 @@ def size_units(args: list[Any], dims: Dims) -> dict[int, int]:
 
 
 def structure(value: Any) -> Any:
-    """The Python types in a result. A symbolic number counts as the number, and a tuple as a list."""
-    if isinstance(value, tuple | list):
+    """The Python types in a result. A symbolic number counts as the number, and a tuple as a list.
+
+    A set's numbers have no place by which to compare them, so they count here. Dynamo replaces a generator by design.
+    """
+    if isinstance(value, tuple | list | deque):
         return [structure(item) for item in value]
+    if isinstance(value, set):
+        return sorted(repr(item if type(item) is int else structure(item)) for item in value)
+    if isinstance(value, Iterator):
+        return "iterator"
     if isinstance(value, dict):
         return {key: structure(item) for key, item in value.items()}
     return "Tensor" if torch.is_tensor(value) else type(value).__name__.removeprefix("Sym").lower()

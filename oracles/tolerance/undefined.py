@@ -193,6 +193,17 @@ def _has_unpaired_keys(call: OpCall) -> bool:
     return bool(call.arguments["key"].size(-2) != call.arguments["value"].size(-2))
 
 
+def _is_median_of_expanded_dim(call: OpCall) -> bool:
+    """The CPU's kernel takes a stride of 0 for one of 1, and reads beyond the tensor."""
+    if call.aten not in ("median", "nanmedian") or "dim" not in call.arguments or not call.args[0].dim():
+        return False
+    source, dim = call.args[0], call.arguments["dim"]
+    return bool(source.size(dim) > 1 and source.stride(dim) == 0)
+
+
+_READING_BEYOND_OPERANDS = (_has_malformed_offsets, _has_unpaired_keys, _is_median_of_expanded_dim)
+
+
 class Undefined(OnPlainTensors):
     """Marks are kept by storage, so views share them."""
 
@@ -301,14 +312,15 @@ class Undefined(OnPlainTensors):
         namespace = str(getattr(call.func, "namespace", ""))
         is_collective = "c10d" in namespace and "wait" not in call.name
         is_collective |= (namespace, call.name) == ("_dtensor", "shard_dim_alltoall")
-        selection = selection_of(call, out)
+        reads_beyond_operand = any(test(call) for test in _READING_BEYOND_OPERANDS)
+        selection = None if reads_beyond_operand else selection_of(call, out)
         if selection and not self.marks(selection.indices).any():
             self._selections.append(selection)
         for result in results:
             yield result, call.aten in _ALLOCATING, Exempt.UNINITIALISED
             yield result, call.is_random, Exempt.RANDOM
             yield result, is_collective, Exempt.COLLECTIVE
-            yield result, _has_malformed_offsets(call) or _has_unpaired_keys(call), Exempt.OUTSIDE_DOMAIN
+            yield result, reads_beyond_operand, Exempt.OUTSIDE_DOMAIN
             yield result, _arbitrary_gradient(call, result), Exempt.OUTSIDE_DOMAIN
             yield result, is_unordered(call), Exempt.UNORDERED
         for result in results if _has_overflowed_variance(call) else ():

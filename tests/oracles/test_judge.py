@@ -1,5 +1,6 @@
 import contextlib
 import os
+from collections import deque
 from pathlib import Path
 
 import faulty_ops  # noqa: F401
@@ -15,8 +16,8 @@ from shapefuzz.oracles.compare import side_of, step_of
 from shapefuzz.oracles.execute.eager import Eager
 from shapefuzz.oracles.execute.probing import probes_for
 from shapefuzz.oracles.finding import Severity
-from shapefuzz.oracles.judge import judge
-from shapefuzz.oracles.observation import outcome_of
+from shapefuzz.oracles.judge import ORACLES, judge
+from shapefuzz.oracles.observation import Observation, outcome_of
 from shapefuzz.oracles.paths import fake
 from shapefuzz.oracles.paths.compile import compile_marked
 from shapefuzz.oracles.paths.registry import BY_NAME
@@ -466,6 +467,15 @@ def test_ranks_get_the_tangent_of_the_reference(step, placement):
     assert (verdict.findings, verdict.observations[0].inconclusive) == ([], None)
 
 
+def test_ranks_do_not_redistribute_by_the_plan_of_one_rank():
+    if missing := missing_for("ranks.local"):
+        pytest.skip(f"needs {missing}")
+    mesh = {"family": "dtensor", "mesh": "2x2", "position": "3"}
+    inputs = [tensor("x0", 2, 3, requires_grad=True, wrappers=[mesh])]
+    verdict = judge(case(inputs, "v0 = placed(x0, [Shard(1), Shard(1)])", variant="ranks.local"))
+    assert (verdict.findings, verdict.observations[0].inconclusive) == ([], None)
+
+
 def test_a_transform_that_a_failed_trace_stays_in_is_left(monkeypatch):
     def stays_in_vmap(self, *args, **kwargs):
         torch._C._functorch._vmap_increment_nesting(2, "error")
@@ -474,3 +484,17 @@ def test_a_transform_that_a_failed_trace_stays_in_is_left(monkeypatch):
     monkeypatch.setattr(torch.fx.Tracer, "trace", stays_in_vmap)
     assert judge(case(X, "v0 = x0.neg()", variant="proxy.symbolic")).findings
     assert torch._C._functorch.get_dynamic_layer_stack_depth() == 0
+
+
+@pytest.mark.parametrize(("code", "wrong"), [("{1, 2}", {1, 3}), ("collections.deque([1, 2])", deque([1, 3]))])
+def test_a_returned_set_or_deque_is_compared(code, wrong):
+    subject = case(X, f"v0 = {code}", format=3)
+    eager = Eager(subject)
+    sample = eager.sample("call", subject.inputs, lambda x: {"v0": wrong})
+    observation = Observation(subject, BY_NAME["compile.static"], [sample])
+    assert [finding for oracle in ORACLES.values() for finding in oracle.check(observation)]
+
+
+def test_a_returned_generator_may_become_another_iterator():
+    step = "def b0():\n    yield 1\nv0 = [b0()]"
+    assert serious(case(X, step, variant="compile.static", backend="eager", format=3)) == []
