@@ -136,6 +136,8 @@ def test_nearly_all_cells_have_a_case_that_a_file_can_hold():
         ("F.cross_entropy(t0, t1)", "label_smoothing: 0.25", "F.cross_entropy(t0, t1, label_smoothing=0.25)"),
         ("F.relu(t0)", "inplace: flipped", None),
         ("torch.grid_sampler_2d(t0, t1, 0, 1, False)", "padding_mode: plus 1", None),
+        ("torch._foreach_norm([t0], ord=1e309)", "ord: negated", "torch._foreach_norm([t0], ord=-1e309)"),
+        ("torch.ops.aten.uniform.default(t0)", "from: 0.25", None),
     ],
 )
 def test_one_argument_is_changed_or_added(code, change, changed):

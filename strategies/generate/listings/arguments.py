@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
+from keyword import iskeyword
 from typing import Any
 
 import torch
@@ -58,7 +59,8 @@ def _others(value: object, kind: str = "") -> dict[str, str]:
     if isinstance(value, list) and not all(type(item) is int for item in value):
         return {}
     changed = {name: change(value) for name, change in _CHANGES.get(type(value), {}).items()}
-    names = {repr(other): name for name, other in reversed(changed.items()) if other != value}
+    # Unlike `repr`, this writes an infinity as a literal.
+    names = {ast.unparse(ast.Constant(other)): name for name, other in reversed(changed.items()) if other != value}
     return {name: code for code, name in reversed(names.items())}
 
 
@@ -109,7 +111,7 @@ def other_arguments(code: str) -> dict[str, str]:
     left_out = [parameter for signature in signatures for parameter in signature[len(call.args) :]]
     for name, others in (*given.items(), *(row for row in left_out if not given.get(row[0]))):
         kept = [keyword for keyword in call.keywords if keyword.arg != name]
-        for change, other in others.items() if _may_change(name) else ():
+        for change, other in others.items() if _may_change(name) and not iskeyword(name) else ():
             changed = ast.Call(call.func, call.args, [*kept, ast.keyword(name, parse(other))])
             calls.setdefault(f"{name}: {change}", changed)
     return {name: ast.unparse(changed) for name, changed in calls.items()}
