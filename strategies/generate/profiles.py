@@ -125,7 +125,8 @@ PROFILES = {
     "paused": Profile(mix(["paused"]), range(2, 3), (mix(("proxy.symbolic", "proxy.warm")),)),
     "unbacked": Profile(
         mix((*COMMON, "arithmetic"), "unbacked", "from_data"), range(1, 5),
-        (mix(("cached.warm", "compile.dynamic", "export.nonstrict", "export.functional", "fake.with_data"),
+        (mix(("cached.warm", "compile.dynamic", "export.nonstrict", "export.functional", "fake.with_data",
+              "inductor.dynamic"),
              "proxy.symbolic", "proxy.retraced", "compile.marked"),),
         InputOdds(unbacked=25), mix(("data", "grow")),
     ),
@@ -178,7 +179,7 @@ PROFILES = {
     ),
     # Reads, views and writes in every order, which a scheduler of kernels has to keep.
     "writes": Profile(
-        {"chain": 9, "mutate": 1}, range(2, 7), (mix(["inductor.dynamic"], "inductor.static"),),
+        {"chain": 9, "mutate": 1, "custom_op": 1}, range(2, 7), (mix(["inductor.dynamic"], "inductor.static"),),
         InputOdds(UNMIXED, gradients=10, plain_layouts=75, max_rank=3), mix(["data"]), _SAME_CALL, programs=4,
     ),
     # The same where they are made functional, which costs a tenth of generated code.

@@ -34,6 +34,10 @@ from shapefuzz.strategies.model import (
 _USES: dict[str, tuple[Any, ...]] = {
     "{x}.mul({state})": (2.0, 2, 0.5, 1, 1.0, True, 0, 0.0, -3),
     "{x}.add({state})": (1.5, 2.5, 1, True, -1, 16777217),
+    # Floats alone, so that Dynamo makes them dynamic and then reuses that graph.
+    "{x}.clamp(-{state}, {state})": (1.0, 2.5, 4.0, 0.5),
+    "F.leaky_relu({x}, {state})": (0.25, 0.5, 2.0, 1.5),
+    "{x}.add({x}, alpha={state})": (0.5, 1.5, 3.0, -2.0),
     "{x}.copysign({state})": (0.0, -0.0, -1.0, 2),
     "{x}.neg() if {state} else {x}.clone()": (True, False, None, "", "on", 0, 1.5, [], [0]),
     "{x}.add(1) if {state} == 'add' else {x}.mul(3)": ("add", "mul", None),
@@ -49,7 +53,9 @@ _LATER_VALUES = 3
 def _like(value: Any) -> tuple[Any, ...]:
     if isinstance(value, bool):
         return value, not value
-    return (value, value + 1, float(value), 0, -value) if isinstance(value, int | float) else (value,)
+    if isinstance(value, float):
+        return value, value + 1, 0, value / 2, -value
+    return (value, value + 1, float(value), 0, -value) if isinstance(value, int) else (value,)
 
 
 def _reading_a_literal(draw: st.DrawFn, case: Case, read: str) -> tuple[Case, tuple[Any, ...]] | None:

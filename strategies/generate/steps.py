@@ -33,7 +33,9 @@ _BODY_WEIGHTS = mix(
     ("pointwise", "math", "reduce", "view", "index", "copy", "matmul", "norm", "reads_data"),
     "pointwise", "math", "reduce",
 )  # fmt: skip
-_INT_GROUPS = ("reshape", "view", "copy", "index", "join", "pointwise", "reduce", "scatter", "factory", "mutate")
+_INT_GROUPS = (
+    "reshape", "view", "copy", "index", "join", "pointwise", "reduce", "scatter", "factory", "mutate", "assign"
+)  # fmt: skip
 _TENSOR_SUBSCRIPT = re.compile(r"\[.*\{index:")
 _TAKES_AN_INT = re.compile(r"\{(count|length|position|number|shape|expansion|subscript|parts|repeats|padding)\}")
 

@@ -88,6 +88,13 @@ def add_into_(target: torch.Tensor, other: torch.Tensor) -> None:
     target.add_(other.clone())
 
 
+@torch.library.custom_op("drawn::flip_into_", mutates_args=["target"], schema="(Tensor(a!) target, Tensor rows) -> ()")
+def flip_into_(target: torch.Tensor, rows: torch.Tensor) -> None:
+    """It reads while it writes, so it shows if a copy of the target is replaced by the target."""
+    for position, row in enumerate(rows):
+        target[-1 - position] = row
+
+
 @torch.library.custom_op("drawn::shift_all_", mutates_args=["targets"], schema="(Tensor(a!)[] targets, int by) -> ()")
 def shift_all_(targets: list[torch.Tensor], by: int) -> None:
     for target in targets:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import combinations, islice
 from random import Random
 from typing import Any
 
@@ -125,7 +125,7 @@ def _filled(pattern: Any) -> Iterator[Call]:
 
 
 def _changed_steps(code: str) -> Iterator[str]:
-    """With one other constant, or with the first two operands the other way round."""
+    """With one other constant, a tensor for a number, or two operands or items of a list the other way round."""
     call = parse(code)
     for constant in (node for node in ast.walk(call) if isinstance(node, ast.Constant)):
         value, place = constant.value, constant.col_offset
@@ -135,6 +135,18 @@ def _changed_steps(code: str) -> Iterator[str]:
             yield from (text.replace("--", "") for text in changed)  # A minus is no part of its constant.
     if isinstance(call, ast.Call) and len(call.args) > 1 and isinstance(call.args[1], ast.Name):
         yield ast.unparse(ast.Call(call.func, [call.args[1], call.args[0], *call.args[2:]], call.keywords))
+    for argument in call.args[1:] if isinstance(call, ast.Call) else ():
+        yield from (code[: argument.col_offset] + text + code[argument.end_col_offset :] for text in _others(argument))
+
+
+def _others(argument: ast.expr) -> Iterator[str]:
+    if isinstance(argument, ast.Constant) and isinstance(argument.value, float):
+        yield f"torch.tensor({argument.value})"
+    items = list(map(ast.unparse, argument.elts)) if isinstance(argument, ast.List) else []
+    for first, second in combinations(range(len(items)), 2):
+        swapped = {first: items[second], second: items[first]}
+        if items[first] != items[second]:
+            yield f"[{', '.join(swapped.get(at, item) for at, item in enumerate(items))}]"
 
 
 def _constant_at(place: int, value: Any, node: ast.expr) -> ast.expr | None:

@@ -69,6 +69,8 @@ LONGER_EXPRESSIONS = {
         $list == $list
         $list < $list
         $items is $items
+        $box.other is $items
+        $box is $box
         bool($list)
         bool($int)
         any($Cond for $i in $iter)

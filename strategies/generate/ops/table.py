@@ -426,6 +426,10 @@ TABLE = {
         {x}.permute({permutation}).permute({permutation})
         {x}.reshape({reshape}).reshape_as({x})
         {x}.clone()
+        {x}.{one:positive()|conj_physical()|resolve_neg()}
+        {x}.sum_to_size({x}.shape)
+        F.dropout({float}, {one:0.5, False|0.0, True})
+        F.alpha_dropout({float}, 0.5, False)
         {x}.roll(0, {dim})
         {x}[{one:...|:|0:|:1000|::1}]
         {x}.repeat([1, 1, 1, 1, 1]).view_as({x})
@@ -441,6 +445,8 @@ TABLE = {
         torch.where(torch.full_like({x}, {bool}, dtype=torch.bool), {x}, {tensor:~})
         torch.full_like({x}, {number}).to({dtype})
         torch.full_like({x}, {number}).cumsum({dim})
+        torch.full({shape}, {number}).cumsum({one:0|-1}, dtype={dtype})
+        {x:m,...}[torch.randperm({size:m})].sort(dim=0, stable=True)[0]
         torch.full_like({x}, {number}).scatter({dim}, {index:*}, {number})
         torch.arange({count}).mul({number})
         {float}.mul({number}).softmax({dim})
@@ -533,6 +539,8 @@ TABLE = {
     "custom_op": """
         add_into_({x}, {tensor:~})
         add_into_({x:m,...}[{one:0|-1|1:|::2}], {tensor:})
+        flip_into_({x:m,...}, {x}.clone())
+        flip_into_({x:m,...}, {tensor:*}.{one:mul(1)|flip([0])|neg()})
         shift_all_([{x}, {tensor:i}], {int:1,3})
     """,
     "graph_break": """
