@@ -289,14 +289,12 @@ def size_units(args: list[Any], dims: Dims) -> dict[int, int]:
 def structure(value: Any) -> Any:
     """The Python types in a result. A symbolic number counts as the number, and a tuple as a list.
 
-    A set's numbers have no place by which to compare them, so they count here. Dynamo replaces a generator by design.
+    A set's numbers have no place by which to compare them, so they count here.
     """
     if isinstance(value, tuple | list | deque):
         return [structure(item) for item in value]
     if isinstance(value, set):
         return sorted(repr(item if type(item) is int else structure(item)) for item in value)
-    if isinstance(value, Iterator):
-        return "iterator"
     if isinstance(value, dict):
         return {key: structure(item) for key, item in value.items()}
     return "Tensor" if torch.is_tensor(value) else type(value).__name__.removeprefix("Sym").lower()

@@ -493,8 +493,3 @@ def test_a_returned_set_or_deque_is_compared(code, wrong):
     sample = eager.sample("call", subject.inputs, lambda x: {"v0": wrong})
     observation = Observation(subject, BY_NAME["compile.static"], [sample])
     assert [finding for oracle in ORACLES.values() for finding in oracle.check(observation)]
-
-
-def test_a_returned_generator_may_become_another_iterator():
-    step = "def b0():\n    yield 1\nv0 = [b0()]"
-    assert serious(case(X, step, variant="compile.static", backend="eager", format=3)) == []
