@@ -15,6 +15,7 @@ from shapefuzz.process.isolation import Child, Died, HarnessError
 from shapefuzz.process.scripts import own_runner, runner_for
 from shapefuzz.process.warm_up import SECONDS_TO_WARM_UP, time_limit, warm_up, warm_up_inductor
 from shapefuzz.strategies.availability import missing_for
+from shapefuzz.strategies.case.codec import pretty
 from shapefuzz.strategies.cells.cell import Cell, NoCase
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
 from shapefuzz.strategies.model import Case
@@ -102,7 +103,8 @@ class Worker:
         elif not self.job.isolated:
             yield Retry(replace(self.job, isolated=True))
         else:
-            yield HarnessError(f"a worker died outside any case: {died.how}")
+            about = f"\nwhile it triaged:\n{pretty(self.job.unreduced.case)}" if isinstance(self.job, TriageJob) else ""
+            yield HarnessError(f"a worker died outside any case: {died.how}{about}")
 
     def _after_fuzzing(self, job: FuzzJob, died: Died) -> Iterator[Any]:
         item, case = self.running.item, self.running.case
@@ -117,8 +119,9 @@ class Worker:
         elif job.shares_compiler:
             job = replace(job, shares_compiler=False)
         else:
-            left = left[1:]
-            yield from [HarnessError(f"a worker died outside any case: {died.how}")] * (died.how != "out of memory")
+            lost, left = left[:1], left[1:]
+            if died.how != "out of memory":
+                yield HarnessError(f"a worker died outside any case: {died.how}\nwhile it made {job.source} {lost}")
         if left:
             yield Retry(replace(job, items=tuple(left)))
 
