@@ -1,4 +1,4 @@
-"""How long a campaign takes to meet a fault, aimed or not. Several hunts run at a time, each with one worker."""
+"""How long a campaign takes to meet a fault that it is aimed at. Several hunts run at a time, each with one worker."""
 
 import os
 import tempfile
@@ -14,11 +14,10 @@ from shapefuzz.cli.options import cores
 from shapefuzz.process.isolation import Child, HarnessError, Limits
 from shapefuzz.process.scripts import own_runner
 from shapefuzz.process.warm_up import warm_up_inductor
-from shapefuzz.reports.results import Progress
 from shapefuzz.selftest.hunt import needing_plugins
 from shapefuzz.store.database import open_store
 from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
-from shapefuzz.strategies.generate.profiles import SECONDS_FOR_GENERATED_CODE
+from shapefuzz.strategies.generate.profiles import SECONDS_FOR_GENERATED_CODE, Scope
 
 SEED = int(os.environ.get("SHAPEFUZZ_BENCHMARK_SEED", "1"))
 
@@ -46,12 +45,13 @@ def in_forks(function, items, at_once=None):
 def first_finding(plugin, around, seconds, wanted):
     """The seconds until a case fails with the plugin and not without, and that finding's signature; or None, None.
 
-    The campaign is a default one with every path. It triages nothing, and is stopped after `seconds`.
+    The campaign has the paths and subclasses of `run --around`. It triages nothing.
     """
     with tempfile.TemporaryDirectory() as folder, open_store(Path(folder), write=True) as store:
-        target = target_of([around], None) if around else None
-        length = max(2 * seconds, SECONDS_FOR_GENERATED_CODE)
-        settings = Settings(Path(folder), SEED, length, plugins=(plugin,), limits=Limits(20), target=target)
+        target = target_of([around], None)
+        paths, families = target.shown_by(has_time=seconds >= SECONDS_FOR_GENERATED_CODE)
+        scope, limits = Scope(paths, families=families), Limits(20)
+        settings = Settings(Path(folder), SEED, seconds, scope=scope, plugins=(plugin,), limits=limits, target=target)
         needs_plugin, found = needing_plugins(settings), []
 
         def look_at(unreduced):
@@ -61,12 +61,8 @@ def first_finding(plugin, around, seconds, wanted):
                 campaign.stop()
             return False
 
-        def keep_time(event):
-            if isinstance(event, Progress) and event.seconds > seconds:
-                campaign.stop()
-
         started = time.monotonic()
-        campaign = Campaign(settings, store, {}, [keep_time])
+        campaign = Campaign(settings, store, {}, [])
         campaign.worth_triage = look_at
         campaign.run(LocalPool(1), started)
     return found[0] if found and found[0][0] <= seconds else (None, None)

@@ -99,7 +99,8 @@ def ops_served_by(function: Function) -> dict[str, int]:
     definitions = (f for f in functions_in(function.file) if f"{function.name}.".startswith(f"{f.name}."))
     decorating = _aten_names(*(ast.parse(definition.decorators) for definition in definitions))
     own, served = (decorating | _served_by(function.file, outermost, depth) for depth in (0, _DEPTH))
-    if not served:  # A graph pass names the ops that it looks for.
+    # A graph pass names the ops that it looks for. Shared code elsewhere names those that it makes an exception of.
+    if not served and function.file.startswith("torch/_inductor/"):
         statements = (node for node in ast.walk(tree_of(function.file)) if isinstance(node, ast.stmt))
         served = _aten_names(*(node for node in statements if node.lineno in function.span))
     ops = {op: distance + bool(own) for op, distance in ops_calling(served).items()} | ops_calling(own)

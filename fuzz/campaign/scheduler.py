@@ -115,7 +115,10 @@ class Scheduler:
             totals[kinds[source]] += weight
 
         def reach(source: str) -> float:
-            return self.aim.weight(source) * (_CELLS_AT_A_TARGET if source in CELL_SOURCES else 1) if self.aim else 1
+            if not self.aim:
+                return 1
+            cells_lead_there = source in CELL_SOURCES and self.aim.target.ops
+            return self.aim.weight(source) * (_CELLS_AT_A_TARGET if cells_lead_there else 1)
 
         shares = {s: reach(s) * SHARES[kinds[s]] * weight / totals[kinds[s]] for s, weight in weights.items()}
         has_parents = self.aim and self.aim.has_parents and not self.settings.sweeps
@@ -183,7 +186,7 @@ class Scheduler:
     def _batch(self, source: str, seconds_left: float) -> int:
         """Small at first, so that a short run sees every source, and then as many as have fitted into a job's time."""
         if not (self.seconds[source] and self.finished[source]):
-            return max(1, _usual_batch(source) // (3 if source in PROFILES else 1))
+            return max(1, _usual_batch(source) // (1 if source in CELL_SOURCES else 3))
         is_long = CELL_SOURCES.get(source) is False or self.settings.origins or self.settings.sweeps
         seconds = _SECONDS_FOR_A_LONG_JOB if is_long else _SECONDS_FOR_A_JOB
         affordable = min(seconds, max(1, seconds_left / (3 if self.aim and source in CELL_SOURCES else 8)))

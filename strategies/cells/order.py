@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, filterfalse
 from random import Random
 
 from shapefuzz.strategies.availability import missing_for
@@ -107,6 +107,7 @@ class Cells:
         for listing in rng.sample(self.listings, len(self.listings)):
             cells = [cell for tier in tiers for cell in self._of_op(listing, targets, tier, seed)]
             rng.shuffle(cells)
+            cells = _other_calls_first(listing, cells) if distances else cells
             with_symbols = (cell for cell in cells if (cell.inputs, cell.target) == (SIZE_EXPRESSIONS, TRACED))
             first = next(chain(with_symbols, filter(_is_ordinary, cells)), None)
             by_distance[(distances or {}).get(listing.op, 0)].append(sorted(cells, key=lambda cell: cell is not first))
@@ -115,6 +116,15 @@ class Cells:
             nearer = in_turns(*by_distance[distance])
             ordered = in_turns(nearer, nearer, ordered)
         return ordered
+
+
+def _other_calls_first(listing: Listing, cells: list[Cell]) -> list[Cell]:
+    """Every other turn goes to these. An op's own code branches on its arguments more than on dtypes or layouts."""
+
+    def is_other_call(cell: Cell) -> bool:
+        return cell.inputs in listing.arguments or cell.inputs.rpartition(" ")[0] in listing.samples
+
+    return list(in_turns(filter(is_other_call, cells), filterfalse(is_other_call, cells)))
 
 
 def _is_ordinary(cell: Cell) -> bool:

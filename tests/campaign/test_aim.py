@@ -148,6 +148,7 @@ def test_code_that_all_ops_share_leads_to_none_and_each_part_of_torch_has_its_pa
     load_opinfo()
     shared = target_of(["torch/utils/_sympy/functions.py:FloorDiv"], None)
     assert (shared.ops, shared.shown_by(has_time=False)) == ({}, (QUICK_PATHS, None))
+    assert target_of(["torch/_subclasses/meta_utils.py:meta_tensor"], None).ops == {}
     lowering = target_of(["torch/_inductor/lowering.py:var_mean_sum_"], None)
     assert lowering.shown_by(has_time=False) == (("real", "inductor"), ())
 
