@@ -19,7 +19,7 @@ FIXED_KEYWORDS = ("inplace", "training", "use_input_stats")
 _IGNORED_KEYWORDS = ("pin_memory", "non_blocking", "requires_grad", "sparse", "sparse_grad", "size_average", "reduce")
 _DTYPES = ("torch.float64", "torch.float16", "torch.int32", "torch.bool")
 # By the type of the value that an argument has. Stores hold the names.
-_CHANGES: dict[type, dict[str, Callable[[Any], object]]] = {
+_CHANGES: dict[type, dict[str, Callable[[Any], Any]]] = {
     bool: {"flipped": lambda flag: not flag},
     int: {"0": lambda _: 0, "1": lambda _: 1, "-1": lambda _: -1, "plus 1": lambda n: n + 1, "thrice": lambda n: 3 * n},
     float: {
