@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -58,7 +59,7 @@ def test_a_finding_waits_for_a_run_that_can_show_it(tmp_path):
         store.put_unreduced("key", "2.13.0", unreduced)
         narrower = ({"scope": Scope(paths=("fake",))}, {"oracles": ("cache",)}, {})
         taken = [TriageQueue(store, "2.13.0", Settings(tmp_path, 0, **limits)).take(True, ()) for limits in narrower]
-    assert taken == [None, None, unreduced]
+    assert taken == [None, None, replace(unreduced, is_from_earlier_run=True)]
 
 
 def test_a_flood_of_one_failure_leaves_room_for_another(tmp_path):
