@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 from making import FAULTY_OPS, case, case_json, dynamo_backend, keeps_offset_entry, summary, tensor
+from torch.utils._sympy.value_ranges import SymPyValueRangeAnalysis, ValueRanges
 
 from shapefuzz.campaign.avoiding import around
 from shapefuzz.oracles.failure import RaiseSite
@@ -94,6 +95,16 @@ def test_a_bug_with_no_trigger_does_not_cover_a_fault_that_has_one():
     recogniser = known_by(Reduction(small, Executor()(small).first[0], Executor()))
     FAULTS.append(lambda x: IS_BOOL(x) and x.numel() >= 5)
     assert recogniser.recognise(failing(dtype="bool")) is None
+
+
+def catalogued_as(subject):
+    finding = Executor()(subject).first[0]
+    return outcome(Reduction(subject, finding, Executor()), Recogniser(catalogued_cases(), Executor()))[0]
+
+
+def test_an_invalid_range_of_another_operator_is_new(monkeypatch):
+    monkeypatch.setattr(SymPyValueRangeAnalysis, "mod", staticmethod(lambda *_: ValueRanges(1, 0)))
+    assert catalogued_as(case([tensor("x0", 5, 7)], "v0 = x0.size(1) % 4", "v1 = x0[v0:]")) is None
 
 
 def _raising_for_bools(x):
