@@ -445,8 +445,6 @@ TABLE = {
         torch.where(torch.full_like({x}, {bool}, dtype=torch.bool), {x}, {tensor:~})
         torch.full_like({x}, {number}).to({dtype})
         torch.full_like({x}, {number}).cumsum({dim})
-        torch.full({shape}, {number}).cumsum({one:0|-1}, dtype={dtype})
-        {x:m,...}[torch.randperm({size:m})].sort(dim=0, stable=True)[0]
         torch.full_like({x}, {number}).scatter({dim}, {index:*}, {number})
         torch.arange({count}).mul({number})
         {float}.mul({number}).softmax({dim})
