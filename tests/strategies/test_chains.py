@@ -42,7 +42,7 @@ def test_listed_ops_get_expressions_and_data_as_their_sizes():
     cases, listed = drawn("sizes", 200), only_listed()
     steps = [(case, step) for case in cases for step in case.steps if op_name(step.code) in listed]
     items = [{other.name for other in case.steps if op_name(other.code) == "item"} for case, _ in steps]
-    assert sum(bool(operators_in(step.code)) and "size" in callees_in(step.code) for _, step in steps) >= 5
+    assert sum(bool(operators_in(step.code)) and "size" in callees_in(step.code) for _, step in steps) >= 13
     assert any(names_in(step.code) & read for (_, step), read in zip(steps, items, strict=True))
 
 
@@ -53,4 +53,4 @@ def test_dtensors_are_redistributed_between_steps():
 def test_transforms_and_functions_of_autograd_go_two_deep():
     nesting = {op.name for op in OPS if op.group in ("transform", "own_backward")}
     codes = [step.code for case in drawn("structure", 300) for step in case.steps]
-    assert sum(len(callees_in(code) & nesting) > 1 for code in codes) >= 3
+    assert sum(len(callees_in(code) & nesting) > 1 for code in codes) >= 6
