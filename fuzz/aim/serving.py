@@ -83,7 +83,7 @@ def ops_calling(aten_names: Collection[str]) -> dict[str, int]:
 
 
 def _decomposing_into(aten_names: set[str]) -> set[str]:
-    """Such an op as a primitive is called by no program, and only by decompositions."""
+    """The aten ops whose decompositions call one of these. That is the only way from a program to a primitive."""
     users = (
         (file, statement.name)
         for file in _DECOMPOSITIONS

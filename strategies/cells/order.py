@@ -107,7 +107,7 @@ class Cells:
         for listing in rng.sample(self.listings, len(self.listings)):
             cells = [cell for tier in tiers for cell in self._of_op(listing, targets, tier, seed)]
             rng.shuffle(cells)
-            cells = _other_calls_first(listing, cells) if distances else cells
+            cells = _favouring_other_arguments(listing, cells) if distances else cells
             with_symbols = (cell for cell in cells if (cell.inputs, cell.target) == (SIZE_EXPRESSIONS, TRACED))
             first = next(chain(with_symbols, filter(_is_ordinary, cells)), None)
             by_distance[(distances or {}).get(listing.op, 0)].append(sorted(cells, key=lambda cell: cell is not first))
@@ -118,13 +118,13 @@ class Cells:
         return ordered
 
 
-def _other_calls_first(listing: Listing, cells: list[Cell]) -> list[Cell]:
-    """Every other turn goes to these. An op's own code branches on its arguments more than on dtypes or layouts."""
+def _favouring_other_arguments(listing: Listing, cells: list[Cell]) -> list[Cell]:
+    """Every second cell varies the arguments, since an op's code branches on those more than on dtypes or layouts."""
 
-    def is_other_call(cell: Cell) -> bool:
+    def has_other_arguments(cell: Cell) -> bool:
         return cell.inputs in listing.arguments or cell.inputs.rpartition(" ")[0] in listing.samples
 
-    return list(in_turns(filter(is_other_call, cells), filterfalse(is_other_call, cells)))
+    return list(in_turns(filter(has_other_arguments, cells), filterfalse(has_other_arguments, cells)))
 
 
 def _is_ordinary(cell: Cell) -> bool:

@@ -136,10 +136,12 @@ def _changed_steps(code: str) -> Iterator[str]:
     if isinstance(call, ast.Call) and len(call.args) > 1 and isinstance(call.args[1], ast.Name):
         yield ast.unparse(ast.Call(call.func, [call.args[1], call.args[0], *call.args[2:]], call.keywords))
     for argument in call.args[1:] if isinstance(call, ast.Call) else ():
-        yield from (code[: argument.col_offset] + text + code[argument.end_col_offset :] for text in _others(argument))
+        before, after = code[: argument.col_offset], code[argument.end_col_offset :]
+        yield from (before + text + after for text in _changed_argument(argument))
 
 
-def _others(argument: ast.expr) -> Iterator[str]:
+def _changed_argument(argument: ast.expr) -> Iterator[str]:
+    """A float as a tensor, or a list with two of its items swapped."""
     if isinstance(argument, ast.Constant) and isinstance(argument.value, float):
         yield f"torch.tensor({argument.value})"
     items = list(map(ast.unparse, argument.elts)) if isinstance(argument, ast.List) else []
