@@ -97,6 +97,25 @@ def test_a_bug_with_no_trigger_does_not_cover_a_fault_that_has_one():
     assert recogniser.recognise(failing(dtype="bool")) is None
 
 
+def test_wrong_values_at_special_data_do_not_cover_those_at_any_data():
+    wrong_above = [1e6]
+
+    def backend(graph, inputs):
+        return lambda x: [torch.where(x > wrong_above[0], 0, result) for result in graph(x)]
+
+    def wrong_at(*values):
+        subject = case([tensor("x0", 2, values=list(values))], "v0 = x0.sqrt()", variant="compile.static", backend=name)
+        return Reduction(subject, Executor()(subject).first[0], Executor())
+
+    with dynamo_backend(backend) as name:
+        known = wrong_at(1e9)
+        cases = [known_case("bug", to_json(known.case), known.case, known.finding)]
+        recogniser = Recogniser(cases, Executor())
+        assert recogniser.recognise(wrong_at(1e8, 4)).name == "bug"
+        wrong_above[0] = 0
+        assert recogniser.recognise(wrong_at(1e8, 4)) is None
+
+
 def catalogued_as(subject):
     finding = Executor()(subject).first[0]
     return outcome(Reduction(subject, finding, Executor()), Recogniser(catalogued_cases(), Executor()))[0]

@@ -47,6 +47,11 @@ def _where(has_trait: Callable[[Input], object], change: Change) -> Change:
     return lambda spec: change(spec) if has_trait(spec) else spec
 
 
+def at_small_positive_values(case: Case) -> Case:
+    """Integers stay as they are, since they may be indices."""
+    return changing(case, _where(lambda spec: "int" not in spec.dtype, partial(replace, values=_POSITIVE)))
+
+
 def _class_without(wrapper: Wrapper, trait: str) -> Wrapper:
     choices = FAMILIES[wrapper.family].traits
     traits = ((name, choices[name][0] if CLASS_HAS + name == trait else value) for name, value in wrapper.traits)
@@ -63,7 +68,7 @@ def inputs_without(case: Case, trait: str) -> Iterator[Case]:
         for floats in ("float64", "float32")[not is_mixed :]:
             yield changing(case, _where(OF_INPUTS[trait], partial(replace, dtype=floats)))
     elif trait == "NaN or inf":  # The program may make them of zeros or negative numbers.
-        yield changing(case, _where(lambda spec: "int" not in spec.dtype, lambda s: replace(s, values=_POSITIVE)))
+        yield at_small_positive_values(case)
     elif trait == "mixed dtypes":
         for dtype in dict.fromkeys(spec.dtype for spec in tensors_of(case.inputs)):
             yield changing(case, partial(replace, dtype=dtype))

@@ -8,9 +8,10 @@ from shapefuzz.oracles.properties import PropertyName
 from shapefuzz.oracles.signature import Signature
 from shapefuzz.oracles.skips import Skip
 from shapefuzz.process.executor import Executor
-from shapefuzz.strategies.case.codec import loadable
+from shapefuzz.strategies.case.codec import loadable, to_json
 from shapefuzz.strategies.model import Case
 from shapefuzz.triage.blame import Reduction
+from shapefuzz.triage.edits.triggers import at_small_positive_values
 from shapefuzz.triage.known.cases import KnownCase
 
 # Nearly every bug of symbolic shapes, or of gradients, goes with these. So that says nothing of which one it is.
@@ -99,12 +100,22 @@ class Recogniser:
                 self.findings.setdefault(known.key, (reduction.finding,))
             like = known.signature if known.signature.severity == Severity.LENIENT else reduction.signature
             is_here = known.is_elusive or self.reproduced(known, like)
+            if is_here and (thorough or not is_its_case) and self._shows_at_plainer_data(reduction, known):
+                continue
             if is_here and is_its_case:
                 if not (thorough and any(reduction.needs(trigger) is False for trigger in _triggers(known.signature))):
                     return known
             elif is_here and _has_the_same_triggers(reduction, known):
                 return known
         return None
+
+    def _shows_at_plainer_data(self, reduction: Reduction, known: KnownCase) -> bool:
+        """Wrong values with no trigger mostly take special data, such as a 0 or a large number. No trait says so."""
+        is_of_values = known.signature.property_name.endswith("values")
+        if not is_of_values or _triggers(known.signature) or known.is_elusive or not (case := loadable(known.case)):
+            return False
+        plain = replace(known, case=to_json(at_small_positive_values(case)))
+        return not self.reproduced(plain, known.signature) and reduction.adopt(at_small_positive_values(reduction.case))
 
     def tells_apart(self, reduction: Reduction, known: KnownCase) -> bool:
         """Whether two reduced cases of one id are two bugs: each needs something that the other lacks."""
