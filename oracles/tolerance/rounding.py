@@ -88,6 +88,8 @@ def _terms(call: OpCall, result: torch.Tensor, operands: list[torch.Tensor]) -> 
         return 0.0
     if _FROM_TERMS_NEAR_ONE.fullmatch(call.aten):
         return 1.0
+    if call.aten.startswith("_fft"):  # Each result is a sum over all the elements, whose terms also make the largest.
+        return result.abs().nan_to_num(0, 0, 0).max()
     if call.aten == "soft_margin_loss_backward":  # It may be computed as gradient * target * (sigmoid - 1).
         return (operands[0] * operands[-1]).abs().nan_to_num(0, 0, 0)
     needed = operands if call.is_pointwise else operands[:1]

@@ -194,6 +194,14 @@ def test_a_sum_that_overflows_in_another_order_is_open_and_one_that_cannot_is_no
     assert mismatch(large.sum, lambda: torch.tensor(math.inf, dtype=torch.float64)).wrong
 
 
+@pytest.mark.parametrize(("error", "is_wrong"), [(2e-8, False), (2e-6, True)])
+def test_a_zero_of_a_fourier_transform_has_the_errors_of_its_peak(error, is_wrong):
+    def transform():
+        return torch.fft.ifft(torch.full([840], 0.5)).real
+
+    assert bool(mismatch(transform, changed(transform, 28, error)).wrong) == is_wrong
+
+
 def test_a_polynomial_is_open_only_where_its_operand_is_not_finite():
     def function():
         return torch.special.laguerre_polynomial_l(torch.tensor([math.nan, 0.5]), 3)
