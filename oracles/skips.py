@@ -178,6 +178,7 @@ PATH_RULES = (
     Rule(Skip.DONATED_BUFFERS, "RuntimeError", "non-empty donated buffers", r"^__init__\.py", (Has.KEPT_GRAPH,)),
     Rule(Skip.SAVED_OPERAND, "RuntimeError", "modified by an inplace operation", "^_higher_order_ops/", (Has.WRITE,)),
     Rule(Skip.NON_FINITE_MATRIX, "_LinAlgError", "", _KERNEL, (Has.NOT_FINITE,)),
+    Rule(Skip.NON_FINITE_MATRIX, "RuntimeError", r"^torch\.linalg.* infs or NaNs", _KERNEL, (Has.NOT_FINITE,)),
     Rule(Skip.MIXED_BRANCHES, "AssertionError", "", r"^__init__\.py:sym_ite", (Has.ARITHMETIC,)),
     Rule(
         Skip.NO_COLLECTIVES, "IndexError|RuntimeError",

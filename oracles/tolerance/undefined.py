@@ -107,6 +107,13 @@ def _has_overflowed_variance(call: OpCall) -> bool:
     return any(not rstd.all() for rstd in statistics)
 
 
+def _has_infinite_scale(call: OpCall) -> bool:
+    """Of a norm: by its weight, or by a running variance of 0 with no `eps`."""
+    weight, variance, eps = map(call.arguments.get, ("weight", "running_var", "eps"))
+    divides_by_zero = variance is not None and eps == 0 and not call.arguments.get("training") and not variance.all()
+    return divides_by_zero or (weight is not None and bool(weight.isinf().any()))
+
+
 def _outside_domain(call: OpCall, out: torch.Tensor) -> Mask:
     """What torch, or C++, leaves undefined."""
     given = call.arguments
@@ -118,7 +125,7 @@ def _outside_domain(call: OpCall, out: torch.Tensor) -> Mask:
         return _does_not_fit(call.operands[0], out.dtype)
     if _CASTS_INSIDE.fullmatch(call.aten):
         return any(torch.as_tensor(_does_not_fit(operand, out.dtype)).any() for operand in call.operands)
-    if "_norm" in call.aten and torch.is_tensor(given.get("weight")) and given["weight"].isinf().any():
+    if "_norm" in call.aten and _has_infinite_scale(call):
         # (x - mean) * inf is infinite where x * inf - mean * inf is NaN, and a kernel may compute either.
         return ~out.isfinite()
     if _REGROUPED.match(call.aten) and any(operand.isinf().any() for operand in call.operands):

@@ -202,6 +202,13 @@ def test_a_zero_of_a_fourier_transform_has_the_errors_of_its_peak(error, is_wron
     assert bool(mismatch(transform, changed(transform, 28, error)).wrong) == is_wrong
 
 
+def test_a_norm_that_divides_by_zero_is_open_in_that_channel_only():
+    def normalised():
+        return F.batch_norm(torch.tensor([[1.0, 3.0]]), torch.ones(2), torch.tensor([1.0, 0.0]), eps=0.0)
+
+    assert mismatch(normalised, lambda: torch.tensor([[7.0, math.inf]])).wrong == (0,)
+
+
 def test_a_polynomial_is_open_only_where_its_operand_is_not_finite():
     def function():
         return torch.special.laguerre_polynomial_l(torch.tensor([math.nan, 0.5]), 3)

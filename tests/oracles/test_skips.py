@@ -36,6 +36,7 @@ def with_failing_backend(error, inputs, *steps):
     [
         (RuntimeError("Runtime assertion failed for expression u0 >= 1"), X, "x0.nonzero()", Skip.BROKEN_ASSUMPTION),
         (torch.linalg.LinAlgError("it failed to converge"), X, "x0.sqrt().neg()", Skip.NON_FINITE_MATRIX),
+        (RuntimeError("torch.linalg.eig: no infs or NaNs."), X, "x0.sqrt().neg()", Skip.NON_FINITE_MATRIX),
         (NotImplementedError("no"), WRAPPED, "x0.neg()", Skip.NOT_IMPLEMENTED),
         (RuntimeError("this is not yet supported"), WRAPPED, "x0.neg()", Skip.NOT_IMPLEMENTED),
         (RuntimeError("Cannot access data pointer"), X, "x0.sum().item()", Skip.NEEDS_DATA),

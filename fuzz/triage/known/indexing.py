@@ -41,6 +41,15 @@ def _with_triggers(case: Case, finding: Finding) -> Signature:
     return replace(signature, traits=tuple(trait for trait in signature.traits if trait in kept and trait not in spare))
 
 
+def _is_of_the_same_bug(first: Finding, other: Finding) -> bool:
+    """A probe with special data may show a second bug in the op, such as one that hides a NaN."""
+    is_at_other_call = other.comparison.actual.call != first.comparison.actual.call
+    names = {first.property_name, other.property_name}
+    if is_at_other_call and len(names) > 1 and "values" in names:
+        return False
+    return (other.step, other.severity, other.variant) == (first.step, first.severity, first.variant)
+
+
 def _signature_rows(data: dict[str, Any]) -> list[dict[str, Any]]:
     """One for each way in which the case fails at its first step that does, such as in both its value and its range."""
     if (case := loadable(data)) is None:
@@ -58,7 +67,7 @@ def _signature_rows(data: dict[str, Any]) -> list[dict[str, Any]]:
         alike = [
             f
             for f in findings
-            if first and (f.step, f.severity, f.variant) == (first.step, first.severity, first.variant)
+            if first and _is_of_the_same_bug(first, f)
         ]
         for finding in {f.property_name: f for f in reversed([first, *alike]) if f}.values():
             signature = _with_triggers(case, finding)
