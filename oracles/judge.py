@@ -10,7 +10,6 @@ from importlib import import_module
 import torch
 
 from shapefuzz.oracles.compare import Oracle
-from shapefuzz.oracles.devices import EagerOnBoth
 from shapefuzz.oracles.execute.calling import Compiled, observe_compile
 from shapefuzz.oracles.execute.distributing import observe_ranks
 from shapefuzz.oracles.execute.eager import Admits, Eager, needs_gradients
@@ -26,18 +25,7 @@ from shapefuzz.oracles.skips import Skip, Skipped
 from shapefuzz.oracles.symbols import cache
 from shapefuzz.oracles.variant import Variant
 from shapefuzz.strategies.availability import GENERATING_CODE, missing_for
-from shapefuzz.strategies.model import (
-    ALL_VARIANTS,
-    GPU_PATH,
-    PATHS,
-    Arguments,
-    Case,
-    Input,
-    Method,
-    compiles,
-    method_of,
-    path_of,
-)
+from shapefuzz.strategies.model import ALL_VARIANTS, PATHS, Arguments, Case, Input, Method, compiles, method_of, path_of
 
 # Where two oracles see one fault, the earlier one here names it.
 _MODULES = (
@@ -163,8 +151,6 @@ def _require_fit(case: Case, variant: Variant, eager: Eager) -> None:
         raise Skipped(Skip.PYTHON_STATE)
     if case.modules and method_of(variant.name) != Method.COMPILE and not variant.takes_modules:
         raise Skipped(Skip.MODULE)
-    if path_of(variant.name) == GPU_PATH and (case.has_python_state or case.modules or case.families):
-        raise Skipped(Skip.NOT_ONLY_TENSORS)
     if case.has_subclasses and not variant.takes_subclasses:
         raise Skipped(Skip.SUBCLASS)
     if variant.runs_twice and any(eager.outcome(case.inputs).mutated):
@@ -179,7 +165,6 @@ def _observe(case: Case, variant: Variant, eager: Eager, ahead: Compiled | None)
     try:
         _require_fit(case, variant, eager)
         variant, eager = _comparable(case, variant, eager)
-        eager = EagerOnBoth(eager) if path_of(variant.name) == GPU_PATH else eager
         match method_of(variant.name):
             case Method.COMPILE:
                 with own_disk_cache(variant.name in GENERATING_CODE):

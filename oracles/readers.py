@@ -313,7 +313,7 @@ def drawn_like(result: torch.Tensor, seed: int) -> torch.Tensor:
     """For a tangent, which must not depend on the result's values, or a zero result would hide its gradient."""
     with _disable_current_modes():  # To a mode that follows the program, this is no random op.
         generator, dtype = torch.Generator().manual_seed(seed), torch.cfloat if result.is_complex() else torch.float
-        return torch.randn(result.shape, dtype=dtype, generator=generator, device="cpu").to(result.device, result.dtype)
+        return torch.randn(result.shape, dtype=dtype, generator=generator).to(result.dtype)
 
 
 def without_partial(result: Any) -> Any:

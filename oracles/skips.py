@@ -51,8 +51,6 @@ class Skip(StrEnum):
     NO_COLLECTIVES = "the fake process group moves no data"
     FAKE_CUDA_FAILS = "fake cuda run fails"
     CUDA_AUTOGRAD = "autograd on cuda tensors needs a CUDA build"
-    REFUSED_ON_CPU = "what eager refuses on the CPU is not run on the GPU"
-    DEVICES_DIFFER = "eager differs between the CPU and the GPU"
     # The variant cannot hold these inputs.
     SUBCLASS = "the variant does not take this subclass"
     NOT_ONLY_TENSORS = "the variant takes and returns only plain tensors"

@@ -64,9 +64,7 @@ AFTER, ARGUMENT, USES, NESTS = "after ", "argument ", "uses ", "nests "
 VIEW_RESULT = "returns a view"
 CLASS_HAS = "class has "
 # These take every size for a symbol, whatever the case declares.
-_WITH_DYNAMIC_SIZES = (
-    "compile.dynamic", "compile.globals", "compile.closure", "compile.attribute", "inductor.dynamic", "triton.dynamic",
-)  # fmt: skip
+_WITH_DYNAMIC_SIZES = ("compile.dynamic", "compile.globals", "compile.closure", "compile.attribute", "inductor.dynamic")
 _DEFINING = {
     "empty", "unbacked", "gradient", "overlap", "duplicate", "paused", "autocast", "no_grad", "history", "run at 1",
     *(variant.trait for variant in BY_NAME.values() if variant.trait),
@@ -181,7 +179,7 @@ def traits_of(case: Case, finding: Finding) -> tuple[str, ...]:
         traits |= _of_arithmetic(case)
     elif finding.op(case) == PYTHON:
         traits |= {USES + name for step in case.steps if step.name == finding.step for name in constructs_in(step.code)}
-    elif finding.path in ("inductor", "triton") and finding.step:
+    elif finding.path == "inductor" and finding.step:
         traits |= _operators(sources)  # Inductor prints the arithmetic behind an operand into the op's kernel.
     ops_before = {op_in(case, step.code) for step in sources if not is_arithmetic(step.code)} - PLAINEST_OPS.keys()
     traits |= {AFTER + op for op in ops_before} | {ARGUMENT + name for step in blamed for name in step.arguments}

@@ -15,13 +15,7 @@ _BY_METHOD = {
     Method.COMPILE: "torch.compile",
     Method.EXPORT: "torch.export",
 }
-_BY_PATH = {
-    "fake": "FakeTensorMode",
-    "cached": "The FakeTensor cache",
-    "proxy": "make_fx",
-    "aoti": "AOTInductor",
-    "triton": "torch.compile on CUDA",
-}
+_BY_PATH = {"fake": "FakeTensorMode", "cached": "The FakeTensor cache", "proxy": "make_fx", "aoti": "AOTInductor"}
 _WRONG = {
     "size": "returns the wrong shape for",
     "dtype": "returns the wrong dtype for",

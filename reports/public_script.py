@@ -23,7 +23,7 @@ from shapefuzz.strategies.case.runtime import tensors as runtime
 from shapefuzz.strategies.case.source import build_inputs, build_program, class_sources, program_lines
 from shapefuzz.strategies.case.syntax import PYTHON, names_in, op_name, parse
 from shapefuzz.strategies.input_kinds.registry import kind_of
-from shapefuzz.strategies.model import GPU_PATH, Arguments, Case, Input, Method, Setting, method_of, tensors_of
+from shapefuzz.strategies.model import Arguments, Case, Input, Method, Setting, method_of, tensors_of
 
 _PRINTABLE_FIELDS = ("inputs", "steps", "outputs", "variants", "backend", "probes")
 _MOST_LITERAL_ELEMENTS = 48
@@ -38,7 +38,6 @@ _CAPTURE = [
     "torch._dynamo.config.capture_scalar_outputs = True",
     "torch._dynamo.config.capture_dynamic_output_shape_ops = True",
 ]
-_ON_GPU = ['torch.set_default_device("cuda")', "torch.backends.cudnn.allow_tf32 = False"]
 
 # The options of an export, and the lines that make `compiled` of it.
 _AS_IT_IS = ["compiled = exported.module()"]
@@ -144,8 +143,7 @@ def _entries(case: Case, finding: Finding) -> Iterator[_Entry]:
             options = [""]
         else:
             options = [", dynamic=True"] if variant.keeps_sizes_symbolic else ["", ", dynamic=True"]
-        device = _ON_GPU * (finding.path == GPU_PATH)
-        for config in (device, [*device, *_CAPTURE]):
+        for config in ((), _CAPTURE):
             yield from (_Entry([f"{start}{option})"], options == [""], config) for option in options)
         return
     names = ", ".join(spec.name for spec in case.inputs)
@@ -181,14 +179,13 @@ def _dynamic_shapes(call: Arguments, ranged: bool) -> tuple[list[str], str]:
     return declared, "" if set(shapes) == {"{}"} else f", dynamic_shapes=[{', '.join(shapes)}]"
 
 
-def _tangent(case: Case, finding: Finding) -> list[str]:
+def _tangent(case: Case) -> list[str]:
     """The numbers that `readers.tangent` draws. Only a plain tensor can take them in one line."""
     if case.families:
         return ["tangent = torch.ones_like(result)"]
     dtype = "dtype=torch.cfloat, " * any(spec.dtype.startswith("complex") for spec in tensors_of(case.inputs))
-    device = 'device="cpu", ' * (finding.path == GPU_PATH)
-    drawn = f"torch.randn(result.shape, {dtype}{device}generator=torch.Generator().manual_seed(0))"
-    return [f"tangent = {drawn}.to(result)"]
+    drawn = f"torch.randn(result.shape, {dtype}generator=torch.Generator().manual_seed(0))"
+    return [f"tangent = {drawn}.to(result.dtype)"]
 
 
 def _returns_one_tensor(case: Case) -> bool:
@@ -213,7 +210,7 @@ def _reading(case: Case, finding: Finding, function: str) -> list[str]:
         leaves = f"[{', '.join([*wanted, *(f'*{name}.parameters()' for name in case.modules)])}]"
         if _returns_one_tensor(case):
             gradients = f"torch.autograd.grad(result, {leaves}, tangent, materialize_grads=True)"
-            return [f"result = {call}", *_tangent(case, finding), gradients]
+            return [f"result = {call}", *_tangent(case), gradients]
         results = f"[t for t in tree_leaves({call}) if torch.is_tensor(t) and t.requires_grad]"
         tangents = "[torch.ones_like(t) for t in results]" if case.families else _TANGENTS
         return [f"results = {results}", f"torch.autograd.grad(results, {leaves}, {tangents}, materialize_grads=True)"]

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.reports.aims import AimedAt, Start
 from shapefuzz.reports.report import Report
-from shapefuzz.strategies.model import GPU_PATH, path_of
 
 STORE_FILE = "campaign.sqlite"
 Counts = Counter[tuple[str, ...]]
@@ -212,9 +211,8 @@ class Results:
         }
 
     def replay_command(self, report: Report) -> str:
-        options = [word for plugin in report.plugins for word in ("--plugin", plugin)]
-        options += ["--device", "cuda"] * (path_of(report.variant) == GPU_PATH)
-        return shlex.join(["shapefuzz", "replay", str(self.folder / "findings" / report.id / "case.json"), *options])
+        plugins = [word for plugin in report.plugins for word in ("--plugin", plugin)]
+        return shlex.join(["shapefuzz", "replay", str(self.folder / "findings" / report.id / "case.json"), *plugins])
 
     def headline(self) -> str:
         """It counts as new what fails the run, as the verdict does."""

@@ -8,12 +8,9 @@ import torch._dynamo
 import torch._inductor.config
 
 from shapefuzz.strategies.errors import require_known
-from shapefuzz.strategies.model import GPU_PATH, VARIANTS, Case, path_of
+from shapefuzz.strategies.model import Case
 
-GENERATING_CODE = (
-    "inductor.static", "inductor.dynamic", "inductor.overwritten", "inductor.restarted", "aoti.dynamic",
-    *VARIANTS[GPU_PATH],
-)  # fmt: skip
+GENERATING_CODE = ("inductor.static", "inductor.dynamic", "inductor.overwritten", "inductor.restarted", "aoti.dynamic")
 
 
 def has_compiler() -> bool:
@@ -23,8 +20,6 @@ def has_compiler() -> bool:
 @cache
 def missing_for(variant: str) -> str | None:
     """What the variant needs and lacks, if anything."""
-    if path_of(variant) == GPU_PATH and not (torch.cuda.device_count() and importlib.util.find_spec("triton")):
-        return "--device cuda, a GPU, and a CUDA build of torch with Triton"
     if variant in GENERATING_CODE and not has_compiler():
         return "a C++ compiler"
     if variant.endswith(".restarted") and torch.compiler.config.force_disable_caches:

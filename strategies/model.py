@@ -39,11 +39,8 @@ PATH_TABLE = {
     "inductor": (Method.COMPILE, "decomposed static dynamic overwritten restarted"),
     "aoti": (Method.EXPORT, "dynamic"),
     "ranks": (Method.RANKS, "local"),
-    "triton": (Method.COMPILE, "static dynamic"),
 }
 PATHS = tuple(PATH_TABLE)
-GPU_PATH = "triton"
-CPU_PATHS = tuple(path for path in PATHS if path != GPU_PATH)
 VARIANTS = {path: tuple(f"{path}.{name}" for name in names.split()) for path, (_, names) in PATH_TABLE.items() if names}
 ALL_VARIANTS = tuple(name for names in VARIANTS.values() for name in names)
 

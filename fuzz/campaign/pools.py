@@ -77,7 +77,7 @@ class Worker:
             load_opinfo()
         with time_limit(_within(job.settings.seconds, _LEAST_SECONDS_TO_WARM_UP)):
             warm_up(job.compiles)
-            if job.compiles and "inductor" in job.settings.executor.paths and not missing_for("inductor.static"):
+            if job.compiles and "inductor" in job.settings.scope.paths and not missing_for("inductor.static"):
                 warm_up_inductor()
                 if isinstance(job, TriageJob):
                     own_runner().expect_kernels()

@@ -19,7 +19,7 @@ from shapefuzz.strategies.generate.ops.opinfo import load_opinfo
 from shapefuzz.strategies.generate.ops.registry import OPS, names_in_programs
 from shapefuzz.strategies.generate.profiles import Scope
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
-from shapefuzz.strategies.model import ALL_VARIANTS, DTYPES, GPU_PATH, PATHS, path_of
+from shapefuzz.strategies.model import ALL_VARIANTS, DTYPES, PATHS, path_of
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,6 @@ class Settings:
         ):
             for name in chosen:
                 require_known(what, name, known)
-        if GPU_PATH in self.scope.paths and self.scheduler:
-            raise UsageError("a cluster's workers use no GPU; give each machine a --shard instead of --scheduler")
         if self.scope.backend:
             require_backend(self.scope.backend)
         # A timed run takes OpInfo in when it is ready, unless a name may mean nothing without it.
@@ -103,6 +101,4 @@ class Settings:
 
     @property
     def executor(self) -> Executor:
-        """What a GPU shows is looked for on the CPU too, where it may be known, and is easier to mend."""
-        paths = PATHS if GPU_PATH in self.scope.paths else self.scope.paths
-        return Executor(self.oracles, paths, self.plugins, self.limits)
+        return Executor(self.oracles, self.scope.paths, self.plugins, self.limits)

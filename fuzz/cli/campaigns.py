@@ -12,14 +12,13 @@ from shapefuzz.campaign.settings import Settings
 from shapefuzz.capture.origins import Origin, origins_of
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.process.executor import Executor
-from shapefuzz.process.gpu import uses_gpu
 from shapefuzz.process.isolation import Limits
 from shapefuzz.process.scripts import Interpreter
 from shapefuzz.reports.formats.terminal import console
 from shapefuzz.reports.report import printable
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.generate.profiles import QUICK_PATHS, SECONDS_FOR_GENERATED_CODE, Scope
-from shapefuzz.strategies.model import CPU_PATHS, GPU_PATH, PATHS, path_of
+from shapefuzz.strategies.model import PATHS, path_of
 
 
 def _base(against: str | None, diff: Path | None) -> Interpreter | None:
@@ -42,8 +41,7 @@ def _origins(paths: tuple[Path, ...], executor: Executor) -> tuple[Origin, ...]:
 def settings_of(given: dict[str, Any], seconds: float | None, plugins: tuple[str, ...], sweeps: bool) -> Settings:
     target = target_of(given["around"], given["diff"]) if given["around"] or given["diff"] else None
     has_time = sweeps or (seconds or 0) >= SECONDS_FOR_GENERATED_CODE
-    paths, families = target.shown_by(has_time) if target else (CPU_PATHS if has_time else QUICK_PATHS, None)
-    named_paths = tuple(dict.fromkeys([*(given["paths"] or ()), *[GPU_PATH] * uses_gpu()]))
+    paths, families = target.shown_by(has_time) if target else (PATHS if has_time else QUICK_PATHS, None)
     if given["subclasses"]:
         families = () if given["subclasses"] == ("none",) else given["subclasses"]
     settings = Settings(
@@ -53,9 +51,9 @@ def settings_of(given: dict[str, Any], seconds: float | None, plugins: tuple[str
         cases=given["cases"],
         workers=given["workers"],
         scope=Scope(
-            named_paths or paths, given["ops"] or (), families, given["backend"], dtypes=given.get("dtypes") or ()
+            given["paths"] or paths, given["ops"] or (), families, given["backend"], dtypes=given.get("dtypes") or ()
         ),
-        named_paths=named_paths,
+        named_paths=given["paths"] or (),
         oracles=given["oracles"] or (),
         plugins=plugins,
         use_catalogue=not given["no_known"],

@@ -12,8 +12,7 @@ import click
 
 from shapefuzz.cli import options
 from shapefuzz.cli.options import PATH, TEXT, Duration, Names
-from shapefuzz.process.gpu import hide_gpus
-from shapefuzz.process.helper import pinned_hash_seed
+from shapefuzz.process.helper import hide_gpus, pinned_hash_seed
 
 STARTED = time.monotonic()
 _SECONDS_FOR_PLUGINS = 300
@@ -120,7 +119,6 @@ def sweep(context: click.Context, /, **given: Any) -> int:
 @options.plugin
 @options.case_time
 @options.case_memory
-@options.device
 @click.option("--bisect", is_flag=True, help="Exit as `git bisect run` wants: 0 if FIXED, 1 if it FAILS, and else 125.")
 def replay(targets: tuple[Path, ...], plugin: tuple[str, ...], case_time: float, case_memory: int, bisect: bool) -> int:
     """Run stored cases again. Each FAILS, is FIXED, has CHANGED to another failure, or is an ERROR."""
@@ -156,7 +154,6 @@ def show(target: Path, plugin: tuple[str, ...]) -> int:
 @options.plugin
 @options.case_time
 @options.case_memory
-@options.device
 def reduce(case: Path, out: Path | None, plugin: tuple[str, ...], case_time: float, case_memory: int) -> int:
     """Reduce a failing case, and confirm its reproducer."""
     from shapefuzz.cli import commands

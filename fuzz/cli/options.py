@@ -10,8 +10,6 @@ from typing import Any
 
 import click
 
-from shapefuzz.process.gpu import use_gpu
-
 SEVERITIES = ("wrong", "crash", "lenient", "specialises", "cosmetic")
 FAIL_ON = "The mildest severity that fails."
 DEFAULT_OUT = Path("shapefuzz-out")
@@ -83,15 +81,6 @@ case_time = click.option(
 case_memory = click.option(
     "--case-memory", type=click.IntRange(64), default=2048, show_default=True, help="Megabytes that a case may take."
 )
-device = click.option(
-    "--device",
-    type=click.Choice(("cpu", "cuda")),
-    default="cpu",
-    show_default=True,
-    expose_value=False,
-    callback=lambda _, __, name: use_gpu() if name == "cuda" else None,
-    help="With cuda, the triton path can use the GPU, and is a campaign's default path.",
-)
 campaign = click.argument("folder", type=PATH, default=DEFAULT_OUT)
 _OF_CAMPAIGNS = (
     click.option("--cases", type=click.IntRange(1), help="Run this many cases, then triage all that they show."),
@@ -102,7 +91,6 @@ _OF_CAMPAIGNS = (
     click.option("--ops", type=Names(), help="Globs of op names. [default: all]"),
     click.option("--subclasses", type=Names(), help="Subclass families, or 'none'. [default: all]"),
     click.option("--backend", type=TEXT, help="The Dynamo backend of the compile path. [default: aot_eager and eager]"),
-    device,
     plugin,
     click.option("--coverage", is_flag=True, help="Measure branch coverage of torch's symbolic-shape stack. Slower."),
     click.option(
@@ -144,7 +132,7 @@ def project_defaults(commands: dict[str, click.Command]) -> dict[str, dict[str, 
     except (OSError, ValueError) as error:
         raise click.UsageError(f"{path}: {error}") from None
     shared: dict[str, Any] = {
-        key: settings[key] for key in ("plugin", "baseline", "case_time", "case_memory", "device") if key in settings
+        key: settings[key] for key in ("plugin", "baseline", "case_time", "case_memory") if key in settings
     }
     shared |= {"folder": settings["out"]} if "out" in settings else {}
     # The bound that a project sets for its runs would cut a sweep short.

@@ -1,6 +1,6 @@
 """Canaries: trivial uses of torch that show whether this environment can compile at all.
 
-None runs a case, so a bug in torch or a planted fault is not taken for a broken machine.
+None runs an op of the case or generates code, so a bug in torch or a planted fault is not taken for a broken machine.
 """
 
 import inspect
@@ -15,14 +15,11 @@ import torch
 from shapefuzz.oracles.judge import quietly
 from shapefuzz.oracles.paths.compile import own_disk_cache
 from shapefuzz.process.folders import own_compiler_cache
-from shapefuzz.process.gpu import uses_gpu
-from shapefuzz.process.isolation import HarnessError, Limits, Send, run_child
-from shapefuzz.strategies.availability import GENERATING_CODE, has_compiler, missing_for
+from shapefuzz.strategies.availability import GENERATING_CODE, has_compiler
 from shapefuzz.strategies.errors import UsageError
-from shapefuzz.strategies.model import GPU_PATH, compiles, path_of
+from shapefuzz.strategies.model import compiles
 
 _MEGABYTES_OF_DISK = 16
-_FIRST_KERNEL = Limits(seconds=300)
 _KERNEL = '#include <torch/csrc/inductor/cpp_prefix.h>\nextern "C" void kernel(float* out) { out[0] = 1; }\n'
 
 
@@ -30,11 +27,8 @@ def require_working(variants: Collection[str], backend: str | None = None) -> No
     """Raises a UsageError with the cause, unless the variants can compile here. `backend` is the compile path's."""
     require_disk_space()
     compiled = [variant for variant in variants if compiles(variant)]
-    for variant in (variant for variant in variants if path_of(variant) == GPU_PATH):
-        if missing := missing_for(variant):
-            raise UsageError(f"{variant} needs {missing}")
     with quietly():
-        if compiled and (fault := _gpu_fault() if uses_gpu() else dynamo_fault()):
+        if compiled and (fault := dynamo_fault()):
             raise UsageError(fault)
         if compiled and (backend == "inductor" or set(compiled) & set(GENERATING_CODE)):
             _require_compiler(tuple(torch._inductor.config.cpp.cxx))
@@ -66,25 +60,6 @@ def dynamo_fault() -> str | None:
     if graphs:
         return "Dynamo hides its errors and runs eager: unset TORCHDYNAMO_SUPPRESS_ERRORS, or config.suppress_errors"
     return "torch.compile compiles nothing: unset TORCHDYNAMO_DISABLE and TORCH_COMPILE_DISABLE, or the stance in force"
-
-
-@cache
-def _gpu_fault() -> str | None:
-    """In a fork, since this starts CUDA. That also shows whether forks still can."""
-
-    def work(send: Send) -> None:
-        if not (fault := dynamo_fault()):
-            with own_disk_cache():
-                torch.compile(torch.neg)(torch.ones(2, device="cuda")).cpu()
-        send(fault or "")
-
-    match next(iter(list(run_child(work, _FIRST_KERNEL)))):
-        case str(fault):
-            return fault or None
-        case HarnessError(text):
-            return f"inductor cannot run a trivial kernel on the GPU:\n{text}"
-        case death:
-            return f"a trivial kernel on the GPU ends its process: {death.how}"
 
 
 # For an interpreter that has torch and nothing of shapefuzz.

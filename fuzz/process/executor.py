@@ -11,7 +11,6 @@ from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
 from shapefuzz.oracles.judge import ORACLES, Verdict, judge
 from shapefuzz.plugins import load_plugins
 from shapefuzz.process.canary import require_working
-from shapefuzz.process.gpu import uses_gpu
 from shapefuzz.process.isolation import Died, HarnessError, Limits, Send, run_child
 from shapefuzz.reports.catalogue import catalogue
 from shapefuzz.strategies.availability import require_backend
@@ -80,8 +79,7 @@ class Executor:
 
     def __call__(self, case: Case, probing: bool = True) -> Judged:
         self.beat()
-        # No fork could use CUDA. A worker is watched itself, and if it dies its job is done again without this.
-        if self.limits is None or (uses_gpu() and torch.cuda.is_initialized()):
+        if self.limits is None:
             return Judged.of(self.verdict(case, probing))
 
         def work(send: Send) -> None:

@@ -14,6 +14,11 @@ def pinned_hash_seed() -> dict[str, str]:
     return {"PYTHONHASHSEED": given if given.isdigit() else "0"}
 
 
+def hide_gpus() -> None:
+    """Cases run on the CPU, but Dynamo starts CUDA wherever it sees a GPU, and no fork can use CUDA after that."""
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
 class Helper:
     def __init__(self, hash_seed: dict[str, str] | None = None) -> None:
         self.hash_seed = hash_seed or pinned_hash_seed()

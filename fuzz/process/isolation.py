@@ -21,8 +21,6 @@ from typing import Any
 import psutil
 import torch
 
-from shapefuzz.process.gpu import uses_gpu
-
 Send = Callable[[object], None]
 _PR_SET_PDEATHSIG = 1
 _DEATHS = {"SIGSEGV": "segfault", "SIGBUS": "segfault", "SIGKILL": "out of memory"}
@@ -39,11 +37,6 @@ class Limits:
 
     seconds: float = 60
     megabytes: int = 2048
-
-    @property
-    def address_space(self) -> int:
-        """In megabytes. CUDA reserves far more addresses than it uses, so with a GPU there is no cap to speak of."""
-        return 1 << 30 if uses_gpu() else self.megabytes
 
     def shortened(self) -> "Limits":
         """Still long enough for most cases that end at all."""
@@ -88,7 +81,7 @@ def _confine(limits: Limits, parent: int, folder: str) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(OSError, ValueError):  # No /proc, or a lower cap is in force already.
         pages = int(Path("/proc/self/statm").read_text().split()[0])
-        cap = pages * resource.getpagesize() + (limits.address_space << 20)
+        cap = pages * resource.getpagesize() + (limits.megabytes << 20)
         resource.setrlimit(resource.RLIMIT_AS, (cap, resource.getrlimit(resource.RLIMIT_AS)[1]))
     # torch prints partial graphs and C++ warnings straight to these.
     silence = os.open(os.devnull, os.O_WRONLY)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from shapefuzz.process.canary import require_disk_space
 from shapefuzz.process.folders import compiler_cache
-from shapefuzz.process.gpu import hide_gpus
+from shapefuzz.process.helper import hide_gpus
 from shapefuzz.process.isolation import Limits, die_with_parent
 from shapefuzz.strategies.errors import UsageError
 
@@ -74,7 +74,7 @@ class ScriptRunner:
             Path(folder, "repro.py").write_text(script, encoding="utf-8")
             with suppress(BrokenPipeError):
                 os.write(
-                    self.server.stdin.fileno(), f"{int(limits.seconds) + 1} {limits.address_space} {folder}\n".encode()
+                    self.server.stdin.fileno(), f"{int(limits.seconds) + 1} {limits.megabytes} {folder}\n".encode()
                 )
             deadline = time.monotonic() + limits.seconds + _SECONDS_TO_START
             while not Path(folder, "status").exists():

@@ -15,7 +15,7 @@ import torch
 from shapefuzz.oracles.judge import judge
 from shapefuzz.process.canary import require_working
 from shapefuzz.process.folders import own_compiler_cache
-from shapefuzz.process.gpu import hide_gpus, uses_gpu
+from shapefuzz.process.helper import hide_gpus
 from shapefuzz.process.isolation import kill_all
 from shapefuzz.reports.inline import definitions
 from shapefuzz.strategies.case.codec import from_json
@@ -76,8 +76,7 @@ def _warm_up(compiled: bool, /) -> None:
     # No gradients: on CUDA builds, autograd refuses to run in a fork of a process that has used it.
     case = from_json(_WARM_UP)
     with suppress(Exception):  # A plugin's mistake is reported by the first worker that meets it, with its case.
-        variants = ("compile.dynamic", "export.nonstrict") if compiled and not uses_gpu() else case.variants
-        judge(replace(case, variants=variants), probing=False)
+        judge(replace(case, variants=("compile.dynamic", "export.nonstrict")) if compiled else case, probing=False)
     for module in _IMPORTED_LATE[compiled]:
         importlib.import_module(module)
     definitions()  # Each script is made of these.
@@ -96,5 +95,4 @@ def warm_up_inductor() -> None:
     view = from_json({**_WARM_UP, "steps": ["v0 = x0.t()"], "variants": ["inductor.static"]})
     with suppress(Exception):  # As in `_warm_up`. Whoever needs a compiler asks the canary.
         require_working(view.variants)
-        if not uses_gpu():
-            judge(view, probing=False)
+        judge(view, probing=False)

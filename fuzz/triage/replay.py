@@ -8,7 +8,7 @@ import torch
 from shapefuzz.plugins import load_plugins, located
 from shapefuzz.process.canary import require_working
 from shapefuzz.process.executor import Executor, Replayed, is_compiled
-from shapefuzz.process.gpu import hide_gpus
+from shapefuzz.process.helper import hide_gpus
 from shapefuzz.process.isolation import Limits, run_child
 from shapefuzz.process.warm_up import SECONDS_TO_WARM_UP, time_limit, warm_up
 from shapefuzz.reports.catalogue import catalogue, is_affected

@@ -62,9 +62,7 @@ class Target:
         return self.label or self.family or path
 
 
-TRACED, INDUCTOR, TRITON = "traced", "inductor", "triton"
-# These get every form and kind of inputs.
-MAIN_TARGETS = (TRACED, INDUCTOR, TRITON)
+TRACED, INDUCTOR = "traced", "inductor"
 _CORE = ("fake.static", "fake.symbolic", "cached.static", "cached.cold", "cached.warm", "proxy.symbolic")
 _PLACEMENTS = {"Replicate()": 0, "Partial()": 0, **{f"Shard({dim})": dim + 1 for dim in range(4)}}
 TARGETS = {
@@ -82,6 +80,4 @@ TARGETS = {
     "decompositions": Target(("inductor.decomposed",), label="decompositions", is_static=True),
     INDUCTOR: Target(("inductor.static",), is_static=True, for_each_call=True),
     "dynamic inductor": Target(("inductor.dynamic",)),
-    TRITON: Target(("triton.static",), is_static=True, for_each_call=True),
-    "dynamic triton": Target(("triton.dynamic",)),
 }

@@ -9,7 +9,7 @@ from random import Random
 
 from shapefuzz.strategies.availability import missing_for
 from shapefuzz.strategies.cells.building import SIZE_EXPRESSIONS, UNBACKED
-from shapefuzz.strategies.cells.cell import INDUCTOR, MAIN_TARGETS, TARGETS, TRACED, TRITON, Cell
+from shapefuzz.strategies.cells.cell import INDUCTOR, TARGETS, TRACED, Cell
 from shapefuzz.strategies.cells.inputs import CHANGES, USUAL
 from shapefuzz.strategies.draw import in_turns
 from shapefuzz.strategies.generate.listings.forms import BACKWARD, FUNCTION, MIXED
@@ -21,7 +21,7 @@ from shapefuzz.strategies.model import DTYPES, path_of
 
 # A cell's place in the order: each op in each dtype; then each op with each other choice; then the rest.
 TIERS = OP_BY_DTYPE, PAIRS, REST = range(3)
-_WITH_SYMBOLS = (TRACED, "export", "dynamic inductor", "dynamic triton")
+_WITH_SYMBOLS = (TRACED, "export", "dynamic inductor")
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Cells:
         """Beyond the usual call: each form and inputs, with the dtypes that it comes in."""
         dtypes = [dtype for dtype in self.dtypes(listing) if dtype in DTYPES]
         differentiable = [dtype for dtype in dtypes if dtype in listing.backward_dtypes]
-        is_main = target in MAIN_TARGETS
+        is_main = target in (TRACED, INDUCTOR)
         base = [dtype for dtype in dtypes if dtype == listing.base]
         if takes_sizes(listing.op) and target in _WITH_SYMBOLS:
             yield FUNCTION, SIZE_EXPRESSIONS, base
@@ -79,8 +79,8 @@ class Cells:
 
     def _of_op(self, listing: Listing, targets: Sequence[str], tier: int, seed: object) -> list[Cell]:
         rng, cells = Random(f"{seed}/{listing.name}"), list[Cell]()
-        for target in targets if listing.group != PATTERN else [t for t in targets if t in (INDUCTOR, TRITON)]:
-            if target in MAIN_TARGETS:
+        for target in targets if listing.group != PATTERN else {INDUCTOR} & set(targets):
+            if target in (TRACED, INDUCTOR):
                 forms = {d: BACKWARD if d in listing.backward_dtypes else FUNCTION for d in self.dtypes(listing)}
                 usual = [Cell(listing.name, dtype, form, USUAL, target) for dtype, form in forms.items()]
                 # The ops come before rare overloads of them, and before patterns.
@@ -128,5 +128,5 @@ def _favouring_other_arguments(listing: Listing, cells: list[Cell]) -> list[Cell
 
 
 def _is_ordinary(cell: Cell) -> bool:
-    is_usual = cell.inputs == USUAL and cell.form in (FUNCTION, BACKWARD) and cell.target in MAIN_TARGETS
+    is_usual = cell.inputs == USUAL and cell.form in (FUNCTION, BACKWARD) and cell.target in (TRACED, INDUCTOR)
     return is_usual and cell.dtype in DTYPES and "float" in cell.dtype

@@ -10,7 +10,7 @@ from shapefuzz.strategies.generate.ops.registry import Op, ops_by_group
 from shapefuzz.strategies.generate.steps import Weights
 from shapefuzz.strategies.generate.styles import InputOdds
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
-from shapefuzz.strategies.model import CPU_PATHS, VARIANTS, compiles, path_of
+from shapefuzz.strategies.model import PATHS, VARIANTS, compiles, path_of
 
 # Groups of the op table, and the steps of `StepBuilder` that are no single op.
 COMMON = ("reshape", "view", "index", "join", "pointwise", "reduce", "matmul", "copy", "norm")
@@ -29,7 +29,7 @@ FAMILY_STEPS = {
 }  # fmt: skip
 # The paths or variants that can take a group of steps, where not all can.
 ONLY_ON = {
-    "graph_break": ("compile", "inductor", "triton"),
+    "graph_break": ("compile", "inductor"),
     "member_writes": ("compile",),
     # Export refuses or leaves out, by design, what a module does to its Python attributes.
     "stateful": ("compile", "inductor", "export.original"),
@@ -45,11 +45,10 @@ CORE_VARIANTS = (
 _COMPILES = ("compile.dynamic", "compile.marked", "compile.automatic", "compile.static")
 _OTHER_COMPILES = ("compile.globals", "compile.closure", "compile.attribute", "compile.in_fake_mode")
 _EXPORTS = ("export.nonstrict", "export.strict", "export.ranged", "export.decomposed")
-_STATIC_KERNELS, _DYNAMIC_KERNELS = ("inductor.static", "triton.static"), ("inductor.dynamic", "triton.dynamic")
 COMPILE_VARIANTS = mix(_COMPILES)
 # Runs shorter than this leave out the paths whose first compile takes half a minute.
 SECONDS_FOR_GENERATED_CODE = 300
-QUICK_PATHS = tuple(path for path in CPU_PATHS if path not in ("inductor", "aoti"))
+QUICK_PATHS = tuple(path for path in PATHS if path not in ("inductor", "aoti"))
 
 CORE_PATHS = ("fake", "cached", "proxy")
 
@@ -160,27 +159,27 @@ PROFILES = {
     ),
     # What a code generator gets wrong. Beside a compile, a further call costs little, so there are many.
     "codegen": Profile(
-        mix(FUSABLE, *ELEMENTWISE), range(2, 8), (mix((*_STATIC_KERNELS, *_DYNAMIC_KERNELS, "inductor.decomposed")),),
+        mix(FUSABLE, *ELEMENTWISE), range(2, 8), (mix(("inductor.static", "inductor.dynamic", "inductor.decomposed")),),
         InputOdds(UNMIXED, gradients=30, plain_layouts=55, max_rank=4, extremes=True),
         mix(("contents", "resize")), _MANY_CALLS,
     ),
     # Many short chains in one graph.
     "kernels": Profile(
-        mix(KERNELS, *ELEMENTWISE), range(2, 5), (mix(_STATIC_KERNELS),),
+        mix(KERNELS, *ELEMENTWISE), range(2, 5), (mix(["inductor.static"]),),
         InputOdds(STATIC, gradients=4, plain_layouts=65, scalar=0, max_rank=3, extremes=True),
         mix(["contents"]), _MANY_CALLS, programs=8,
     ),
     "size_operands": Profile(
-        mix(["size_operand"]), range(10, 15), (mix(_DYNAMIC_KERNELS),),
+        mix(["size_operand"]), range(10, 15), (mix(["inductor.dynamic"]),),
         InputOdds(DYNAMIC, plain_layouts=100, scalar=50, max_rank=2), mix(["grow"]), _SAME_CALL,
     ),
     "positions": Profile(
-        mix(("positions", "integer")), range(3, 6), (mix((*_STATIC_KERNELS, *_DYNAMIC_KERNELS)),),
+        mix(("positions", "integer")), range(3, 6), (mix(("inductor.static", "inductor.dynamic")),),
         InputOdds(DYNAMIC, plain_layouts=100, scalar=0, max_rank=1), mix(["grow"]), _SAME_CALL, programs=6,
     ),
     # Reads, views and writes in every order, which a scheduler of kernels has to keep.
     "writes": Profile(
-        {"chain": 9, "mutate": 1, "custom_op": 1}, range(2, 7), (mix((*_DYNAMIC_KERNELS, *_STATIC_KERNELS)),),
+        {"chain": 9, "mutate": 1, "custom_op": 1}, range(2, 7), (mix(["inductor.dynamic"], "inductor.static"),),
         InputOdds(UNMIXED, gradients=10, plain_layouts=75, max_rank=3), mix(["data"]), _SAME_CALL, programs=4,
     ),
     # The same where they are made functional, which costs a tenth of generated code.
@@ -197,7 +196,7 @@ PROFILES = {
     "structure": Profile(
         mix(("vmap", "index_mode", "custom_op", "pointwise", "view", "index", "reduce", "mutate"),
             "control_flow", "region", "own_backward", "transform", "graph_break"), range(1, 4),
-        (mix((*_COMPILES, "export.nonstrict", *_STATIC_KERNELS)),),
+        (mix((*_COMPILES, "export.nonstrict", "inductor.static")),),
         InputOdds(gradients=40, plain_layouts=70, max_rank=3), mix(("data", "grow", "neighbour")),
     ),
     # Transforms on the core paths, where they cost a fraction of a compile.
@@ -258,7 +257,7 @@ _UNNAMED_PATHS = [path for path in VARIANTS if path not in _NAMED_PATHS]
 class Scope:
     """What a campaign may draw from. `families=None` means all of them; `opinfo`, its ops once they are loaded."""
 
-    paths: tuple[str, ...] = CPU_PATHS
+    paths: tuple[str, ...] = PATHS
     ops: tuple[str, ...] = ()
     families: tuple[str, ...] | None = None
     backend: str | None = None

@@ -15,7 +15,7 @@ from shapefuzz.oracles.symbols.sources import FAKE_MODE
 from shapefuzz.process.executor import Executor
 from shapefuzz.reports.report import Report
 from shapefuzz.strategies.case.source import build_inputs, build_program
-from shapefuzz.strategies.model import GPU_PATH, PATHS, Case, Method, method_of, tensors_of
+from shapefuzz.strategies.model import PATHS, Case, Method, method_of, tensors_of
 from shapefuzz.triage.locating import stages
 from shapefuzz.triage.locating.calls import recording
 from shapefuzz.triage.locating.causes import PASSING_ON, bisected_places, traced_places
@@ -105,9 +105,7 @@ def _in_compiled(case: Case, finding: Finding, executor: Executor) -> Location:
         kept = [op for op, decomposed in ops.items() if not decomposed]
         found = wrong_lowering(kept, lambda: _passes(case, finding, executor))
     former = (place, *bisected_places(ops)) if ops or BY_NAME[finding.variant].backend else (place, "")
-    return Location(
-        found, place + (BY_NAME[finding.variant].trait or " on a GPU" * (finding.path == GPU_PATH)), former, backends
-    )
+    return Location(found, place + (BY_NAME[finding.variant].trait or ""), former, backends)
 
 
 def _wrong_result(case: Case, finding: Finding, executor: Executor) -> Location:
