@@ -11,6 +11,7 @@ from shapefuzz.strategies.case.constructs import constructs_in
 from shapefuzz.strategies.case.syntax import (
     PYTHON,
     divisors_in,
+    has_float,
     has_minus,
     is_arithmetic,
     names_in,
@@ -84,7 +85,7 @@ def defining(traits: Iterable[str]) -> tuple[str, ...]:
 
 def shown(traits: Iterable[str]) -> tuple[str, ...]:
     """Without those that the program itself makes plain to a reader."""
-    plain = (AFTER, ARGUMENT, NESTS, VIEW_RESULT, CLASS_HAS, "wrapper", "integer")
+    plain = (AFTER, ARGUMENT, NESTS, VIEW_RESULT, CLASS_HAS, "wrapper", "integer", "float literal")
     return tuple(trait for trait in traits if not trait.startswith(plain))
 
 
@@ -149,7 +150,8 @@ def _of_arithmetic(case: Case) -> set[str]:
     negative |= {step.name for step in case.steps if has_minus(step.code)}
     divisors = [divisor for step in case.steps for divisor in divisors_in(step.code)]
     has_negative_divisor = any(has_minus(divisor) or names_in(divisor) & negative for divisor in divisors)
-    return {*_operators(case.steps), *_nestings(case), *["negative divisor"] * has_negative_divisor}
+    has = {"negative divisor": has_negative_divisor, "float literal": any(has_float(s.code) for s in case.steps)}
+    return {*_operators(case.steps), *_nestings(case), *(name for name, holds in has.items() if holds)}
 
 
 def _shrinks_to_one(example: Arguments, call: Arguments) -> bool:

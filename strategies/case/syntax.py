@@ -117,6 +117,10 @@ def divisors_in(code: str) -> list[str]:
     return [ast.unparse(node.right) for node in divisions if isinstance(node.op, ast.Mod | ast.FloorDiv)]
 
 
+def has_float(code: str) -> bool:
+    return any(isinstance(node, ast.Constant) and type(node.value) is float for node in nodes_in(code))
+
+
 def has_minus(code: str) -> bool:
     return any(isinstance(node, ast.Sub | ast.USub) for node in nodes_in(code))
 

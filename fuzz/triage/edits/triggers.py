@@ -88,6 +88,10 @@ def _not_negative(node: ast.expr) -> ast.expr | None:
     return None
 
 
+def _whole_number(node: ast.expr) -> ast.expr | None:
+    return ast.Constant(3) if isinstance(node, ast.Constant) and type(node.value) is float else None
+
+
 def _positive_divisor(node: ast.expr) -> ast.expr | None:
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.FloorDiv | ast.Mod):
         return ast.BinOp(parse(rewrite(ast.unparse(node.left), _positive_divisor)), node.op, ast.Constant(3))
@@ -127,6 +131,8 @@ def without(case: Case, trait: str, step: str | None, writers: set[str]) -> Iter
         yield with_steps(case, (other for other in case.steps if other.name not in writers))
     elif trait == "negative divisor":
         yield _rewritten(case, _positive_divisor)
+    elif trait == "float literal":
+        yield _rewritten(case, _whole_number)
     elif trait.startswith(USES):
         yield _without_operator(case, trait.removeprefix(USES))
         yield from without_construct(case, trait.removeprefix(USES))

@@ -64,11 +64,7 @@ def _signature_rows(data: dict[str, Any]) -> list[dict[str, Any]]:
         stated = [finding for finding in findings if finding.is_as_stated(data["finding"])]
         # A release may show the bug in another way than the one that the case states.
         first = next(iter(stated or [f for f in findings if f.severity != Severity.COSMETIC]), None)
-        alike = [
-            f
-            for f in findings
-            if first and _is_of_the_same_bug(first, f)
-        ]
+        alike = [f for f in findings if first and _is_of_the_same_bug(first, f)]
         for finding in {f.property_name: f for f in reversed([first, *alike]) if f}.values():
             signature = _with_triggers(case, finding)
             send({**signature.stored, "any_op": signature.any_op, "triggers": list(signature.traits)})
