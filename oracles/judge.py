@@ -12,7 +12,7 @@ import torch
 from shapefuzz.oracles.compare import Oracle
 from shapefuzz.oracles.execute.calling import Compiled, observe_compile
 from shapefuzz.oracles.execute.distributing import observe_ranks
-from shapefuzz.oracles.execute.eager import Admits, Eager, needs_gradients
+from shapefuzz.oracles.execute.eager import Admits, Eager
 from shapefuzz.oracles.execute.exporting import observe_export
 from shapefuzz.oracles.execute.tracing import observe_trace
 from shapefuzz.oracles.facts.steps import facts_of, feeding
@@ -25,7 +25,18 @@ from shapefuzz.oracles.skips import Skip, Skipped
 from shapefuzz.oracles.symbols import cache
 from shapefuzz.oracles.variant import Variant
 from shapefuzz.strategies.availability import GENERATING_CODE, missing_for
-from shapefuzz.strategies.model import ALL_VARIANTS, PATHS, Arguments, Case, Input, Method, compiles, method_of, path_of
+from shapefuzz.strategies.model import (
+    ALL_VARIANTS,
+    PATHS,
+    Arguments,
+    Case,
+    Input,
+    Method,
+    compiles,
+    method_of,
+    needs_gradients,
+    path_of,
+)
 
 # Where two oracles see one fault, the earlier one here names it.
 _MODULES = (

@@ -39,9 +39,12 @@ def code_of(expression: str) -> Any:
     return compile(expression, "<string>", "eval")
 
 
+def source_name(source: Any) -> str:
+    return str(source.name() if callable(source.name) else source.name)
+
+
 def read_source(source: Any, args: list[Any]) -> Any:
-    name = source.name() if callable(source.name) else source.name
-    return eval(code_of(name), {"L": {f"t{i}": arg for i, arg in enumerate(args)}})
+    return eval(code_of(source_name(source)), {"L": {f"t{i}": arg for i, arg in enumerate(args)}})
 
 
 def symbol_values(trace: Trace, args: list[Any]) -> dict[str, Any]:

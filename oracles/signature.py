@@ -11,7 +11,7 @@ from shapefuzz.oracles.properties import PropertyName
 from shapefuzz.oracles.traits import USES, defining, traits_of
 from shapefuzz.strategies.case.syntax import op_in
 from shapefuzz.strategies.generate.ops.table import PLAINEST_OPS
-from shapefuzz.strategies.model import Case, Method, method_of, tensors_of
+from shapefuzz.strategies.model import Case, Method, method_of, shares_memory, tensors_of
 
 _STORED_KEYS = ("oracle", "path", "aspect", "severity", "op", "cause", "gist")
 _OF_NO_OP = (
@@ -19,14 +19,14 @@ _OF_NO_OP = (
     PropertyName.SIZE_EXPRESSION, PropertyName.GUARD_LOCATION,
 )  # fmt: skip
 # One function notices an unbound symbol or a specialised dim, but each op has to see to its own.
-_OF_EACH_OP = ("unbacked", "specialisation")
+OF_EACH_OP = ("unbacked", "specialisation")
 
 
 def _whatever_the_op(case: Case, finding: Finding) -> bool:
     """Whether the diverging op only leads to the fault, so that findings in other ops are the same one."""
     if finding.property_name in _OF_NO_OP:
         return True
-    if finding.general and finding.oracle not in _OF_EACH_OP and finding.op(case) != "arithmetic":
+    if finding.general and finding.oracle not in OF_EACH_OP and finding.op(case) != "arithmetic":
         return True
     # Nothing can depend on the layout of an empty tensor, so one finding stands for every op that differs in it.
     empty = any(0 in spec.sizes for spec in tensors_of(case.inputs))
@@ -34,7 +34,7 @@ def _whatever_the_op(case: Case, finding: Finding) -> bool:
     if empty and of_layout and finding.severity == Severity.COSMETIC:
         return True
     # AOTAutograd, and no op, deals with inputs that share memory, and gives a subclass result its outer strides.
-    shared = any(spec.alias_of or spec.same_as for call in case.calls for spec in tensors_of(call))
+    shared = any(map(shares_memory, case.calls))
     of_subclass = bool(case.families) and finding.property_name == PropertyName.STRIDE
     return method_of(finding.path) == Method.COMPILE and (shared or of_subclass)
 

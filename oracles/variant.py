@@ -21,7 +21,7 @@ class Variant:
     promises: tuple[str, ...] = METADATA  # The properties of each result that have to equal eager's.
     cache_off: "Variant | None" = None  # The same run without the dispatch cache.
     cache_off_twice: "Variant | None" = None  # The fairer control if `run` runs twice: a first run leaves guards.
-    tried_in_blame: bool = False  # The others differ from such a one only in how inputs arrive.
+    tried_in_blame: bool = False  # Triage tries it, to find the lowest variant that has a fault.
     has_real_run: bool = True  # Whether eager can run the same inputs here.
     real_results: bool = True  # Whether a call gives tensors with data and storage.
     keeps_aliasing: bool = True  # Results share storage with each other and with inputs as in eager.

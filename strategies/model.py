@@ -251,6 +251,14 @@ def tensors_of(arguments: Arguments) -> Iterator[Input]:
     return (spec for spec in arguments if isinstance(spec, Input))
 
 
+def needs_gradients(call: Arguments) -> bool:
+    return any(spec.requires_grad for spec in tensors_of(call))
+
+
+def shares_memory(call: Arguments) -> bool:
+    return any(spec.alias_of or spec.same_as for spec in tensors_of(call))
+
+
 def substitute(arguments: Arguments, changed: Argument) -> Arguments:
     return tuple(changed if spec.name == changed.name else spec for spec in arguments)
 

@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import zip_longest
 
 from shapefuzz.capture.calls import other_calls, sister_calls
 from shapefuzz.strategies.availability import missing_for
@@ -19,7 +18,7 @@ from shapefuzz.strategies.generate.listings.forms import BACKWARD, FUNCTION
 from shapefuzz.strategies.generate.listings.listing import ERROR, LISTED
 from shapefuzz.strategies.generate.ops.opinfo import LISTINGS
 from shapefuzz.strategies.generate.profiles import Scope
-from shapefuzz.strategies.input_kinds.layout import LAYOUTS, contiguous, laid_out, layouts_named, resized, without_dim
+from shapefuzz.strategies.input_kinds.layout import LAYOUTS, contiguous, laid_out, layouts_named, without_dim
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES, PLACEMENTS, wrapper_with
 from shapefuzz.strategies.model import (
     DTYPES,
@@ -29,12 +28,13 @@ from shapefuzz.strategies.model import (
     Input,
     Scalar,
     Step,
+    needs_gradients,
     path_of,
     substitute,
     tensors_of,
 )
 from shapefuzz.triage.edits.expressions import replacing_node
-from shapefuzz.triage.edits.inputs import changing
+from shapefuzz.triage.edits.inputs import changing, resizing
 from shapefuzz.triage.edits.programs import with_code
 
 Neighbour = tuple[str, Case]
@@ -75,7 +75,7 @@ def _other_dtypes(old: str) -> list[str]:
     """The kinds of dtype take turns, and its own kind is first."""
     kinds = [[dtype for dtype in DTYPES if kind in dtype] for kind in ("float", "int", "bool", "complex")]
     others = ([dtype for dtype in kind if dtype != old] for kind in sorted(kinds, key=lambda kind: old not in kind))
-    return [dtype for row in zip_longest(*others) for dtype in row if dtype]
+    return list(in_turns(*others))
 
 
 def _dtypes(case: Case) -> Iterator[Neighbour]:
@@ -98,10 +98,6 @@ def _layouts(case: Case) -> Iterator[Neighbour]:
             yield f"{only or 'inputs'} {name}", changing(case, partial(_laid_out, name), only)
 
 
-def _with_size(old: int, new: int, spec: Input) -> Input:
-    return resized(spec, [new if size == old else size for size in spec.sizes])
-
-
 def _with_leading_dim(spec: Input) -> Input:
     sizes = (2, *spec.sizes)
     return replace(spec, sizes=sizes, strides=contiguous(sizes), dims=(*(spec.dims[:1] or ["static"]), *spec.dims))
@@ -114,7 +110,7 @@ def _sizes(case: Case) -> Iterator[Neighbour]:
         yield f"{only or 'inputs'} 0-d", changing(case, partial(replace, sizes=(), strides=(), dims=()), only)
         for new in _SIZES if only is None else ():
             for old in sorted({size for spec in tensors_of(case.inputs) for size in spec.sizes}):
-                yield f"size {new} for {old}", changing(case, partial(_with_size, old, new))
+                yield f"size {new} for {old}", changing(case, partial(resizing, old, new))
 
 
 def _with_values(dtype: str, values: tuple[float, ...], spec: Input) -> Input:
@@ -124,7 +120,7 @@ def _with_values(dtype: str, values: tuple[float, ...], spec: Input) -> Input:
 
 def _values(case: Case) -> Iterator[Neighbour]:
     dtype = _data_dtype(case)
-    has_gradients = any(spec.requires_grad for spec in tensors_of(case.inputs))
+    has_gradients = needs_gradients(case.inputs)
     yield (
         "no gradients" if has_gradients else "gradients",
         changing(case, lambda spec: replace(spec, requires_grad=not has_gradients and "float" in spec.dtype)),
@@ -184,7 +180,7 @@ def _samples(case: Case) -> Iterator[Neighbour]:
     """torch's own calls of the same ops, which have their other arguments and overloads."""
     ops = [op_name(step.code).removesuffix("_") for step in reversed(case.steps) if not is_arithmetic(step.code)]
     listings = [row for op in dict.fromkeys(ops) for row in LISTINGS.values() if row.op == op and row.group in LISTED]
-    form = BACKWARD if any(spec.requires_grad for spec in tensors_of(case.inputs)) else FUNCTION
+    form = BACKWARD if needs_gradients(case.inputs) else FUNCTION
     target = INDUCTOR if case.variants[0].endswith(".static") else "compile" if form == BACKWARD else TRACED
 
     def of(name: str) -> Iterator[Neighbour]:

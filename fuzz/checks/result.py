@@ -59,8 +59,9 @@ class Result:
     """`findings` fail the check, and `upstream` are faults of torch that do not. Each is worst first.
 
     `inconclusive` gives the reason for each variant that never reached a verdict. `ops` is filled by
-    `check_subclass`: ok, unsupported, fails only when traced, specialises, or wrong. The fields after `cases` are
-    filled by `check` and `check_export`; `notes` says what else limits the verdict, such as a graph break.
+    `check_subclass`: ok, unsupported, fails only when traced, specialises, or wrong. `compared` is filled by
+    `check`, `check_export` and `check_steps`, and `accepted` by the first two. `notes` says what else limits the
+    verdict, such as a graph break.
     """
 
     seed: int

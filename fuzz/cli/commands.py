@@ -1,4 +1,4 @@
-"""What the commands other than `run` and `check` do and print. Each returns its exit status."""
+"""What the commands other than `run`, `sweep` and `check` do and print."""
 
 import time
 from collections.abc import Sequence

@@ -28,7 +28,6 @@ _SECONDS_TO_START = 120
 class ScriptRun:
     status: int
     errors: str
-    cpu_seconds: float
     torch: str
 
 
@@ -79,7 +78,7 @@ class ScriptRunner:
             deadline = time.monotonic() + limits.seconds + _SECONDS_TO_START
             while not Path(folder, "status").exists():
                 if time.monotonic() > deadline:
-                    return ScriptRun(-signal.SIGKILL, "Timeout: the process that watched the script is gone", 0, "")
+                    return ScriptRun(-signal.SIGKILL, "Timeout: the process that watched the script is gone", "")
                 if self.stopped:
                     require_disk_space()
                     raise UsageError(f"{self.python} stopped; it has to be Python 3.11 or newer, with torch")
@@ -87,7 +86,7 @@ class ScriptRunner:
                 time.sleep(0.05)
             status, cpu, release = Path(folder, "status").read_text().split()
             self.cpu_seconds += float(cpu)
-            return ScriptRun(int(status), Path(folder, "errors").read_text(errors="replace"), float(cpu), release)
+            return ScriptRun(int(status), Path(folder, "errors").read_text(errors="replace"), release)
 
     def expect_kernels(self) -> None:
         """Has the server probe the CPU, which would take each script that generates code several seconds."""

@@ -161,7 +161,7 @@ class Store:
         self.sql.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (key, json.dumps(value)))
 
     def notes(self) -> dict[str, Any]:
-        """What the last run knew about itself: its torch, seed, plugins and harness errors."""
+        """What the last run knew about itself, such as its torch and its seed."""
         return {key: json.loads(value) for key, value in self.sql.execute("SELECT key, value FROM notes")}
 
 

@@ -7,11 +7,11 @@ from shapefuzz.oracles.observation import Observation
 from shapefuzz.oracles.skips import Skip, Skipped
 from shapefuzz.oracles.variant import Variant
 from shapefuzz.strategies.input_kinds.layout import contiguous
-from shapefuzz.strategies.model import Case, Input, tensors_of, unwrapped
+from shapefuzz.strategies.model import Case, Input, shares_memory, unwrapped
 
 
 def observe_ranks(case: Case, variant: Variant, eager: Eager) -> Observation:
-    overlapping = any(spec.alias_of or spec.same_as for spec in tensors_of(case.inputs))
+    overlapping = shares_memory(case.inputs)
     dense = tuple(
         replace(s, view=None, strides=contiguous(s.sizes)) if isinstance(s, Input) else s for s in case.inputs
     )

@@ -21,7 +21,7 @@ from shapefuzz.strategies.case.runtime.state import under_settings
 from shapefuzz.strategies.case.source import REFUSALS, build_inputs, build_program, external
 from shapefuzz.strategies.case.syntax import PYTHON, is_arithmetic, op_name
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
-from shapefuzz.strategies.model import Arguments, Case, Input, Module, tensors_of
+from shapefuzz.strategies.model import Arguments, Case, Input, Module, needs_gradients
 
 Announce = Callable[[str, Arguments, tuple[Arguments, ...]], None]
 Admits = Callable[[Case, Arguments], bool]
@@ -30,10 +30,6 @@ _LAYOUTS = (torch.strided, torch.jagged)
 # Values that repeat soon make any matrix singular.
 _IRREGULAR = tuple(math.sin(n * n) for n in range(1, 258))
 _WIDER = {"float16": "float64", "bfloat16": "float64", "float32": "float64", "complex64": "complex128"}
-
-
-def needs_gradients(call: Arguments) -> bool:
-    return any(spec.requires_grad for spec in tensors_of(call))
 
 
 def fresh_inputs(call: Arguments) -> list[Any]:

@@ -7,13 +7,14 @@ from typing import Any
 from shapefuzz.oracles.facts.steps import facts_of
 from shapefuzz.oracles.observation import Answer
 from shapefuzz.oracles.properties import OUT, Query
+from shapefuzz.oracles.readers import source_name
 from shapefuzz.strategies.case.source import PROGRAM_FILE, step_at
 from shapefuzz.strategies.case.syntax import ancestors
-from shapefuzz.strategies.model import Case, tensors_of
+from shapefuzz.strategies.model import Case, shares_memory
 
 
 def _source_names(env: Any, symbol: Any) -> list[str]:
-    return [s.name() if callable(s.name) else s.name for s in env.var_to_sources.get(symbol, [])]
+    return list(map(source_name, env.var_to_sources.get(symbol, [])))
 
 
 def sources_of(env: Any, symbols: set[Any]) -> str:
@@ -36,8 +37,8 @@ def dynamo_guards(env: Any) -> list[str]:
 
 def misplaced_guards(case: Case, env: Any) -> Iterator[Answer]:
     """Guards that Dynamo records at a line which uses none of the inputs that they are about."""
-    shares_memory = any(spec.alias_of or spec.same_as for spec in tensors_of(case.inputs))
-    if not env.guards or shares_memory or any(step.writes for step in facts_of(case).values()):
+    overlapping = shares_memory(case.inputs)
+    if not env.guards or overlapping or any(step.writes for step in facts_of(case).values()):
         return
     for index, guard in enumerate(env.guards):
         line = _recorded_line(guard)

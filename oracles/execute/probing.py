@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from shapefuzz.oracles.readers import Trace, concrete, symbol_values
+from shapefuzz.strategies.draw import in_turns
 from shapefuzz.strategies.generate.probes import is_modest, neighbours, with_other_data
 from shapefuzz.strategies.input_kinds.layout import resized
 from shapefuzz.strategies.model import RAMP, SMALL, Argument, Arguments, Case, Input, Scalar, substitute, tensors_of
@@ -80,13 +81,12 @@ def _around_guards(call: Arguments, trace: Trace, args: list[Any]) -> Iterator[A
         now = values[name]
         general = [now - 1, now + 1, 2, 3, now + 2, 2 * now, 2 * now + 1, now + 5, 13, 16, 25]
         columns.append([(name, value) for value in dict.fromkeys([*general[:2], *near, *general]) if value != now])
-    for row in range(max(map(len, columns), default=0)):
-        for name, value in (column[row] for column in columns if row < len(column)):
-            try:
-                sizes = concrete(tuple(traced), {**values, name: value})
-            except (NameError, ArithmeticError):
-                continue
-            yield tuple(_with_sizes(spec, new) for spec, new in zip(call, sizes, strict=True))
+    for name, value in in_turns(*columns):
+        try:
+            sizes = concrete(tuple(traced), {**values, name: value})
+        except (NameError, ArithmeticError):
+            continue
+        yield tuple(_with_sizes(spec, new) for spec, new in zip(call, sizes, strict=True))
 
 
 def _with_sizes(spec: Argument, sizes: tuple[int, ...]) -> Argument:

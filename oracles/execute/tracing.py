@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from shapefuzz.oracles import readers
-from shapefuzz.oracles.execute.eager import Eager, needs_gradients
+from shapefuzz.oracles.execute.eager import Eager
 from shapefuzz.oracles.execute.probing import probes_for
 from shapefuzz.oracles.failure import describe
 from shapefuzz.oracles.observation import (
@@ -28,7 +28,7 @@ from shapefuzz.oracles.skips import Skip, Skipped
 from shapefuzz.oracles.variant import Variant
 from shapefuzz.strategies.case.source import PROGRAM_FILE, build_program, step_at
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
-from shapefuzz.strategies.model import Arguments, Case, tensors_of
+from shapefuzz.strategies.model import Arguments, Case, needs_gradients, shares_memory, tensors_of
 
 REPLAYS = 6
 ACCEPTS_EXAMPLE = Property("accepts example", readers.guards_accept)
@@ -85,7 +85,7 @@ class LiveTrace:
         self.symbolic = outcome_of(list(trace.args), trace.out, keep_data=False)
         self.replays = REPLAYS if hasattr(trace, "graph") else 0
         self.wrapped = self.case.has_subclasses
-        self.aliased = any(spec.alias_of or spec.same_as for spec in tensors_of(self.case.inputs))
+        self.aliased = shares_memory(self.case.inputs)
         self.values = dict((*addressed(ARGS, list(trace.args)), *addressed(OUT, trace.out)))
         observation.has_unbacked = self.env is not None and readers.has_unbacked_symbols(self.env)
         named = {**trace.out, **{spec.name: arg for spec, arg in zip(self.case.inputs, trace.args, strict=True)}}

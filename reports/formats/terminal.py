@@ -30,8 +30,8 @@ class _Console(Console):
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def console(stderr: bool = False) -> Console:
-    return _Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=stderr)
+def console() -> Console:
+    return _Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def heading(entry: Entry) -> Text:

@@ -31,7 +31,18 @@ from shapefuzz.strategies.generate.ops.samples import is_degree, with_size_expre
 from shapefuzz.strategies.generate.probes import grown
 from shapefuzz.strategies.input_kinds.layout import contiguous
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES, wrapper_with
-from shapefuzz.strategies.model import DTYPES, IMAGINARY, Arguments, Case, Input, Method, Step, Wrapper, method_of
+from shapefuzz.strategies.model import (
+    DTYPES,
+    IMAGINARY,
+    Arguments,
+    Case,
+    Input,
+    Method,
+    Step,
+    Wrapper,
+    method_of,
+    tensors_of,
+)
 
 UNBACKED, SIZE_EXPRESSIONS = "unbacked", "size expressions"
 _NO_ZEROS = (1, 2, 3, 5, 4, 7, 6)
@@ -186,20 +197,16 @@ def _candidates(cell: Cell, listing: Listing, plain: bool) -> Iterator[tuple[Cas
                 operands = _wrapped(cell, target, changed, data)
                 case = _program(cell, listing, sample, operands, data) if operands is not None else None
                 if case and not target.is_static:
-                    case = replace(case, inputs=_with_symbols(_tensors(case), cell))
+                    case = replace(case, inputs=_with_symbols(tuple(tensors_of(case.inputs)), cell))
                 if case:
                     forms = _with_gradients(case, data, is_traced) if cell.form == BACKWARD else [case]
                     yield from ((other, free) for other in forms)
 
 
-def _tensors(case: Case) -> Operands:
-    return tuple(spec for spec in case.inputs if isinstance(spec, Input))
-
-
 def _later_calls(case: Case, target: Target, free: Sequence[str]) -> Iterator[Arguments]:
     """A further call costs little beside a compile. Traces and exports find their own probes."""
     if target.compiles or target.placement:
-        yield from at_edges(_tensors(case), free)
+        yield from at_edges(tuple(tensors_of(case.inputs)), free)
     if target.variants[0].endswith(".dynamic"):
         yield grown(case.inputs, 3)
 

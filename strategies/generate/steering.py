@@ -10,7 +10,7 @@ from shapefuzz.strategies.case.syntax import ancestors
 from shapefuzz.strategies.draw import chance, example, pick
 from shapefuzz.strategies.generate.profiles import PROFILES, Scope
 from shapefuzz.strategies.generate.programs import Hints, cases_of
-from shapefuzz.strategies.model import Case, tensors_of
+from shapefuzz.strategies.model import Case, needs_gradients
 
 
 @st.composite
@@ -35,6 +35,6 @@ def mutants_of(
         parent = replace(parent, steps=tuple(step for step in parent.steps if step.name in needed))
     families = [family for family in parent.families if family in scope.family_weights(PROFILES[profile])]
     variants = parent.variants if draw(chance(75)) else ()
-    gradients = any(spec.requires_grad for spec in tensors_of(parent.inputs))
+    gradients = needs_gradients(parent.inputs)
     hints = Hints(parents=[parent], family=next(iter(families), None), variants=variants, gradients=gradients)
     return draw(cases_of(profile, scope, hints, announce=announce))

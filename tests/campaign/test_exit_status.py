@@ -95,7 +95,7 @@ def test_a_replay_that_a_short_run_cuts_off_marks_nothing_fixed(seconds, marked_
 
 
 def test_a_script_that_times_out_under_against_is_not_waived(tmp_path, monkeypatch):
-    timed_out = scripts.ScriptRun(1, "Timeout (0:02:00)!", 0, "")
+    timed_out = scripts.ScriptRun(1, "Timeout (0:02:00)!", "")
     monkeypatch.setattr(triage_jobs, "runner_for", lambda python: SimpleNamespace(run=lambda *_: timed_out))
     sent = []
     CompareJob(Settings(tmp_path, 0, against=Interpreter("older")), a_report())(sent.append)

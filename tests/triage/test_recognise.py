@@ -121,6 +121,12 @@ def catalogued_as(subject):
     return outcome(Reduction(subject, finding, Executor()), Recogniser(catalogued_cases(), Executor()))[0]
 
 
+@pytest.mark.skipif(not catalogue()["equal-conditions"].affects(torch.__version__), reason="this release lacks the bug")
+def test_one_error_of_an_operator_is_known_for_any_classes_of_operands():
+    subject = case([tensor("x0", 5)], "v0 = 2 if (x0.size(0) > 2) == (x0.size(0) <= 7) else 1")
+    assert catalogued_as(subject) == "equal-conditions"
+
+
 def test_an_invalid_range_of_another_operator_is_new(monkeypatch):
     monkeypatch.setattr(SymPyValueRangeAnalysis, "mod", staticmethod(lambda *_: ValueRanges(1, 0)))
     assert catalogued_as(case([tensor("x0", 5, 7)], "v0 = x0.size(1) % 4", "v1 = x0[v0:]")) is None

@@ -199,13 +199,13 @@ def test_a_script_confirms_only_by_failing_as_stated(status, errors, confirms):
 )
 def test_only_the_same_death_confirms_a_death(how, status, errors, confirms):
     assert fails_as_stated(a_report(aspect=how), status, errors) == confirms
-    assert outcome_of(a_report(aspect=how), ScriptRun(status, errors, 0, "")) == ("fails" if confirms else "error")
+    assert outcome_of(a_report(aspect=how), ScriptRun(status, errors, "")) == ("fails" if confirms else "error")
 
 
 @pytest.mark.parametrize(("raised", "outcome"), [("KeyError", "fails"), ("AttributeError", "error")])
 def test_another_exception_under_another_release_is_not_the_same_crash(raised, outcome):
     report = a_report(aspect="error", cause="KeyError in f", gist="")
-    assert outcome_of(report, ScriptRun(1, f"error: expected returns, actual raises {raised}", 0, "")) == outcome
+    assert outcome_of(report, ScriptRun(1, f"error: expected returns, actual raises {raised}", "")) == outcome
 
 
 def test_when_time_is_up_a_finding_is_confirmed_as_it_is():
@@ -256,7 +256,7 @@ def test_an_alias_is_beyond_its_base_in_a_gap_as_well_as_past_the_end(alias, is_
 def test_an_exception_of_the_same_class_needs_the_same_function_or_words(log, outcome):
     report = a_report(aspect="error", cause="RuntimeError in lookup", gist="no source")
     errors = f"{log}\nerror: expected returns, actual raises RuntimeError"
-    assert outcome_of(report, ScriptRun(1, errors, 0, "")) == outcome
+    assert outcome_of(report, ScriptRun(1, errors, "")) == outcome
 
 
 def test_an_error_that_comes_by_way_of_another_function_in_a_fresh_process_is_not_flaky(tmp_path, monkeypatch):

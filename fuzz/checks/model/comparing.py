@@ -17,7 +17,7 @@ Tolerances = tuple[float, float]
 
 @dataclass
 class Difference:
-    """`aspect` is raises, structure, size, dtype, values, refuses, narrows, recompiles, or how a process died.
+    """`aspect` says what differs, such as size, values or recompiles, or how a process died.
 
     `symptoms` and `extent` tell it from other differences where there is no line to go by.
     """

@@ -13,6 +13,7 @@ from shapefuzz.checks.model.search.dims import Axis, Dim, size_at
 from shapefuzz.checks.model.search.inputs import Call
 from shapefuzz.checks.model.sites import Site
 from shapefuzz.checks.model.subject import Subject
+from shapefuzz.oracles.readers import hints_of, source_name
 
 
 @dataclass
@@ -34,12 +35,12 @@ class Guard:
 
 def _axes_of_symbols(env: Any, subject: Subject, dims: list[Dim], call: Call) -> dict[Any, Axis]:
     """A symbol's source gives its dim and its argument's name, and the trace's example gives its size."""
-    hints = env.backed_var_to_val if hasattr(env, "backed_var_to_val") else env.var_to_val
+    hints = hints_of(env)
     free = sorted({axis for dim in dims for axis in dim.axes})
     found: dict[Any, Axis] = {}
     for symbol, sources in env.var_to_sources.items():
         source = sources[0] if sources else None
-        name = "" if source is None else source.name() if callable(source.name) else source.name
+        name = "" if source is None else source_name(source)
         if source is None or ".stride()" in name or ".storage_offset()" in name:
             continue
         dim = source.idx if ".size()" in name else 0

@@ -17,14 +17,14 @@ from shapefuzz.checks.op.surviving import survive
 from shapefuzz.checks.result import Result
 from shapefuzz.checks.run import example_count
 from shapefuzz.checks.session import CheckExecutor, Session
-from shapefuzz.oracles.execute.eager import fresh_inputs, needs_gradients
+from shapefuzz.oracles.execute.eager import fresh_inputs
 from shapefuzz.oracles.finding import Finding, Severity
 from shapefuzz.oracles.judge import Verdict, quietly
 from shapefuzz.oracles.properties import PropertyName
 from shapefuzz.reports.report import Report
 from shapefuzz.strategies.case.source import externals, namespace
 from shapefuzz.strategies.errors import UsageError
-from shapefuzz.strategies.model import Arguments, Case, tensors_of
+from shapefuzz.strategies.model import Arguments, Case, needs_gradients, tensors_of
 
 
 def _overload(op: Any) -> Any:

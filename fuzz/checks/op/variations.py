@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from shapefuzz.checks.constraints import Constraints
 from shapefuzz.strategies.case.syntax import rewrite
-from shapefuzz.strategies.draw import chance, example, integers, pick
+from shapefuzz.strategies.draw import chance, example, in_turns, integers, pick
 from shapefuzz.strategies.generate import probes
 from shapefuzz.strategies.input_kinds.layout import (
     LAYOUTS,
@@ -132,7 +132,5 @@ def _combined_changes(draw: st.DrawFn, case: Case, step: int) -> Case:
 
 def variations(seed: int, case: Case, step: int) -> Iterator[Case]:
     """Every single change, the kinds taking turns; then combinations."""
-    kinds = example(_single_changes(case, step), seed)
-    for row in range(max(map(len, kinds))):
-        yield from (kind[row] for kind in kinds if row < len(kind))
+    yield from in_turns(*example(_single_changes(case, step), seed))
     yield from (example(_combined_changes(case, step), f"{seed}/{number}") for number in range(600))

@@ -71,7 +71,7 @@ def drop_calls(case: Case) -> Iterator[Case]:
         yield case.with_calls(calls[:position] + calls[position + 1 :])
 
 
-def _with_plain_trait(family: str, trait: str, spec: Input) -> Input:
+def with_plain_trait(family: str, trait: str, spec: Input) -> Input:
     def plainer(wrapper: Wrapper) -> Wrapper:
         first = FAMILIES[family].traits[trait][0]
         return replace(wrapper, traits=tuple((name, first if name == trait else v) for name, v in wrapper.traits))
@@ -94,7 +94,7 @@ def unwrap(case: Case) -> Iterator[Case]:
     yield changing(case, lambda spec: replace(spec, wrappers=spec.wrappers[:1]))
     for family in case.families:
         for trait in FAMILIES[family].traits:
-            yield changing(case, partial(_with_plain_trait, family, trait))
+            yield changing(case, partial(with_plain_trait, family, trait))
 
 
 def drop_gradients(case: Case) -> Iterator[Case]:
@@ -141,7 +141,7 @@ def drop_dims(case: Case) -> Iterator[Case]:
             yield from _all_then_each(case, partial(_without, dim, rank))
 
 
-def _resizing(old: int, new: int, spec: Input) -> Input:
+def resizing(old: int, new: int, spec: Input) -> Input:
     return resized(spec, [new if size == old else size for size in spec.sizes])
 
 
@@ -149,9 +149,9 @@ def shrink_sizes(case: Case) -> Iterator[Case]:
     """Towards 2, from both sides: sizes 0 and 1 are special, so they stay only where they matter."""
     for size in sorted({size for call in case.calls for spec in tensors_of(call) for size in spec.sizes} - {2}):
         for new in (2, 3) if size < 2 else dict.fromkeys(n for n in (2, 3, 4, size // 2) if 2 <= n < size):
-            yield changing(case, partial(_resizing, size, new))
+            yield changing(case, partial(resizing, size, new))
         if size < 2:
-            yield from _all_then_each(case, partial(_resizing, size, 2))
+            yield from _all_then_each(case, partial(resizing, size, 2))
 
 
 def make_static(case: Case) -> Iterator[Case]:

@@ -210,10 +210,7 @@ def _held_in(case: Case, state: State, holder: str) -> Case:
     def moved(spec: Argument) -> Argument:
         return replace(spec, holder=holder) if isinstance(spec, State) and spec.name == state.name else spec
 
-    def read(node: ast.expr) -> ast.expr | None:
-        return parse(new) if ast.unparse(node) == old else None
-
-    steps = tuple(replace(step, code=rewrite(step.code, read)) for step in case.steps)
+    steps = tuple(replace(step, code=replacing(step.code, old, new)) for step in case.steps)
     return replace(case, steps=steps).with_calls([tuple(map(moved, call)) for call in case.calls])
 
 

@@ -10,10 +10,10 @@ from shapefuzz.strategies.case.source import REGIONS
 from shapefuzz.strategies.case.syntax import is_operation, op_in, parse, rewrite
 from shapefuzz.strategies.input_kinds.layout import contiguous, resized
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
-from shapefuzz.strategies.model import RAMP, Case, Input, Setting, Wrapper, tensors_of
+from shapefuzz.strategies.model import RAMP, Case, Input, Setting, tensors_of
 from shapefuzz.triage.edits.blocks import without_construct
 from shapefuzz.triage.edits.expressions import abstract_arithmetic, simplify_step
-from shapefuzz.triage.edits.inputs import Change, changing
+from shapefuzz.triage.edits.inputs import Change, changing, with_plain_trait
 from shapefuzz.triage.edits.programs import cut_step, with_code, with_steps
 
 _POSITIVE = (1, 2, 3, 5, 4, 7, 6)
@@ -52,12 +52,6 @@ def at_small_positive_values(case: Case) -> Case:
     return changing(case, _where(lambda spec: "int" not in spec.dtype, partial(replace, values=_POSITIVE)))
 
 
-def _class_without(wrapper: Wrapper, trait: str) -> Wrapper:
-    choices = FAMILIES[wrapper.family].traits
-    traits = ((name, choices[name][0] if CLASS_HAS + name == trait else value) for name, value in wrapper.traits)
-    return replace(wrapper, traits=tuple(traits))
-
-
 def inputs_without(case: Case, trait: str) -> Iterator[Case]:
     """The case with other inputs, if they are what has the trait."""
     if trait in _WITHOUT:
@@ -75,7 +69,7 @@ def inputs_without(case: Case, trait: str) -> Iterator[Case]:
     elif trait in FAMILIES:
         yield changing(case, lambda s: replace(s, wrappers=tuple(w for w in s.wrappers if w.family != trait)))
     elif trait.startswith(CLASS_HAS):
-        yield changing(case, lambda s: replace(s, wrappers=tuple(_class_without(w, trait) for w in s.wrappers)))
+        yield changing(case, partial(with_plain_trait, "generated", trait.removeprefix(CLASS_HAS)))
     elif trait.startswith("under "):
         calls = [tuple(replace(s, setting="default") if isinstance(s, Setting) else s for s in c) for c in case.calls]
         yield case.with_calls(calls)

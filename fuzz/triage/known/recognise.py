@@ -16,6 +16,7 @@ from shapefuzz.triage.known.cases import KnownCase
 
 # Nearly every bug of symbolic shapes, or of gradients, goes with these. So that says nothing of which one it is.
 _NO_EVIDENCE = {"dynamic", "gradient"}
+_UNSUPPORTED_OPERAND = "unsupported operand type"
 
 
 def _triggers(signature: Signature) -> list[str]:
@@ -25,6 +26,12 @@ def _triggers(signature: Signature) -> list[str]:
 def _speaks_for_itself(signature: Signature) -> bool:
     """An exception from one op's own code, or eager's reason to refuse, names the bug on whichever path it shows."""
     return bool(signature.raise_site and not signature.any_op) or signature.severity == Severity.LENIENT
+
+
+def _for_any_operands(signature: Signature) -> Signature:
+    """Python's error for an operator names the classes of its operands, which vary for one mistake in one function."""
+    is_of_operator = signature.raise_site and signature.message.startswith(_UNSUPPORTED_OPERAND)
+    return replace(signature, message=_UNSUPPORTED_OPERAND) if is_of_operator else signature
 
 
 def _covers(known: Signature, found: Signature) -> bool:
@@ -76,8 +83,11 @@ class Recogniser:
             return None
         if known.key not in self.findings:
             self.findings[known.key] = self._findings_of(case, known.signature)
-        wanted = replace(known.signature, raise_site=like.raise_site, message=like.message, traits=())
-        return next(((case, f) for f in self.findings[known.key] if wanted.covers(Signature.of(case, f))), None)
+        wanted = _for_any_operands(
+            replace(known.signature, raise_site=like.raise_site, message=like.message, traits=())
+        )
+        found = (f for f in self.findings[known.key] if wanted.covers(_for_any_operands(Signature.of(case, f))))
+        return next(((case, finding) for finding in found), None)
 
     def by_signature(self, signature: Signature) -> KnownCase | None:
         """For a finding that needs no run of its own to be told from others."""

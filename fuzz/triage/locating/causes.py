@@ -8,7 +8,7 @@ from typing import Any
 
 from torch._ops import OpOverload
 
-from shapefuzz.oracles.signature import Signature
+from shapefuzz.oracles.signature import OF_EACH_OP, Signature
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES
 from shapefuzz.triage.locating.calls import Call
 from shapefuzz.triage.locating.culprit import Culprit, innermost
@@ -41,8 +41,7 @@ def cause_of(signature: Signature, place: str, patched: bool = False) -> str:
     if patched or (is_function and not signature.raise_site and not FAMILIES.keys() & kinds):
         facts = []
     elif is_function and signature.raise_site:
-        # One function notices an unbound symbol, but each op has to see to its own.
-        own = op if signature.oracle in ("unbacked", "specialisation") else ""
+        own = op if signature.oracle in OF_EACH_OP else ""
         facts = [signature.raise_site.exception, signature.message, own]
     else:
         facts = [signature.property_name, signature.severity, signature.message, op, *kinds]

@@ -5,7 +5,7 @@
 The order of a set, and the moment at which an abandoned generator is closed, are not defined, so nothing shows them.
 """
 
-# Each is the forms with no hole of its own kind, and then the others.
+# The forms with no hole of their own kind. LONGER_EXPRESSIONS has the others.
 EXPRESSIONS = {
     "int": ("$size", "$small", "$count", "len($items)"),
     "key": ("$small", "$int % 3"),
