@@ -6,7 +6,7 @@ def f(q, k, v):
     return (q @ k.transpose(-2, -1)).div(4).softmax(-1) @ v
 
 
-q, k, v = (torch.ones(2, 8, 4, 16) for _ in range(3))
+q, k, v = (torch.ones(2, 3, 4, 16) for _ in range(3))
 q[0, 0, 0, 0] = torch.nan
 expected = f(q, k, v)[0, 0, 0, 0].item()
 actual = torch.compile(f)(q, k, v)[0, 0, 0, 0].item()

@@ -131,7 +131,7 @@ def test_a_bad_diff_names_the_cause(text, message, tmp_path):
         ("torch/_inductor/lowering.py:var_mean_sum_", "var_mean"),
         ("torch/_inductor/fx_passes/post_grad.py:pointless_cumsum_replacement", "cumsum"),
         ("torch/distributed/tensor/_ops/_tensor_ops.py:stack_strategy", "stack"),
-        ("torch/distributed/tensor/_ops/_math_ops.py:_infer_reduction_dims", "sum"),
+        ("torch/distributed/tensor/_ops/_math_ops.py:_infer_reduction_dims", "var"),
         ("torch/_inductor/lowering.py:rev", "flip"),
         ("torch/_decomp/decompositions.py:native_batch_norm_helper", "batch_norm"),
         ("aten::gelu_backward", "gelu"),

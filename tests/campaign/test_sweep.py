@@ -88,9 +88,9 @@ def test_a_wrong_kernel_and_one_that_does_not_compile_cost_the_other_cells_of_th
 
 def test_a_cell_that_kills_eager_loses_no_other(shapefuzz_cli, tmp_path):
     (tmp_path / "fault.py").write_text(DIES_AT_EDGES)
-    assert shapefuzz_cli(*NEG, "--plugin", "fault.py", "--cases", "6").status == 0
+    assert shapefuzz_cli(*NEG, "--plugin", "fault.py", "--cases", "12").status == 0
     found = outcomes(tmp_path, "dtype, form, detail")
-    assert (len(found), ("int8", "function", "eager dies or hangs") in found) == (6, True)
+    assert (len(found), ("int8", "function", "eager dies or hangs") in found) == (12, True)
     assert {detail for dtype, _, detail in found if dtype == "float32"} == {""}
 
 

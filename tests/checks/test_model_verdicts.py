@@ -474,6 +474,7 @@ def test_slots_namespaces_and_attributes_of_tensors_are_put_back():
     assert [model.statistics.total, model.statistics.calls, model.options.step, model.weight.uses] == [0, 0, 0, 0]
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this release has no TorchScript")
 def test_the_state_of_a_scripted_sequence_has_addresses_that_python_takes():
     model = torch.jit.script(nn.Sequential(nn.BatchNorm1d(2)))
     holders = Snapshot({"model": model}).reach.holders
