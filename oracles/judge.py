@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from importlib import import_module
+from typing import Any
 
 import torch
 
@@ -100,11 +101,15 @@ def quietly() -> Iterator[None]:
 @contextmanager
 def _leaving_transforms() -> Iterator[None]:
     """torch may stay inside a transform of `torch.func` whose trace has raised, and the next run would start there."""
-    depth = torch._C._functorch.get_dynamic_layer_stack_depth()
+    transforms: Any = torch._C._functorch
+    depth = transforms.get_dynamic_layer_stack_depth()
     try:
         yield
     finally:
-        torch._C._functorch.pop_dynamic_layer_stack_and_undo_to_depth(depth)
+        # On some releases, torch's own function for this leaves each transform twice.
+        while transforms.get_dynamic_layer_stack_depth() > depth:
+            kind = transforms.peek_interpreter_stack().key().name.lower()
+            getattr(transforms, f"_{kind.replace('functionalize', 'func')}_decrement_nesting")()
 
 
 def _why_inconclusive(observation: Observation) -> str | None:

@@ -10,6 +10,7 @@ from contextlib import closing
 import pytest
 from making import start, summary, wait_for
 from sweeping import outcomes_of_job
+from torch._inductor.cpu_vec_isa import pick_vec_isa
 
 from shapefuzz.strategies.availability import has_compiler
 
@@ -80,6 +81,8 @@ def test_a_changed_torch_is_swept_again_and_the_matrix_leads_to_its_finding(shap
 
 @pytest.mark.skipif(not has_compiler(), reason="needs a C++ compiler")
 def test_a_wrong_kernel_and_one_that_does_not_compile_cost_the_other_cells_of_their_file_nothing(in_fork, tmp_path):
+    if not pick_vec_isa():
+        pytest.skip("inductor generates no vector code here")
     (tmp_path / "fault.py").write_text(WRONG_KERNELS)
     found, builds = in_fork(outcomes_of_job, ["floor", "ceil", "trunc", "sin", "cos"], str(tmp_path / "fault.py"))
     assert found == {"floor": None, "ceil": "values", "trunc": "error", "sin": None, "cos": None}

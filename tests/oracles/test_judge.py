@@ -476,12 +476,13 @@ def test_ranks_do_not_redistribute_by_the_plan_of_one_rank():
     assert (verdict.findings, verdict.observations[0].inconclusive) == ([], None)
 
 
-def test_a_transform_that_a_failed_trace_stays_in_is_left(monkeypatch):
-    def stays_in_vmap(self, *args, **kwargs):
-        torch._C._functorch._vmap_increment_nesting(2, "error")
+@pytest.mark.parametrize(("kind", "options"), [("vmap", (2, "error")), ("grad", ()), ("jvp", ()), ("func", (True,))])
+def test_a_transform_that_a_failed_trace_stays_in_is_left(monkeypatch, kind, options):
+    def stays_in_transform(self, *args, **kwargs):
+        getattr(torch._C._functorch, f"_{kind}_increment_nesting")(*options)
         raise RuntimeError("planted")
 
-    monkeypatch.setattr(torch.fx.Tracer, "trace", stays_in_vmap)
+    monkeypatch.setattr(torch.fx.Tracer, "trace", stays_in_transform)
     assert judge(case(X, "v0 = x0.neg()", variant="proxy.symbolic")).findings
     assert torch._C._functorch.get_dynamic_layer_stack_depth() == 0
 

@@ -108,7 +108,7 @@ def test_a_call_that_ran_no_graph_has_no_verdict():
     assert observation.inconclusive == Skip.NOT_COMPILED
 
 
-@pytest.mark.parametrize("step", ["v0 = x0.size(0) + 1", "v0 = x0.is_contiguous()", "v0 = x0.neg()"])
+@pytest.mark.parametrize("step", ["v0 = x0.size(0) + 1", "v0 = x0.is_floating_point()", "v0 = x0.neg()"])
 def test_a_program_with_nothing_to_compile_has_a_verdict_like_any_other(step):
     verdict = judge(case([tensor("x0", 2)], step, variant="compile.static", backend="eager"))
     assert (verdict.observations[0].inconclusive, verdict.findings) == (None, [])

@@ -75,6 +75,7 @@ def test_a_warm_up_that_does_not_end_is_given_up():
 def test_the_checks_import_without_what_only_posix_has():
     script = """
 import os, signal, sys
+os.environ["USERNAME"] = "user"  # As Windows has it.
 import hypothesis, psutil, torch._dynamo, torch._inductor.cpu_vec_isa, torch.distributed.tensor
 sys.modules.update(resource=None, fcntl=None, pwd=None, termios=None)
 del os.fork, os.wait4, signal.SIGKILL, signal.SIGBUS, signal.SIGALRM

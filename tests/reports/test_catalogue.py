@@ -4,6 +4,7 @@ from functools import partial
 import pytest
 import torch
 from making import a_report, judge_in_fork
+from torch._inductor.cpu_vec_isa import pick_vec_isa
 
 from shapefuzz.oracles.signature import Signature
 from shapefuzz.oracles.skips import Skip
@@ -25,6 +26,8 @@ def test_an_entry_fails_as_its_file_says_on_just_the_releases_that_it_lists(bug,
     listed = is_affected(bug.releases, torch.__version__)
     if listed is None or bug.is_elusive(torch.__version__):
         pytest.skip(f"it depends on {bug.depends_on or 'a release that was not tried'}")
+    if (bug.at_fault or "").startswith("CppVec") and not pick_vec_isa():
+        pytest.skip("inductor generates no vector code here")
     case, signatures = from_json(bug.case), [k.signature for k in catalogued_cases() if k.case is bug.case]
     hangs = any(signature.property_name == "hang" for signature in signatures)
     judged = helper.call(partial(judge_in_fork, seconds=5) if hangs else judge_in_fork, case)

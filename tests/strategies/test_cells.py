@@ -6,6 +6,7 @@ from itertools import islice
 import pytest
 import torch
 
+from shapefuzz.strategies.availability import missing_for
 from shapefuzz.strategies.case.codec import from_json, to_json
 from shapefuzz.strategies.case.source import build_inputs, build_program
 from shapefuzz.strategies.cells.building import case_of
@@ -53,7 +54,9 @@ def test_the_second_tier_has_each_form_and_target_once():
     pairs = [cell for cell in Cells(Scope(ops=("atan2",))).in_order(False, [PAIRS], 0) if cell.op == "atan2"]
     assert set(Counter(cell[2:] for cell in pairs).values()) == {1}
     assert {"out=", "in place", "with int8"} <= {cell.form for cell in pairs}
-    assert {"jagged", "dtensor Shard(1)", "export", "decompositions"} <= {cell.target for cell in pairs}
+    targets = {cell.target for cell in pairs}
+    assert {"jagged", "export", "decompositions"} <= targets
+    assert "dtensor Shard(1)" in targets or missing_for("ranks.local")
 
 
 @pytest.mark.parametrize(
