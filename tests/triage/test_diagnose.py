@@ -126,9 +126,7 @@ def test_a_public_script_fails_for_just_as_long_as_the_fault_is_there(step, wron
         subject = case([tensor("x0", 2, dtype="float64")], step, variant="compile.static", backend=backend)
         script = next(public_scripts(subject, judge(subject, probing=False).first_findings()[0])).text
         torch._dynamo.reset()
-        torch._dynamo.config.capture_scalar_outputs = (
-            True  # On older releases, only a later script sets it.
-        )
+        torch._dynamo.config.capture_scalar_outputs = True  # On older releases, only a later script sets it.
         with pytest.raises(AssertionError, match=r"True != False|not equal"):
             exec(script, {})
         exec(script.replace(repr(backend), "'eager'"), {})
