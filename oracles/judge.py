@@ -47,6 +47,13 @@ _MODULES = (
 )  # fmt: skip
 _BUILT_IN: list[Oracle] = [import_module(f"{__package__}.{name}").ORACLE for name in _MODULES]
 ORACLES = {oracle.name: oracle for oracle in _BUILT_IN}
+_functorch: Any = torch._C._functorch
+_LEAVE_TRANSFORM = {
+    _functorch.TransformType.Vmap: _functorch._vmap_decrement_nesting,
+    _functorch.TransformType.Grad: _functorch._grad_decrement_nesting,
+    _functorch.TransformType.Jvp: _functorch._jvp_decrement_nesting,
+    _functorch.TransformType.Functionalize: _functorch._func_decrement_nesting,
+}
 
 
 @dataclass
@@ -101,15 +108,13 @@ def quietly() -> Iterator[None]:
 @contextmanager
 def _leaving_transforms() -> Iterator[None]:
     """torch may stay inside a transform of `torch.func` whose trace has raised, and the next run would start there."""
-    transforms: Any = torch._C._functorch
-    depth = transforms.get_dynamic_layer_stack_depth()
+    depth = _functorch.get_dynamic_layer_stack_depth()
     try:
         yield
     finally:
         # On some releases, torch's own function for this leaves each transform twice.
-        while transforms.get_dynamic_layer_stack_depth() > depth:
-            kind = transforms.peek_interpreter_stack().key().name.lower()
-            getattr(transforms, f"_{kind.replace('functionalize', 'func')}_decrement_nesting")()
+        while _functorch.get_dynamic_layer_stack_depth() > depth:
+            _LEAVE_TRANSFORM[_functorch.peek_interpreter_stack().key()]()
 
 
 def _why_inconclusive(observation: Observation) -> str | None:
