@@ -144,6 +144,10 @@ def redrawn_tail(call: OpCall, out: torch.Tensor) -> Mask:
 
 def arbitrary_gradient(call: OpCall, gradient: torch.Tensor) -> Mask:
     """Autograd's documentation leaves it open at a NaN, and wherever else a function is not defined."""
+    # A derivative that is a formula of plain ops picks its subgradient by a comparison or a sign.
+    picks = call.is_pointwise and (gradient.dtype == torch.bool or call.aten in ("sgn", "sign"))
+    if picks and torch._C._current_autograd_node() is not None:
+        return reduce(torch.logical_or, (operand.isnan() for operand in call.operands), torch.tensor(False))
     if "_backward" not in call.aten:
         return False
     nans = [operand.isnan() for operand in call.operands]

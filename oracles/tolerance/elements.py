@@ -176,11 +176,22 @@ class Tolerance(Generic[Key]):
         # A Python number has no storage to carry its marks.
         return marks.clamp(min=self.undefined.escaped) if not size or tracked.shape != size else marks
 
+    def _by_rounding_alone(self, key: Key, run: torch.Tensor) -> torch.Tensor:
+        """Some ops take another route under any dispatch mode. What that changes must not pass for rounding."""
+        expected = self.expected[key]
+        if run.shape != expected.shape or _is_exact_type(expected) or not _far(expected, run).any():
+            return run
+        unrounded = self._tracked.get(key, expected)
+        if unrounded.shape != expected.shape:
+            return run
+        is_shifted = _far(expected, unrounded) & expected.isfinite() & unrounded.isfinite()
+        return torch.where(is_shifted, expected + (run - unrounded), run)
+
     def _allowances(self, key: Key) -> Iterator[torch.Tensor]:
         """For each element: a few rounding errors. It grows with each run."""
 
         def runs() -> Iterator[torch.Tensor]:
-            yield from self._reruns(key, Rounding, _DIRECTIONS)
+            yield from (self._by_rounding_alone(key, run) for run in self._reruns(key, Rounding, _DIRECTIONS))
             yield self._precise.get(key, expected)
 
         expected = self.expected[key]

@@ -14,9 +14,9 @@ _STAND_INS = (math.nan, 1e4, -1e4)
 _NOT_ASKED = re.compile("linalg|lu_|solve|cholesky|geqrf|ormqr|hist|unique|mode$|grid_sampler|fractional|as_strided")
 # These take each element from one of their operands. The other pointwise ops combine them all.
 _CHOOSING = {"where", "masked_fill", "threshold_backward"}
-# Only where an integer is merely moved does one other value show all that depends on it.
-_MOVES_INTEGERS = re.compile(
-    r"cat|stack|flip|roll|repeat|gather|take|tri[lu]|where|masked_(fill|scatter)|.*pad.*|.*scatter|put|.*_copy"
+# Only where an integer is merely moved or summed does one other value show all that depends on it.
+_MOVES_OR_SUMS = re.compile(
+    r"sum|cat|stack|flip|roll|repeat|gather|take|tri[lu]|where|masked_(fill|scatter)|.*pad.*|.*scatter|put|.*_copy"
     r"|index(_select|_fill|_put)?|_index_put_impl"
 )
 _DATA = ("self", "other", "tensors", "src", "source", "values")
@@ -38,7 +38,7 @@ def _can_be_asked(call: OpCall, marked: dict[int, torch.Tensor]) -> bool:
     # Another index might be out of bounds, and would not show where the rest could point.
     data = {id(t) for t in plain_tensors([call.arguments.get(name) for name in _DATA])}
     indexing = {id(t) for t in plain_tensors([v for name, v in call.arguments.items() if name not in _DATA])}
-    only_moved = _MOVES_INTEGERS.fullmatch(call.aten) and not call.arguments.get("reduce")
+    only_moved = _MOVES_OR_SUMS.fullmatch(call.aten) and not call.arguments.get("reduce")
     return not integers or bool(only_moved and integers <= data - indexing)
 
 
@@ -62,6 +62,6 @@ def _reached_by(call: OpCall, marked: dict[int, torch.Tensor], reason: int) -> l
     for first, *others in zip(*runs, strict=True):
         changed = reduce(torch.logical_or, ((first != t) & ~(first.isnan() & t.isnan()) for t in others))
         # An index or a count that is computed from floats may stay the same by chance.
-        is_told = first.is_floating_point() or first.is_complex() or _MOVES_INTEGERS.fullmatch(call.aten)
+        is_told = first.is_floating_point() or first.is_complex() or _MOVES_OR_SUMS.fullmatch(call.aten)
         found.append((changed if is_told else torch.tensor(True)).to(torch.uint8) * reason)
     return found

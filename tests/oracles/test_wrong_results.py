@@ -1,6 +1,7 @@
 """A stand-in for the compiled function returns something wrong, or something else that is right."""
 
 import math
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -16,6 +17,7 @@ from shapefuzz.oracles.observation import Observation
 from shapefuzz.oracles.paths.registry import BY_NAME
 from shapefuzz.oracles.properties import OUT
 from shapefuzz.oracles.skips import Exempt, Skipped
+from shapefuzz.oracles.tolerance.elements import Tolerance
 from shapefuzz.strategies import build_program
 from shapefuzz.strategies.case.runtime.state import setting_context
 
@@ -268,3 +270,24 @@ def test_a_gradient_is_arbitrary_just_where_its_input_is_nan(position, wrong, ex
     address = OUT.item("gradients").item(0)
     mismatch = tolerance.judge(address, setting(position, 9)(tolerance.expected[address]))
     assert (mismatch.wrong, mismatch.exempt) == (wrong, exempt)
+
+
+@pytest.mark.parametrize(("position", "wrong", "exempt"), [(0, (0,), None), (2, (), Exempt.OUTSIDE_DOMAIN)])
+def test_a_derivative_made_of_plain_ops_is_arbitrary_just_where_it_compares_a_nan(position, wrong, exempt):
+    rows = tensor("x0", 2, 2, values=[1, 2, 3, "nan"], requires_grad=True)
+    subject = case([rows], "v0 = torch.linalg.vector_norm(x0, ord=1e309, dim=1)")
+    tolerance = Eager(subject).tolerance(subject.inputs, backward=True)
+    address = OUT.item("gradients").item(0)
+    mismatch = tolerance.judge(address, setting(position, math.nan)(tolerance.expected[address]))
+    assert (mismatch.wrong, mismatch.exempt) == (wrong, exempt)
+
+
+@pytest.mark.parametrize(("factor", "wrong"), [(1 + 1e-7, ()), (-1, (0, 1, 2)), (1.5, (0, 1, 2))])
+def test_what_a_dispatch_mode_changes_by_its_mere_presence_is_no_rounding(factor, wrong):
+    def rerun(mode):
+        with mode:
+            sign = -1 if torch._C._len_torch_dispatch_stack() else 1
+            return {"out": torch.tensor([0.1, 0.2, 0.3]).exp() * sign}
+
+    expected = rerun(nullcontext())
+    assert Tolerance(expected, rerun, dict).judge("out", expected["out"] * factor).wrong == wrong
