@@ -31,13 +31,15 @@ def located(plugin: str) -> str:
     return str(local.resolve()) if local.is_file() else plugin
 
 
+def module_name(plugin: str) -> str:
+    return Path(plugin).stem if plugin.endswith(".py") else plugin
+
+
 def load_plugin(plugin: str) -> ModuleType:
     """Imports it the way that a reproducer does. A second call does nothing."""
-    name, path = plugin, Path(plugin)
-    if plugin.endswith(".py"):
-        name = path.stem
-        if str(path.parent) not in sys.path:
-            sys.path.append(str(path.parent))
+    name, path = module_name(plugin), Path(plugin)
+    if plugin.endswith(".py") and str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
     try:
         importlib.invalidate_caches()
         module = importlib.import_module(name)

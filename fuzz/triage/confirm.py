@@ -5,11 +5,12 @@ import signal
 from dataclasses import replace
 
 from shapefuzz.oracles.finding import DEATHS
+from shapefuzz.plugins import module_name
 from shapefuzz.process.executor import HarnessFailure
 from shapefuzz.process.isolation import Limits
 from shapefuzz.process.scripts import own_runner
 from shapefuzz.reports.report import Report, portable, report_of
-from shapefuzz.reports.reproducer import reproducer
+from shapefuzz.reports.reproducer import reproducer, without_plugins
 from shapefuzz.triage.blame import Reduction
 from shapefuzz.triage.explain import explained
 
@@ -54,6 +55,16 @@ def with_script(reduction: Reduction, limits: Limits) -> Report:
     return replace(report, script=script, plugins=plugins)
 
 
+def _noting_plugins(report: Report, reduction: Reduction, limits: Limits) -> Report:
+    """A case that passes without the plugins says so, or a replay without them would call it fixed."""
+    if not report.plugins:
+        return report
+    if own_runner().run(without_plugins(report.script), for_scripts(limits), reduction.executor.beat).status != 0:
+        return report
+    stated = {**report.case["finding"], "plugins": ",".join(map(module_name, report.plugins))}
+    return replace(report, case={**report.case, "finding": stated})
+
+
 def confirmed(reduction: Reduction, limits: Limits) -> Report:
     """The report, whose state says whether its script has failed as stated."""
     report = explained(with_script(reduction, limits), reduction)
@@ -61,7 +72,7 @@ def confirmed(reduction: Reduction, limits: Limits) -> Report:
         report = replace(report, detail=f"Time ran out; `shapefuzz reduce` makes this case smaller.\n{report.detail}")
     ran = own_runner().run(report.script, for_scripts(limits), reduction.executor.beat)
     if fails_as_stated(report, ran.status, ran.errors):
-        return replace(report, state="confirmed", log=portable(ran.errors))
+        return replace(_noting_plugins(report, reduction, limits), state="confirmed", log=portable(ran.errors))
     ending = "".join(ran.errors.strip().splitlines()[-1:])
     if _BROKEN_SCRIPT.search(ran.errors):
         # As a flaky finding it would fail nothing, though it was never tried.

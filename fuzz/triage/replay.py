@@ -1,5 +1,6 @@
 """Running stored cases again."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -44,7 +45,12 @@ def replay_file(path: Path, executor: Executor) -> Replayed:
     for message in run_child(lambda send: send(broken_limit(case) or False), _PREFLIGHT):
         if isinstance(message, str):
             raise UsageError(f"{path}: {message}")
-    return executor.replay(case, case_data(path).get("finding"))
+    stated = case_data(path).get("finding", {})
+    replayed = executor.replay(case, stated)
+    missing = [name for name in stated.get("plugins", "").split(",") if name and name not in sys.modules]
+    if missing and replayed.status in ("FIXED", "CHANGED"):
+        return Replayed("ERROR", f"it failed only with the plugin {', '.join(missing)}, which is not loaded", case)
+    return replayed
 
 
 def _is_listed(path: Path) -> bool | None:

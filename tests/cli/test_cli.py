@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from making import FAULTY_OPS, case_json, summary, tensor
+from making import FAULTY_OPS, ROOT, case_json, summary, tensor
 
 from shapefuzz.cli import commands
 from shapefuzz.cli.main import invoke
@@ -65,6 +65,15 @@ def test_a_bisection_skips_a_commit_that_gives_no_verdict(shapefuzz_cli, tmp_pat
     names = [write(tmp_path, f"{n}.json", data) for n, data in enumerate([FINE, FAULTY, {"format": 9}])]
     assert [shapefuzz_cli("replay", name, "--bisect", *PLUGIN).status for name in names] == [0, 1, 125]
     assert shapefuzz_cli("replay", names[0], "--bisect", "--plugin", "no_such_plugin").status == 125
+
+
+def test_a_case_that_needs_a_plugin_is_not_called_fixed_without_it(shapefuzz_cli, tmp_path):
+    patch = "--plugin", ROOT / "fuzz/selftest/faults/slice_loses_offset.py"
+    sliced = write(tmp_path, "sliced.json", case_json([tensor("x0", 6)], "v0 = x0[2:]", variant="fake.static"))
+    assert shapefuzz_cli("reduce", sliced, *patch, "--out", "small").status == 1
+    assert shapefuzz_cli("replay", "small/case.json", *patch).out.startswith("FAILS")
+    ran = shapefuzz_cli("replay", "small/case.json")
+    assert (ran.status, "failed only with the plugin" in ran.out) == (2, True), ran.out
 
 
 def test_replay_gives_each_case_its_verdict(shapefuzz_cli, tmp_path):
