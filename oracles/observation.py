@@ -11,7 +11,7 @@ import torch
 
 from shapefuzz.oracles.failure import Failure
 from shapefuzz.oracles.properties import ARGS, OUT, TENSOR_PROPERTIES, Address, Query
-from shapefuzz.oracles.readers import inner_tensors, structure
+from shapefuzz.oracles.readers.tensors import inner_tensors, structure
 from shapefuzz.oracles.tolerance.elements import Mismatch
 from shapefuzz.oracles.variant import Variant
 from shapefuzz.strategies.case.runtime.state import module_state, python_state

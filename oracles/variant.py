@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from shapefuzz.oracles.properties import METADATA
-from shapefuzz.oracles.readers import Program
+from shapefuzz.oracles.readers.runs import Program
 from shapefuzz.strategies.case.source import build_inputs, build_program, dims_of
 from shapefuzz.strategies.input_kinds.subclass import MESHES
 from shapefuzz.strategies.model import Arguments, Case, tensors_of

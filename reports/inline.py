@@ -6,9 +6,9 @@ import sys
 from functools import cache
 from types import ModuleType
 
-from shapefuzz.oracles import readers
 from shapefuzz.oracles.judge import ORACLES
 from shapefuzz.oracles.paths.registry import PATH_MODULES
+from shapefuzz.oracles.readers import gradients, guards, runs, symbols, tensors
 from shapefuzz.strategies.case.source import RUNTIME_MODULES
 
 
@@ -45,7 +45,7 @@ def _bindings_in(module: ModuleType) -> dict[str, ast.stmt]:
 
 def definitions() -> dict[str, ast.stmt]:
     """Each top-level name, with the statement that binds it."""
-    modules = (*_oracle_modules(), *RUNTIME_MODULES, *PATH_MODULES, readers)
+    modules = (*_oracle_modules(), *RUNTIME_MODULES, *PATH_MODULES, runs, tensors, symbols, guards, gradients)
     return {name: node for module in modules for name, node in _bindings_in(module).items()}
 
 

@@ -180,7 +180,7 @@ def _dynamic_shapes(call: Arguments, ranged: bool) -> tuple[list[str], str]:
 
 
 def _tangent(case: Case) -> list[str]:
-    """The numbers that `readers.tangent` draws. Only a plain tensor can take them in one line."""
+    """The numbers that `gradients.tangent` draws. Only a plain tensor can take them in one line."""
     if case.families:
         return ["tangent = torch.ones_like(result)"]
     dtype = "dtype=torch.cfloat, " * any(spec.dtype.startswith("complex") for spec in tensors_of(case.inputs))

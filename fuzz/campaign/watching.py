@@ -11,7 +11,7 @@ from shapefuzz.aim.steering import Reached
 from shapefuzz.aim.target import Line, Target
 from shapefuzz.campaign.coverage import Tracer
 from shapefuzz.oracles.judge import Verdict, quietly
-from shapefuzz.oracles.readers import with_gradients
+from shapefuzz.oracles.readers.gradients import with_gradients
 from shapefuzz.strategies.case.codec import to_json
 from shapefuzz.strategies.case.source import build_inputs, build_program
 from shapefuzz.strategies.case.syntax import callees_in

@@ -13,8 +13,9 @@ from shapefuzz.oracles.judge import quietly
 from shapefuzz.oracles.properties import PropertyName
 from shapefuzz.oracles.skips import Skip
 from shapefuzz.plugins import load_plugins
-from shapefuzz.process.executor import Executor, HarnessFailure, Replayed
+from shapefuzz.process.executor import Executor, HarnessFailure
 from shapefuzz.process.isolation import Died, HarnessError, Limits, Send, run_child
+from shapefuzz.process.replaying import Replayed, replay_case
 from shapefuzz.process.warm_up import warm_up, warm_up_inductor
 from shapefuzz.reports.aims import Start
 from shapefuzz.reports.results import STORE_FILE
@@ -85,7 +86,7 @@ def _replayed(case: Case, executor: Executor, is_one_graph: bool) -> Replayed:
     if "inductor" in (case.backend, case.variants[0].partition(".")[0]) and has_compiler():
         warm_up_inductor()
     # The script has made its own calls of a compiled function. Those of a trace or an export cannot be seen.
-    replay = partial(executor.replay, probing=method_of(case.variants[0]) != Method.COMPILE)
+    replay = partial(replay_case, executor, probing=method_of(case.variants[0]) != Method.COMPILE)
     replayed = replay(case)
     breaks = replayed.finding.property_name == PropertyName.GRAPH_BREAK if replayed.finding else False
     if is_one_graph or not (breaks or Skip.GRAPH_BREAK in replayed.reason):

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from shapefuzz.oracles.finding import Severity
-from shapefuzz.reports.report import Report, printable
+from shapefuzz.reports.report import Report
+from shapefuzz.reports.text import printable
 
 _MOST_SHOWN = 5
 

@@ -13,7 +13,8 @@ from shapefuzz.oracles.signature import Signature
 from shapefuzz.process.executor import Executor
 from shapefuzz.process.folders import own_compiler_cache
 from shapefuzz.reports.catalogue import catalogue
-from shapefuzz.reports.report import Report, describe, report_of
+from shapefuzz.reports.report import Report, report_of
+from shapefuzz.reports.text import describe
 from shapefuzz.strategies.availability import require_backend
 from shapefuzz.strategies.model import Case
 from shapefuzz.triage.blame import Reduction

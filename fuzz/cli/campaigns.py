@@ -15,7 +15,7 @@ from shapefuzz.process.executor import Executor
 from shapefuzz.process.isolation import Limits
 from shapefuzz.process.scripts import Interpreter
 from shapefuzz.reports.formats.terminal import console
-from shapefuzz.reports.report import printable
+from shapefuzz.reports.text import printable
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.generate.profiles import QUICK_PATHS, SECONDS_FOR_GENERATED_CODE, Scope
 from shapefuzz.strategies.model import PATHS, path_of

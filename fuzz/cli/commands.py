@@ -15,8 +15,8 @@ from shapefuzz.process.isolation import Limits
 from shapefuzz.reports.catalogue import catalogue
 from shapefuzz.reports.formats.files import require_no_other_files, write_case, write_reports
 from shapefuzz.reports.formats.terminal import console, heading, print_report, print_results
-from shapefuzz.reports.report import printable
 from shapefuzz.reports.results import STORE_FILE, Results
+from shapefuzz.reports.text import printable
 from shapefuzz.selftest.hunt import FAULTS, hunt
 from shapefuzz.store.baseline import extend_baseline, read_baseline
 from shapefuzz.store.database import open_store

@@ -1,20 +1,14 @@
 """Judging a case in a process of its own, where a segfault or a hang is a finding like any other."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-
-import torch
 
 from shapefuzz.oracles.execute.eager import Admits
 from shapefuzz.oracles.failure import Failure
 from shapefuzz.oracles.finding import Comparison, Finding, Severity, Side
-from shapefuzz.oracles.judge import ORACLES, Verdict, judge
+from shapefuzz.oracles.judge import Verdict, judge
 from shapefuzz.plugins import load_plugins
-from shapefuzz.process.canary import require_working
 from shapefuzz.process.isolation import Died, HarnessError, Limits, Send, run_child
-from shapefuzz.reports.catalogue import catalogue
-from shapefuzz.strategies.availability import require_backend
-from shapefuzz.strategies.errors import UsageError, require_known
 from shapefuzz.strategies.model import PATHS, Case, compiles
 
 
@@ -46,17 +40,6 @@ class Judged:
         samples = (sample for o in verdict.observations for sample in o.samples if sample.call in verdict.case.calls)
         uncompared = any(sample.compares_nothing for sample in samples)
         return cls(tuple(verdict.findings), tuple(verdict.first_findings()), reasons, guards, refusal, uncompared)
-
-
-@dataclass(frozen=True)
-class Replayed:
-    """`status` is FAILS, FIXED, CHANGED if the case fails but not as stated, or ERROR if there is no verdict."""
-
-    status: str
-    reason: str
-    case: Case
-    finding: Finding | None = None
-    is_elusive: bool = False  # It passes, but is of a known bug that does not show on every machine.
 
 
 def death(how: str, side: Side) -> Finding:
@@ -98,57 +81,6 @@ class Executor:
                 case HarnessError(text):
                     raise HarnessFailure(text)
         raise HarnessFailure("a child process ended without a verdict")
-
-    def replay(self, case: Case, stated: Mapping[str, str] | None = None, probing: bool = True) -> Replayed:
-        """Whether the case still fails as `stated`: the `finding` of its file, if that has one."""
-        bug = catalogue().get((stated or {}).get("known", ""))
-        try:
-            stated = _checked_statement(stated)
-            if is_compiled(case):
-                require_backend(case.backend)
-            require_working(case.variants, case.backend)
-        except UsageError as error:
-            return Replayed("ERROR", str(error), case)
-        judged = self(case, probing)
-        findings = (*judged.first, *judged.findings)
-        for finding in findings:
-            if finding.is_as_stated(stated):
-                return Replayed("FAILS", _in_words(finding), case, finding)
-        for variant, why in judged.inconclusive.items():
-            return Replayed("ERROR", f"inconclusive on {variant}: {why}", case)
-        for finding in findings:
-            if finding.severity != Severity.COSMETIC:
-                return Replayed("CHANGED", f"the stated failure is gone, but it is {_in_words(finding)}", case, finding)
-        if (failure := judged.eager_failure) and not _is_about_refusal(stated, failure):
-            message = failure.message.partition("\n")[0]
-            return Replayed("ERROR", f"eager itself raises {failure.kind}: {message}", case)
-        if judged.uncompared and stated.get("oracle", "values") in ("values", "guards"):
-            return Replayed("ERROR", "a result differs from eager's, but no element of it has one right value", case)
-        if bug and bug.is_elusive(torch.__version__):
-            reason = f"it passes here, but whether this bug shows depends on {bug.depends_on}"
-            return Replayed("ERROR", reason, case, is_elusive=True)
-        return Replayed("FIXED", f"agrees with eager on {', '.join(case.variants)}", case)
-
-
-def _checked_statement(stated: Mapping[str, str] | None) -> dict[str, str]:
-    """The part of a case file's `finding` that says how the case fails."""
-    checked = {}
-    for key, known in (("oracle", ORACLES), ("severity", [str(severity) for severity in Severity])):
-        if stated and key in stated:
-            checked[key] = stated[key] if stated[key] in known else stated[key].strip().lower()
-            require_known(key, checked[key], known)
-    return checked
-
-
-def _is_about_refusal(stated: Mapping[str, str], failure: Failure) -> bool:
-    """Whether it is agreement that every path raises, as opposed to a mistake in the case."""
-    if "severity" in stated:
-        return stated["severity"] == Severity.LENIENT
-    return failure.kind not in ("TypeError", "AttributeError", "NameError")
-
-
-def _in_words(f: Finding) -> str:
-    return f"{f.severity} on {f.variant} ({f.oracle}), {f.property_name}: expected {f.expected}, actual {f.actual}"
 
 
 def is_compiled(case: Case) -> bool:

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from shapefuzz.reports.formats.files import write_atomically
-from shapefuzz.reports.report import Report, printable
+from shapefuzz.reports.report import Report
+from shapefuzz.reports.text import printable
 from shapefuzz.strategies.errors import UsageError, require_known
 
 FORMAT = 1

@@ -9,8 +9,9 @@ from shapefuzz.plugins import module_name
 from shapefuzz.process.executor import HarnessFailure
 from shapefuzz.process.isolation import Limits
 from shapefuzz.process.scripts import own_runner
-from shapefuzz.reports.report import Report, portable, report_of
+from shapefuzz.reports.report import Report, report_of
 from shapefuzz.reports.reproducer import reproducer, without_plugins
+from shapefuzz.reports.text import portable
 from shapefuzz.triage.blame import Reduction
 from shapefuzz.triage.explain import explained
 

@@ -11,8 +11,9 @@ from shapefuzz.process.isolation import Limits
 from shapefuzz.process.scripts import own_runner
 from shapefuzz.process.warm_up import warm_up
 from shapefuzz.reports.headline import headline
-from shapefuzz.reports.report import Report, portable
+from shapefuzz.reports.report import Report
 from shapefuzz.reports.reproducer import reproducer
+from shapefuzz.reports.text import portable
 from shapefuzz.strategies.model import PATHS, Method, compiles, method_of
 from shapefuzz.triage.blame import Reduction
 from shapefuzz.triage.confirm import for_scripts

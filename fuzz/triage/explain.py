@@ -11,7 +11,7 @@ from shapefuzz.oracles.judge import quietly
 from shapefuzz.oracles.paths.fake import SYMBOLIC_TRACE
 from shapefuzz.oracles.paths.registry import BY_NAME
 from shapefuzz.oracles.properties import TENSOR_PROPERTIES, PropertyName, Query, argument_value
-from shapefuzz.oracles.readers import SYMBOLIC, numbers_in
+from shapefuzz.oracles.readers.symbols import SYMBOLIC, numbers_in
 from shapefuzz.process.executor import is_compiled
 from shapefuzz.reports.report import Report
 from shapefuzz.strategies.case.source import build_inputs, build_program

@@ -9,6 +9,7 @@ from typing import Any
 from shapefuzz.oracles.finding import Finding
 from shapefuzz.oracles.signature import Signature
 from shapefuzz.process.isolation import Limits
+from shapefuzz.process.replaying import replay_case
 from shapefuzz.reports.report import Report, report_of
 from shapefuzz.strategies.case.codec import loadable
 from shapefuzz.triage.blame import Reduction
@@ -113,7 +114,7 @@ class Triage:
         data = self.accepted.get(identifier)
         if not (data and (case := loadable(data))):
             return []
-        replayed = self.recogniser.executor.replay(case, data.get("finding"))
+        replayed = replay_case(self.recogniser.executor, case, data.get("finding"))
         finding = replayed.finding if replayed.status == "FAILS" else None
         return [known_case(identifier, data, case, finding)] if finding else []
 

@@ -8,13 +8,15 @@ import torch
 
 from shapefuzz.plugins import load_plugins, located
 from shapefuzz.process.canary import require_working
-from shapefuzz.process.executor import Executor, Replayed, is_compiled
+from shapefuzz.process.executor import Executor, is_compiled
 from shapefuzz.process.helper import hide_gpus
 from shapefuzz.process.isolation import Limits, run_child
+from shapefuzz.process.replaying import Replayed, replay_case
 from shapefuzz.process.warm_up import SECONDS_TO_WARM_UP, time_limit, warm_up
 from shapefuzz.reports.catalogue import catalogue, is_affected
-from shapefuzz.reports.report import describe, report_of
+from shapefuzz.reports.report import report_of
 from shapefuzz.reports.results import STORE_FILE
+from shapefuzz.reports.text import describe
 from shapefuzz.strategies.case.codec import case_data, load_case, read_json
 from shapefuzz.strategies.case.limits import broken_limit
 from shapefuzz.strategies.errors import UsageError
@@ -46,7 +48,7 @@ def replay_file(path: Path, executor: Executor) -> Replayed:
         if isinstance(message, str):
             raise UsageError(f"{path}: {message}")
     stated = case_data(path).get("finding", {})
-    replayed = executor.replay(case, stated)
+    replayed = replay_case(executor, case, stated)
     missing = [name for name in stated.get("plugins", "").split(",") if name and name not in sys.modules]
     if missing and replayed.status in ("FIXED", "CHANGED"):
         return Replayed("ERROR", f"it failed only with the plugin {', '.join(missing)}, which is not loaded", case)

@@ -17,15 +17,8 @@ from shapefuzz.oracles.execute.guard_origins import dynamo_guards, misplaced_gua
 from shapefuzz.oracles.execute.probing import distinct_probes, with_special_data
 from shapefuzz.oracles.observation import Answer, Observation, Sample
 from shapefuzz.oracles.properties import Query
-from shapefuzz.oracles.readers import (
-    Program,
-    compilations,
-    has_symbols,
-    has_unbacked_symbols,
-    numbers_in,
-    recording,
-    roundabout_sizes,
-)
+from shapefuzz.oracles.readers.runs import Program, compilations, recording
+from shapefuzz.oracles.readers.symbols import has_symbols, has_unbacked_symbols, numbers_in, roundabout_sizes
 from shapefuzz.oracles.skips import Skip, Skipped
 from shapefuzz.oracles.variant import Variant
 from shapefuzz.strategies.case.source import build_program

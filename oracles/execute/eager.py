@@ -13,7 +13,9 @@ from torch.utils._pytree import tree_leaves
 from shapefuzz.oracles.failure import Failure, describe
 from shapefuzz.oracles.observation import Outcome, Sample, Unknown, addressed, outcome_of
 from shapefuzz.oracles.properties import GRADIENTS, OUT, Address
-from shapefuzz.oracles.readers import Program, geometry, watch_mutation, with_gradients
+from shapefuzz.oracles.readers.gradients import with_gradients
+from shapefuzz.oracles.readers.runs import Program, watch_mutation
+from shapefuzz.oracles.readers.tensors import geometry
 from shapefuzz.oracles.skips import Skip, Skipped
 from shapefuzz.oracles.tolerance.elements import Tolerance, differing, same_data
 from shapefuzz.strategies.case.limits import broken_limit

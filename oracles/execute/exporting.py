@@ -10,10 +10,8 @@ from shapefuzz.oracles.execute.eager import Eager
 from shapefuzz.oracles.execute.probing import distinct_probes
 from shapefuzz.oracles.failure import describe
 from shapefuzz.oracles.observation import Observation, Outcome, Sample
-from shapefuzz.oracles.readers import (
-    numbers_in,
-    size_units,
-)
+from shapefuzz.oracles.readers.runs import size_units
+from shapefuzz.oracles.readers.symbols import numbers_in
 from shapefuzz.oracles.skips import Skipped
 from shapefuzz.oracles.variant import Variant
 from shapefuzz.strategies.case.source import build_program, dims_of

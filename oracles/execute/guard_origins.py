@@ -7,7 +7,7 @@ from typing import Any
 from shapefuzz.oracles.facts.steps import facts_of
 from shapefuzz.oracles.observation import Answer
 from shapefuzz.oracles.properties import OUT, Query
-from shapefuzz.oracles.readers import source_name
+from shapefuzz.oracles.readers.symbols import source_name
 from shapefuzz.strategies.case.source import PROGRAM_FILE, step_at
 from shapefuzz.strategies.case.syntax import ancestors
 from shapefuzz.strategies.model import Case, shares_memory

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from shapefuzz.oracles.readers import Trace, concrete, symbol_values
+from shapefuzz.oracles.readers.symbols import Trace, concrete, symbol_values
 from shapefuzz.strategies.draw import in_turns
 from shapefuzz.strategies.generate.probes import is_modest, neighbours, with_other_data
 from shapefuzz.strategies.input_kinds.layout import resized

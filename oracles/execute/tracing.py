@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 
-from shapefuzz.oracles import readers
 from shapefuzz.oracles.execute.eager import Eager
 from shapefuzz.oracles.execute.probing import probes_for
 from shapefuzz.oracles.failure import describe
@@ -23,7 +22,20 @@ from shapefuzz.oracles.observation import (
     outcome_of,
 )
 from shapefuzz.oracles.properties import ARGS, OUT, TRACE, Address, Inputs, Property, Query, argument_value
-from shapefuzz.oracles.readers import Trace
+from shapefuzz.oracles.readers.guards import accepts, guard_code, guards_accept, guards_expression, joined_guards_accept
+from shapefuzz.oracles.readers.runs import watch_mutation, watch_pauses
+from shapefuzz.oracles.readers.symbols import (
+    Trace,
+    as_python,
+    concrete,
+    has_symbols,
+    has_unbacked_symbols,
+    numbers_in,
+    runtime_asserts,
+    symbol_values,
+    unbacked_values,
+)
+from shapefuzz.oracles.readers.tensors import inner_tensors
 from shapefuzz.oracles.skips import Skip, Skipped
 from shapefuzz.oracles.variant import Variant
 from shapefuzz.strategies.case.source import PROGRAM_FILE, build_program, step_at
@@ -31,8 +43,8 @@ from shapefuzz.strategies.input_kinds.subclass import FAMILIES
 from shapefuzz.strategies.model import Arguments, Case, needs_gradients, shares_memory, tensors_of
 
 REPLAYS = 6
-ACCEPTS_EXAMPLE = Property("accepts example", readers.guards_accept)
-JOINED_GUARDS_ACCEPT = Property("guards expression", readers.joined_guards_accept)
+ACCEPTS_EXAMPLE = Property("accepts example", guards_accept)
+JOINED_GUARDS_ACCEPT = Property("guards expression", joined_guards_accept)
 PAUSED_NODES, FALSE_ASSERT = "paused nodes", "run-time assert"
 
 # What an oracle does to a trace while that is at hand: it calls `ask` for each property that it will judge.
@@ -50,16 +62,16 @@ def observe_trace(case: Case, variant: Variant, eager: Eager, asking: Iterable[A
         raise Skipped(Skip.CUDA_AUTOGRAD)
     real = eager.outcome(case.inputs)
     program = build_program(case)
-    leaked = readers.watch_pauses(program)
+    leaked = watch_pauses(program)
     mutated: list[bool] = []
-    run = variant.prepare(case, readers.watch_mutation(program, mutated), case.inputs)
+    run = variant.prepare(case, watch_mutation(program, mutated), case.inputs)
     eager.announce("trace", case.inputs, ())
     try:
         trace = run()
     except Exception as error:
         observation.samples.append(Sample("trace", case.inputs, real, Outcome(describe(error, case))))
         return observation
-    numbers = readers.numbers_in([trace.args, trace.out])
+    numbers = numbers_in([trace.args, trace.out])
     if any(isinstance(number, torch.SymInt) and not hasattr(number.node, "expr") for number in numbers):
         raise Skipped(Skip.RAGGED_SIZE)
     live = LiveTrace(observation, trace, eager)
@@ -87,14 +99,14 @@ class LiveTrace:
         self.wrapped = self.case.has_subclasses
         self.aliased = shares_memory(self.case.inputs)
         self.values = dict((*addressed(ARGS, list(trace.args)), *addressed(OUT, trace.out)))
-        observation.has_unbacked = self.env is not None and readers.has_unbacked_symbols(self.env)
+        observation.has_unbacked = self.env is not None and has_unbacked_symbols(self.env)
         named = {**trace.out, **{spec.name: arg for spec, arg in zip(self.case.inputs, trace.args, strict=True)}}
-        observation.symbolic_steps = frozenset(name for name, value in named.items() if readers.has_symbols(value))
+        observation.symbolic_steps = frozenset(name for name, value in named.items() if has_symbols(value))
 
     def plain_results(self) -> Iterator[Address]:
         """The addresses of the results that are tensors with no tensors inside."""
         for address, value in self.values.items():
-            if address.step and isinstance(value, torch.Tensor) and not readers.inner_tensors(value):
+            if address.step and isinstance(value, torch.Tensor) and not inner_tensors(value):
                 yield address
 
     def ask(self, wanted: Property, *arguments: object, subject: Address | None = None) -> None:
@@ -115,11 +127,11 @@ class LiveTrace:
         trace, observation = self.trace, self.observation
         inputs = self.eager.untouched_inputs(self.case.inputs)
         try:
-            text = readers.guard_code(trace)
+            text = guard_code(trace)
             # Joining can change the meaning only of a guard with an operator that binds less than `and`.
-            joined = readers.guards_expression(trace) if re.search(" (or|if) ", text) and not self.wrapped else None
+            joined = guards_expression(trace) if re.search(" (or|if) ", text) and not self.wrapped else None
             # As text, so that torch itself raises if what it has printed is no Python.
-            accepted = readers.accepts(trace, text, inputs)
+            accepted = accepts(trace, text, inputs)
         except Exception as error:
             self._guards_raised(error, self.case.inputs)
             return
@@ -146,7 +158,7 @@ class LiveTrace:
         """Guards that run at the example may hold a part that only another input reaches, and that cannot run."""
         inputs = self.eager.untouched_inputs(call)
         try:
-            return readers.accepts(self.trace, guards, inputs)
+            return accepts(self.trace, guards, inputs)
         except Exception as error:
             if not self.aliased and not self.observation.unanswered:
                 self._guards_raised(error, call)
@@ -171,9 +183,9 @@ class LiveTrace:
         symbols: dict[str, Any] = {}
         if self.env:
             inputs = self.eager.untouched_inputs(call)
-            symbols = readers.symbol_values(self.trace, inputs)
+            symbols = symbol_values(self.trace, inputs)
             if self.observation.has_unbacked:
-                symbols |= readers.unbacked_values(self.trace, inputs, out)
+                symbols |= unbacked_values(self.trace, inputs, out)
                 # Only a run-time assert can reject an input on its data, and these paths insert none.
                 if call != self.case.inputs and real.failure:
                     return
@@ -194,9 +206,9 @@ class LiveTrace:
 
     def _check_assumptions(self, call: Arguments, symbols: dict[str, Any]) -> None:
         """Raises Skipped if the data breaks what torch assumes. What a custom fake kernel asserts has to hold."""
-        for position, check in enumerate(readers.runtime_asserts(self.env)):
+        for position, check in enumerate(runtime_asserts(self.env)):
             try:
-                holds = readers.as_python(check.expr)(symbols)
+                holds = as_python(check.expr)(symbols)
             except ArithmeticError:
                 holds = False
             except NameError:
@@ -227,6 +239,6 @@ def _evaluate(value: Any, symbols: dict[str, Any]) -> Any:
     if isinstance(value, Address):
         return value
     try:
-        return readers.concrete(value, symbols)
+        return concrete(value, symbols)
     except (NameError, ArithmeticError):
         return Unknown

@@ -8,7 +8,7 @@ import torch
 
 from shapefuzz.oracles.paths.export import automatic_shapes, exported
 from shapefuzz.oracles.properties import SHAPE
-from shapefuzz.oracles.readers import Dims, Program
+from shapefuzz.oracles.readers.runs import Dims, Program
 from shapefuzz.oracles.variant import Variant
 
 

@@ -17,7 +17,8 @@ from shapefuzz.oracles.paths.fake import (
     static_fakes,
     symbolic_fakes,
 )
-from shapefuzz.oracles.readers import Dims, Program, Trace
+from shapefuzz.oracles.readers.runs import Dims, Program
+from shapefuzz.oracles.readers.symbols import Trace
 from shapefuzz.oracles.variant import Variant
 from shapefuzz.strategies.case.runtime.state import setting_context
 

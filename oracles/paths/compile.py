@@ -12,7 +12,8 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._pytree import tree_map_only
 
 from shapefuzz.oracles.properties import SHAPE
-from shapefuzz.oracles.readers import Dims, Program, with_gradients
+from shapefuzz.oracles.readers.gradients import with_gradients
+from shapefuzz.oracles.readers.runs import Dims, Program
 from shapefuzz.oracles.variant import Variant
 
 

@@ -8,7 +8,7 @@ import torch
 from torch.export import Dim
 
 from shapefuzz.oracles.paths.compile import DECOMPOSED, PROMISED
-from shapefuzz.oracles.readers import Dims, Program, size_units
+from shapefuzz.oracles.readers.runs import Dims, Program, size_units
 from shapefuzz.oracles.variant import Variant
 
 

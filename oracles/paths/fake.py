@@ -10,7 +10,8 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, StatelessSymbolicContext
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
-from shapefuzz.oracles.readers import Dims, Program, Trace
+from shapefuzz.oracles.readers.runs import Dims, Program
+from shapefuzz.oracles.readers.symbols import Trace
 from shapefuzz.oracles.variant import Variant
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from shapefuzz.oracles.paths.compile import DECOMPOSED, PROMISED, compile_overwritten, compile_restarted, compiled_as
-from shapefuzz.oracles.readers import Dims, Program
+from shapefuzz.oracles.readers.runs import Dims, Program
 from shapefuzz.oracles.variant import Variant
 
 

@@ -13,7 +13,9 @@ from torch.fx.passes.runtime_assert import insert_deferred_runtime_asserts
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from shapefuzz.oracles.paths.fake import fake_mode, new_mode, static_fakes, symbolic_fakes, warm_up
-from shapefuzz.oracles.readers import Dims, Program, Trace, inner_tensors
+from shapefuzz.oracles.readers.runs import Dims, Program
+from shapefuzz.oracles.readers.symbols import Trace
+from shapefuzz.oracles.readers.tensors import inner_tensors
 from shapefuzz.oracles.variant import Variant
 
 

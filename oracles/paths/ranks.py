@@ -10,7 +10,9 @@ from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distrib
 from torch.utils._pytree import tree_map_only
 
 from shapefuzz.oracles.properties import SHAPE
-from shapefuzz.oracles.readers import Program, close, drawn_like, with_gradients
+from shapefuzz.oracles.readers.gradients import drawn_like, with_gradients
+from shapefuzz.oracles.readers.runs import Program
+from shapefuzz.oracles.readers.tensors import close
 from shapefuzz.oracles.variant import Variant
 from shapefuzz.strategies.case.runtime.tensors import fake_mesh
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from shapefuzz.oracles import readers
 from shapefuzz.oracles.compare import (
     Oracle,
     crashes,
@@ -21,16 +20,17 @@ from shapefuzz.oracles.properties import (
     SHAPE,
     Property,
 )
+from shapefuzz.oracles.readers.tensors import inner_tensors, queries_reaching_python, round_trips
 from shapefuzz.strategies.input_kinds import wrapper_class
 from shapefuzz.strategies.model import Input
 
-ROUND_TRIP = Property("round trip", readers.round_trips, oracle="subclass")
-PYTHON_QUERIES = Property("python queries", readers.queries_reaching_python, oracle="subclass")
+ROUND_TRIP = Property("round trip", round_trips, oracle="subclass")
+PYTHON_QUERIES = Property("python queries", queries_reaching_python, oracle="subclass")
 
 
 def ask(live: LiveTrace) -> None:
     for address, value in live.values.items():
-        for wanted in (ROUND_TRIP, PYTHON_QUERIES) if readers.inner_tensors(value) else ():
+        for wanted in (ROUND_TRIP, PYTHON_QUERIES) if inner_tensors(value) else ():
             live.ask(wanted, address, subject=address)
 
 

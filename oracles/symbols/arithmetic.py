@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import torch
 
-from shapefuzz.oracles import readers
 from shapefuzz.oracles.compare import Oracle, crashes, differences, eager_side, from_difference, real_samples, side_of
 from shapefuzz.oracles.execute.tracing import LiveTrace
 from shapefuzz.oracles.finding import Comparison, Finding, Severity
 from shapefuzz.oracles.observation import Observation
 from shapefuzz.oracles.properties import Property
+from shapefuzz.oracles.readers.symbols import value_range
 
-RANGE = Property("range", readers.value_range, oracle="arithmetic")
+RANGE = Property("range", value_range, oracle="arithmetic")
 
 
 def ask(live: LiveTrace) -> None:

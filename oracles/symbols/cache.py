@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from shapefuzz.oracles import readers
 from shapefuzz.oracles.compare import (
     Oracle,
     alias_differences,
@@ -21,6 +20,7 @@ from shapefuzz.oracles.properties import (
     Property,
     PropertyName,
 )
+from shapefuzz.oracles.readers.symbols import expressions
 
 
 def paired_answers(observation: Observation, property_name: str) -> Iterator[tuple[Answer, Answer]]:
@@ -37,7 +37,7 @@ def against_control(oracle: str, observation: Observation, off: Answer, on: Answ
     return replace(finding, comparison=replace(finding.comparison, expected=expected, holds=holds))
 
 
-EXPRESSIONS = Property("expressions", readers.expressions, oracle="cache")
+EXPRESSIONS = Property("expressions", expressions, oracle="cache")
 
 
 def ask(live: LiveTrace) -> None:

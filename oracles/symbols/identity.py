@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from shapefuzz.oracles import readers
 from shapefuzz.oracles.compare import Oracle, crashes, from_answer
 from shapefuzz.oracles.execute.tracing import PAUSED_NODES, LiveTrace
 from shapefuzz.oracles.finding import Finding, Severity
 from shapefuzz.oracles.observation import Observation
 from shapefuzz.oracles.properties import ARGS, TRACE, Property
+from shapefuzz.oracles.readers.symbols import foreign_nodes, input_nodes
 from shapefuzz.oracles.symbols.cache import against_control, paired_answers
 
-FOREIGN_NODES = Property("foreign nodes", readers.foreign_nodes)
-INPUT_NODES = Property("input nodes", readers.input_nodes, oracle="identity")
+FOREIGN_NODES = Property("foreign nodes", foreign_nodes)
+INPUT_NODES = Property("input nodes", input_nodes, oracle="identity")
 
 
 def ask(live: LiveTrace) -> None:

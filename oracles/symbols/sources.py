@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 import torch
 
-from shapefuzz.oracles import readers
 from shapefuzz.oracles.compare import Oracle, crashes, from_answer
 from shapefuzz.oracles.execute.tracing import LiveTrace
 from shapefuzz.oracles.finding import Finding, Severity
 from shapefuzz.oracles.observation import Observation
 from shapefuzz.oracles.properties import ARGS, TRACE, Inputs, Property
+from shapefuzz.oracles.readers.symbols import wrong_sources
 from shapefuzz.strategies.model import tensors_of
 
-WRONG_SOURCES = Property("sources", readers.wrong_sources)
+WRONG_SOURCES = Property("sources", wrong_sources)
 FAKE_MODE = Property(
     "fake mode",
     lambda args, trace: torch._guards.detect_fake_mode(args) is trace.mode,

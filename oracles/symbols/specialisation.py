@@ -12,7 +12,7 @@ from shapefuzz.oracles.failure import describe
 from shapefuzz.oracles.finding import Comparison, Finding, Severity
 from shapefuzz.oracles.observation import Observation, Sample
 from shapefuzz.oracles.properties import ARGS, OUT, Property
-from shapefuzz.oracles.readers import Trace, has_symbols
+from shapefuzz.oracles.readers.symbols import Trace, has_symbols
 from shapefuzz.oracles.skips import Skip, Skipped
 from shapefuzz.oracles.variant import Variant
 from shapefuzz.strategies.case.source import build_program

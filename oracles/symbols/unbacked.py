@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import torch
 
-from shapefuzz.oracles import readers
 from shapefuzz.oracles.compare import Oracle, crashes, eager_side, from_answer, leniency, real_samples, side_of
 from shapefuzz.oracles.execute.tracing import FALSE_ASSERT, LiveTrace
 from shapefuzz.oracles.finding import Comparison, Finding, Severity
 from shapefuzz.oracles.observation import Observation, Sample
 from shapefuzz.oracles.properties import TENSOR_PROPERTIES, Property
+from shapefuzz.oracles.readers.symbols import value_range
+from shapefuzz.oracles.readers.tensors import inner_tensors
 
 _IN_RANGE = "all(low <= size <= high for size, (low, high) in zip(expected, actual))"
 
@@ -21,13 +22,13 @@ def failed_a_check(observation: Observation, sample: Sample) -> bool:
 
 
 SIZE_RANGES = Property(
-    "size ranges", lambda t: [*map(readers.value_range, t.shape)], "[*map(value_range, {}.shape)]", "arithmetic"
+    "size ranges", lambda t: [*map(value_range, t.shape)], "[*map(value_range, {}.shape)]", "arithmetic"
 )
 
 
 def ask(live: LiveTrace) -> None:
     for address, value in live.values.items() if live.observation.has_unbacked else ():
-        is_result_or_subclass = address.step or readers.inner_tensors(value)
+        is_result_or_subclass = address.step or inner_tensors(value)
         if is_result_or_subclass and isinstance(value, torch.Tensor) and not value.is_nested:
             live.ask(SIZE_RANGES, address, subject=address)
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves
 
-from shapefuzz.oracles.readers import inner_tensors
+from shapefuzz.oracles.readers.tensors import inner_tensors
 from shapefuzz.oracles.skips import Exempt
 from shapefuzz.oracles.tolerance.dispatch import OnPlainTensors, OpCall, plain_tensors, storage_key
 from shapefuzz.oracles.tolerance.domains import (

@@ -2,8 +2,8 @@
 
 from xml.etree import ElementTree
 
-from shapefuzz.reports.report import describe, printable
 from shapefuzz.reports.results import Results
+from shapefuzz.reports.text import describe, printable
 
 
 def junit_xml(results: Results) -> str:

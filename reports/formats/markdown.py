@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 
 from shapefuzz.reports.catalogue import catalogue
-from shapefuzz.reports.report import Report, describe, printable
+from shapefuzz.reports.report import Report
 from shapefuzz.reports.results import Results
+from shapefuzz.reports.text import describe, printable
 
 MOST_SHOWN = 20
 _LINES_OF_LOG = 40

@@ -9,8 +9,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.reports.catalogue import catalogue
 from shapefuzz.reports.formats.summary import family_rates
-from shapefuzz.reports.report import printable
 from shapefuzz.reports.results import STATUSES, MatrixTable, Results, Square
+from shapefuzz.reports.text import printable
 from shapefuzz.strategies.model import VARIANTS
 
 WIDTH, HEIGHT, MOST_POINTS = 400, 110, 300

@@ -16,8 +16,9 @@ from rich.text import Text
 from shapefuzz.oracles.finding import Severity
 from shapefuzz.reports.catalogue import catalogue
 from shapefuzz.reports.formats.summary import family_rates
-from shapefuzz.reports.report import Report, comparison_lines, marked_program, printable
+from shapefuzz.reports.report import Report
 from shapefuzz.reports.results import Entry, Event, Finished, Found, Progress, Results
+from shapefuzz.reports.text import comparison_lines, marked_program, printable
 
 SECONDS_BETWEEN_LINES = 30
 _STYLES = {"new": "bold red", "came back": "bold red", "flaky": "yellow"}

@@ -25,8 +25,9 @@ from shapefuzz.campaign.triaging.queue import TriageQueue
 from shapefuzz.oracles.finding import Severity, Side
 from shapefuzz.oracles.signature import Signature
 from shapefuzz.process import canary, scripts
-from shapefuzz.process.executor import Executor, Replayed, death
+from shapefuzz.process.executor import death
 from shapefuzz.process.isolation import Limits
+from shapefuzz.process.replaying import Replayed
 from shapefuzz.process.scripts import Interpreter
 from shapefuzz.reports.catalogue import catalogue
 from shapefuzz.store.baseline import extend_baseline, read_baseline
@@ -88,7 +89,7 @@ def test_a_replay_that_a_short_run_cuts_off_marks_nothing_fixed(seconds, marked_
     def hangs(executor, case, stated):
         return Replayed("CHANGED", "", case, death("hang", Side("trace", "fake.static", case.inputs)))
 
-    monkeypatch.setattr(Executor, "replay", hangs)
+    monkeypatch.setattr(triage_jobs, "replay_case", hangs)
     sent = []
     RecheckJob(Settings(tmp_path, 0, seconds), (("stored", catalogue()["loss-dtype"].case),))(sent.append)
     assert [not message.failing for message in sent if isinstance(message, Rechecked)] == marked_fixed
@@ -200,7 +201,7 @@ def test_a_recheck_that_is_cut_off_is_not_the_stored_crash(tmp_path, monkeypatch
     def hangs(executor, case, stated):
         return Replayed("FAILS", "", case, death("hang", Side("trace", "fake.static", case.inputs)))
 
-    monkeypatch.setattr(Executor, "replay", hangs)
+    monkeypatch.setattr(triage_jobs, "replay_case", hangs)
     sent = []
     RecheckJob(Settings(tmp_path, 0, 60), (("stored", catalogue()["item-of-complex"].case),))(sent.append)
     assert not any(isinstance(message, Rechecked) for message in sent)

@@ -10,7 +10,8 @@ from making import case, dynamo_backend, tensor
 
 from shapefuzz.oracles.execute.eager import Eager
 from shapefuzz.oracles.judge import judge
-from shapefuzz.oracles.readers import inner_tensors, tangent
+from shapefuzz.oracles.readers.gradients import tangent
+from shapefuzz.oracles.readers.tensors import inner_tensors
 from shapefuzz.oracles.skips import Exempt
 from shapefuzz.oracles.tolerance.elements import Tolerance
 from shapefuzz.reports.public_script import public_scripts

@@ -22,7 +22,7 @@ from shapefuzz.oracles.paths import fake
 from shapefuzz.oracles.paths.compile import compile_marked
 from shapefuzz.oracles.paths.registry import BY_NAME
 from shapefuzz.oracles.properties import OUT, source_of
-from shapefuzz.oracles.readers import as_python, substituted
+from shapefuzz.oracles.readers.symbols import as_python, substituted
 from shapefuzz.oracles.skips import Skip
 from shapefuzz.reports.catalogue import catalogue
 from shapefuzz.strategies import build_inputs, build_program

@@ -13,6 +13,7 @@ from shapefuzz.oracles.judge import judge
 from shapefuzz.oracles.skips import Skip
 from shapefuzz.process.canary import require_working
 from shapefuzz.process.executor import Executor
+from shapefuzz.process.replaying import replay_case
 from shapefuzz.strategies.availability import has_compiler
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.generate.profiles import Scope
@@ -31,12 +32,12 @@ NEG = case([tensor("x0", 2)], "v0 = x0.neg()", variant="compile.static", backend
 )
 def test_a_dynamo_that_is_off_or_silent_is_an_error_of_the_compiling_paths_only(environment, cause):
     with environment():
-        replayed = Executor().replay(NEG)
+        replayed = replay_case(Executor(), NEG)
         with pytest.raises(UsageError, match=cause):
             require_working(["fake.static", "export.strict"])
         require_working(["fake.static", "proxy.symbolic"])
     assert (replayed.status, cause in replayed.reason) == ("ERROR", True)
-    assert Executor().replay(NEG).status == "FIXED"
+    assert replay_case(Executor(), NEG).status == "FIXED"
 
 
 def test_a_run_with_dynamo_off_stops_before_it_touches_the_store(shapefuzz_cli, tmp_path):

@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.utils._pytree import tree_leaves
 
-from shapefuzz.oracles.readers import queries_reaching_python, round_trips, with_gradients
+from shapefuzz.oracles.readers.gradients import with_gradients
+from shapefuzz.oracles.readers.tensors import queries_reaching_python, round_trips
 from shapefuzz.oracles.tolerance.undefined import Undefined
 from shapefuzz.strategies import Input, build_inputs, build_program
 from shapefuzz.strategies.draw import example

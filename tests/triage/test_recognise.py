@@ -13,6 +13,7 @@ from shapefuzz.oracles.failure import RaiseSite
 from shapefuzz.plugins import load_plugins
 from shapefuzz.process.executor import Executor
 from shapefuzz.process.isolation import Limits
+from shapefuzz.process.replaying import replay_case
 from shapefuzz.reports.catalogue import catalogue
 from shapefuzz.strategies.case.allowed import REGISTERED
 from shapefuzz.strategies.case.codec import from_json, to_json
@@ -197,7 +198,7 @@ def test_a_fixed_bug_has_come_back_only_if_its_own_case_fails(monkeypatch, offse
 def test_a_bug_that_depends_on_the_machine_is_never_called_fixed(monkeypatch, depends_on, status):
     bug = keeps_offset_entry("elusive", {"2.9.0": True}, offset=0, depends_on=depends_on)
     monkeypatch.setitem(catalogue(), bug.key, bug)
-    assert Executor().replay(from_json(bug.case), {"known": bug.key}).status == status
+    assert replay_case(Executor(), from_json(bug.case), {"known": bug.key}).status == status
 
 
 def test_a_result_of_which_nothing_was_compared_is_not_called_fixed():
@@ -206,7 +207,7 @@ def test_a_result_of_which_nothing_was_compared_is_not_called_fixed():
 
     with dynamo_backend(other_garbage) as name:
         subject = case([tensor("x0", 3)], "v0 = torch.empty_like(x0)", variant="compile.static", backend=name)
-        statuses = [Executor().replay(subject, {"oracle": oracle}).status for oracle in ("values", "errors")]
+        statuses = [replay_case(Executor(), subject, {"oracle": oracle}).status for oracle in ("values", "errors")]
     assert statuses == ["ERROR", "FIXED"]
 
 

@@ -16,6 +16,7 @@ from shapefuzz.oracles.signature import Signature
 from shapefuzz.plugins import load_plugins
 from shapefuzz.process.executor import Executor, is_compiled
 from shapefuzz.process.isolation import HarnessError, Send, Spent
+from shapefuzz.process.replaying import replay_case
 from shapefuzz.process.scripts import own_runner, runner_for
 from shapefuzz.reports.report import Report, report_of
 from shapefuzz.strategies.case.codec import from_json, loadable
@@ -166,7 +167,7 @@ class RecheckJob:
         executor = replace(recogniser.executor, limits=limits)
         for identifier, data in self.cases:
             case = loadable(data)
-            if not case or (replayed := executor.replay(case, data.get("finding"))).status == "ERROR":
+            if not case or (replayed := replay_case(executor, case, data.get("finding"))).status == "ERROR":
                 continue
             finding = replayed.finding
             if finding and finding.property_name == PropertyName.HANG and limits != self.settings.limits:

@@ -13,7 +13,7 @@ from shapefuzz.checks.model.search.dims import Axis, Dim, size_at
 from shapefuzz.checks.model.search.inputs import Call
 from shapefuzz.checks.model.sites import Site
 from shapefuzz.checks.model.subject import Subject
-from shapefuzz.oracles.readers import hints_of, source_name
+from shapefuzz.oracles.readers.symbols import hints_of, source_name
 
 
 @dataclass

@@ -25,7 +25,7 @@ from shapefuzz.checks.usage import require_call, require_callable, require_compi
 from shapefuzz.oracles.execute.calling import reset
 from shapefuzz.oracles.judge import quietly
 from shapefuzz.oracles.paths.compile import own_disk_cache
-from shapefuzz.oracles.readers import compilations
+from shapefuzz.oracles.readers.runs import compilations
 from shapefuzz.oracles.skips import Exempt
 from shapefuzz.process.folders import own_compiler_cache
 from shapefuzz.strategies.errors import UsageError

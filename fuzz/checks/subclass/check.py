@@ -18,7 +18,7 @@ from shapefuzz.checks.subclass.reference import PlainReference
 from shapefuzz.checks.usage import require_callable
 from shapefuzz.oracles.execute.eager import fresh_inputs
 from shapefuzz.oracles.judge import quietly
-from shapefuzz.oracles.readers import inner_tensors
+from shapefuzz.oracles.readers.tensors import inner_tensors
 from shapefuzz.strategies.case.source import externals
 from shapefuzz.strategies.errors import UsageError
 from shapefuzz.strategies.input_kinds.subclass import FAMILIES, Family

@@ -13,7 +13,7 @@ import sympy
 import torch
 from torch.fx.experimental.sym_node import SymNode
 
-from shapefuzz.oracles.readers import SYMBOLIC
+from shapefuzz.oracles.readers.symbols import SYMBOLIC
 
 _MOST_ITEMS = 24
 

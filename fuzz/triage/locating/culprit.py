@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import sympy
 import torch
 
-from shapefuzz.oracles import readers
+from shapefuzz import oracles
 from shapefuzz.triage.locating.calls import Call
 
 TORCH_FOLDER = Path(torch.__file__).parent
@@ -21,7 +21,7 @@ _PLUMBING = re.compile(
     r"|dispatch_to_\w*"
 )
 _NEVER_AT_FAULT = (
-    "<", str(Path(sympy.__file__).parent), str(Path(readers.__file__).parent), torch.utils._pytree.__file__,
+    "<", str(Path(sympy.__file__).parent), str(Path(oracles.__file__).parent), torch.utils._pytree.__file__,
     torch.nn.functional.__file__, torch._prims_common.wrappers.__file__,
 )  # fmt: skip
 _STANDARD_LIBRARY = Path(inspect.__file__).parent

@@ -12,7 +12,7 @@ from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
 from shapefuzz.oracles.finding import Finding
 from shapefuzz.oracles.properties import TENSOR_PROPERTIES, Address, PropertyName, argument_value
-from shapefuzz.oracles.readers import SYMBOLIC, Trace, has_symbols, hints_of, numbers_in, read_source
+from shapefuzz.oracles.readers.symbols import SYMBOLIC, Trace, has_symbols, hints_of, numbers_in, read_source
 from shapefuzz.strategies.case.source import PROGRAM_FILE, build_inputs
 from shapefuzz.strategies.model import Case
 from shapefuzz.triage.locating.calls import Call, recording

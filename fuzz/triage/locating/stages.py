@@ -13,22 +13,23 @@ from torch._ops import OpOverload
 from torch._subclasses.fake_tensor import FakeTensorMode, TensorMetadata
 from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP, ShapeEnv
 
-from shapefuzz.oracles import readers
 from shapefuzz.oracles.paths.export import automatic_shapes, exported
+from shapefuzz.oracles.readers.guards import accepts, guarded
+from shapefuzz.oracles.readers.symbols import Trace, as_python, symbol_values
 from shapefuzz.strategies.case.source import build_inputs, build_program, dims_of
 from shapefuzz.strategies.model import Case
 from shapefuzz.triage.locating.calls import Call, recording
 from shapefuzz.triage.locating.culprit import NOBODY, Culprit, culprit, innermost
 
 
-def who_lost_guard(trace: readers.Trace, probe: list[Any]) -> Culprit | None:
+def who_lost_guard(trace: Trace, probe: list[Any]) -> Culprit | None:
     """The guards' code accepts the probe. None if no stage before it has rejected that."""
-    env, symbols = trace.mode.shape_env, readers.symbol_values(trace, probe)
-    pairs = [pair for at, arg in enumerate(trace.args) for pair in readers.guarded(arg, LocalSource(f"t{at}"))]
+    env, symbols = trace.mode.shape_env, symbol_values(trace, probe)
+    pairs = [pair for at, arg in enumerate(trace.args) for pair in guarded(arg, LocalSource(f"t{at}"))]
     verbose = env.produce_guards_verbose(*zip(*pairs, strict=True), ignore_static=False)[0].exprs
-    if not all(readers.accepts(trace, guard, probe) for guard in verbose):
+    if not all(accepts(trace, guard, probe) for guard in verbose):
         return culprit(ShapeEnv.produce_guards)
-    if not all(readers.as_python(guard.expr)(symbols) for guard in env.guards):
+    if not all(as_python(guard.expr)(symbols) for guard in env.guards):
         return culprit(ShapeEnv.produce_guards_verbose)
     return None
 

@@ -9,7 +9,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
-from shapefuzz.oracles.readers import close, with_gradients
+from shapefuzz.oracles.readers.gradients import with_gradients
+from shapefuzz.oracles.readers.tensors import close
 from shapefuzz.strategies.case.source import build_inputs, build_program
 from shapefuzz.strategies.model import Arguments, Case
 from shapefuzz.triage.locating.culprit import NOBODY, Culprit, entry

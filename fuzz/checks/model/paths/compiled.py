@@ -15,7 +15,7 @@ from shapefuzz.checks.model.sites import Site
 from shapefuzz.checks.model.subject import Function, Outcome, Subject
 from shapefuzz.checks.run import require_compiling
 from shapefuzz.oracles.execute.calling import reset
-from shapefuzz.oracles.readers import compilations
+from shapefuzz.oracles.readers.runs import compilations
 
 # More nodes than this in all, and a model gets no more than its guaranteed compiles.
 _CHEAP_NODES, _MOST_CHEAP_COMPILES = 120, 8

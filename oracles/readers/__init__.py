@@ -1,0 +1,1 @@
+"""Functions that read one property of a tensor or a trace. They need torch only: reproducers copy them."""
