@@ -140,8 +140,10 @@ def _of_script(script: Path, executor: Executor) -> list[Origin]:
     found = (_origin(f"{script}:{program.entry.line}", program, ending, executor, limits) for program in programs)
     origins = list({origin.cases or origin.start.reason: origin for origin in found}.values())
     origins = list(_with_distinct_names(origins))
-    if ending and all(origin.start.outcome in (Start.AGREES, Start.SLICED) for origin in origins):
-        reason = f"the script {ending}, but what was captured of it agrees with eager"
+    lost = ", ".join(dict.fromkeys(name for captured in entries for name in captured.entry.lost))
+    if (ending or lost) and all(origin.start.outcome in (Start.AGREES, Start.SLICED) for origin in origins):
+        doubt = ending or f"sets {lost}, which a case cannot hold"
+        reason = f"the script {doubt}, but what was captured of it agrees with eager"
         origins.append(Origin(Start(str(script), Start.NOT_CAPTURED, reason)))
     return origins
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 import torch._inductor
+from torch._inductor import config as inductor_config
 from torch._subclasses.fake_tensor import is_fake
 from torch.fx.experimental import proxy_tensor
 from torch.utils._pytree import tree_leaves
@@ -36,7 +37,10 @@ GOING_ON = {
 
 @dataclass(frozen=True)
 class Entry:
-    """One call of an entry point. `dynamic` and `fullgraph` are as for `torch.compile`."""
+    """One call of an entry point. `dynamic` and `fullgraph` are as for `torch.compile`.
+
+    `lost` names the script's settings for inductor, which a case cannot hold.
+    """
 
     number: int
     line: int
@@ -44,6 +48,7 @@ class Entry:
     backend: str = "aot_eager"
     dynamic: bool | None = None
     fullgraph: bool = True
+    lost: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -119,6 +124,12 @@ def _with_dynamic(spec: Input, dims: set[int]) -> Input:
 class _Watcher:
     def __init__(self, send: Send, limits: Limits) -> None:
         self.send, self.limits, self.calls = send, limits, dict[int, int]()
+        self.config = inductor_config.get_config_copy()
+
+    def _changed_config(self) -> list[str]:
+        changed = (key for key, value in inductor_config.get_config_copy().items() if value != self.config.get(key))
+        # Cases see to their own caches and random numbers.
+        return [key for key in changed if "cache" not in key and key != "fallback_random"]
 
     def note(
         self, entry: Entry, function: Any, args: Any, kwargs: Any, dynamic: dict[int, set[int]] | None = None
@@ -129,6 +140,8 @@ class _Watcher:
             return
         if entry.variant == "compile.automatic" and any(map(is_fake, tree_leaves(args))):
             entry = replace(entry, variant="compile.in_fake_mode")
+        if entry.backend == "inductor":
+            entry = replace(entry, lost=(*entry.lost, *self._changed_config()))
         try:
             code = translated(function, args, kwargs, inputs := Inputs())
             declared = {name: (dynamic or {}).get(id(tensor), set()) for name, tensor in inputs.tensors.items()}
@@ -163,7 +176,8 @@ class _Watcher:
         # A backend of the script's own most often counts or records, and hands on to one of torch's.
         name = backend if isinstance(backend, str) else str(getattr(backend, "backend", "eager"))
         whole = bool(options.get("fullgraph"))
-        entry = Entry(next(_NUMBERS), line, "compile.automatic", name, options.get("dynamic"), whole)
+        lost = tuple(f"{key}=" for key in ("mode", "options") if options.get(key) not in (None, {}, "default"))
+        entry = Entry(next(_NUMBERS), line, "compile.automatic", name, options.get("dynamic"), whole, lost)
         compiled = real(model, **options)
         if not isinstance(compiled, torch.nn.Module):
             return self._noting(entry, model, compiled)

@@ -128,6 +128,21 @@ def test_a_model_is_cut_into_small_slices(capture):
     assert max(size for part in origin.cases for spec in tensors_of(part.inputs) for size in spec.sizes) < 100
 
 
+@pytest.mark.parametrize(
+    ("setting", "keywords", "lost"),
+    [
+        ("", "options={'pattern_matcher': False}", "options="),
+        ("torch._inductor.config.pattern_matcher = False", "", "pattern_matcher"),
+        ("torch._inductor.config.fx_graph_cache = False", "mode='default'", None),
+    ],
+)
+def test_a_case_that_lacks_its_scripts_settings_is_no_pass(setting, keywords, lost, capture):
+    agrees, *rest = capture(f"{setting}\ntorch.compile(lambda x: x.t(), {keywords})(torch.ones(2, 3))")
+    assert agrees.start.outcome == Start.AGREES
+    doubts = [(origin.start.outcome, f"sets {lost}," in origin.start.reason) for origin in rest]
+    assert doubts == [(Start.NOT_CAPTURED, True)] * bool(lost)
+
+
 def test_a_script_that_fails_is_no_pass_though_its_case_agrees(capture):
     agrees, lost = capture("torch.compile(torch.sin, backend='eager')(torch.ones(2))\nraise ValueError('wrong')")
     assert (agrees.start.outcome, lost.start.outcome) == (Start.AGREES, Start.NOT_CAPTURED)
