@@ -45,7 +45,7 @@ def test_subclasses_are_drawn_for_proxy_alone():
 
 
 def test_codegen_cases_have_long_dims_small_types_special_values_and_many_calls():
-    cases = some(cases_of("codegen"), 60)
+    cases = some(cases_of("codegen", Scope(opinfo=False)), 120)  # Another test may have loaded OpInfo's ops.
     specs = [spec for case in cases for call in case.calls for spec in tensors_of(call)]
     assert {15, 16, 17, 64, 65, 257} <= {size for spec in specs for size in spec.sizes}
     assert {"uint8", "int8", "float16", "bfloat16", "bool"} <= {spec.dtype for spec in specs}
