@@ -105,7 +105,8 @@ def bugs_page() -> str:
         _INTRODUCTION,
         _table([f"on torch {newest}", "entries", "with no report found"], counts),
         f"Under each script is its output on {newest}: the wrong result, then that of plain tensors in eager mode. "
-        "The releases are those on which the script ends in its assertion.",
+        "The releases are those on which the script ends in its assertion; the others give the right result or refuse "
+        "the script. A link to a pull request may be an attempt at a fix, or the change that brought the bug.",
     ]
     for title, group in silent.items():
         parts += [f"## {title}", *(_silent(bug, releases[bug.key]) for bug in group)]

@@ -1,12 +1,15 @@
 import torch
 
 
-def gradient(f):
-    x = torch.tensor([[1 + 1j, 2], [0, 1j]], requires_grad=True)
-    f(x).real.sum().backward()
-    return torch.view_as_real(x.grad).round(decimals=1).flatten().tolist()[:4]
+def f(x):
+    return torch.linalg.pinv(x)
 
 
-expected, actual = gradient(torch.linalg.pinv), gradient(torch.compile(lambda x: torch.linalg.pinv(x)))
+def times_input(inverse):
+    return (inverse @ x).real.round().int().tolist()  # It should be the identity.
+
+
+x = torch.tensor([[1 + 2j, -2 + 1j], [3 - 3j, 0j]])
+expected, actual = times_input(f(x)), times_input(torch.compile(f)(x))
 assert actual == expected, f"{actual} != {expected}"
-# Output: AssertionError: [4.0, -1.5, -2.0, 0.0] != [-1.0, -0.5, 0.5, -0.5]
+# Output: AssertionError: [[1, 0], [0, -1]] != [[1, 0], [0, 1]]

@@ -9,6 +9,7 @@ def f(x):
 
 torch.distributed.init_process_group("fake", store=FakeStore(), rank=0, world_size=2)
 mesh = init_device_mesh("cpu", (2,))
+# Rank 0 holds two elements of each.
 three, four = (distribute_tensor(torch.ones(n), mesh, [Shard(0)], src_data_rank=None) for n in (3, 4))
 compiled = torch.compile(f, backend="aot_eager", dynamic=False)
 compiled(three)

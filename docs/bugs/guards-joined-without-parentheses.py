@@ -4,7 +4,7 @@ import torch
 def f(x):
     if (x.size(0) == 2) | (x.size(0) > 8):
         x = x * 10
-    return x[:, :4].sum(1)
+    return x[:, :4].sum(1)  # This guards on the width, which the `or` then skips.
 
 
 torch.compile(f, dynamic=True)(torch.ones(2, 3))

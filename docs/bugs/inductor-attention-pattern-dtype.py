@@ -3,8 +3,8 @@ import torch
 
 def f(q, k, v):
     q, k, v = (x.permute(0, 2, 1, 3) for x in (q, k, v))
-    weights = (q @ k.transpose(-2, -1)).div(0.66666).softmax(-1)
-    return weights.to(torch.float16) @ v.to(torch.float16)
+    weights = (q @ k.transpose(-2, -1)).div(4).softmax(-1)
+    return weights.half() @ v.half()
 
 
 q, k, v = (torch.ones(2, 4, 8, 16) for _ in range(3))

@@ -1,11 +1,12 @@
 import torch
 
 
-def f():
-    return torch.arange(4) * 2_000_000_000
+def timestamps(start):
+    return start + torch.arange(4) * 1_000_000_000  # One a second, in nanoseconds.
 
 
-expected = f().tolist()
-actual = torch.compile(f)().tolist()
+start = torch.tensor(0)
+expected = timestamps(start).tolist()
+actual = torch.compile(timestamps)(start).tolist()
 assert actual == expected, f"{actual} != {expected}"
-# Output: AssertionError: [0, 2000000000, -294967296, 1705032704] != [0, 2000000000, 4000000000, 6000000000]
+# Output: AssertionError: [0, 1000000000, 2000000000, -1294967296] != [0, 1000000000, 2000000000, 3000000000]

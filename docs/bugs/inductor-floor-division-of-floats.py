@@ -1,12 +1,11 @@
 import torch
 
 
-def f(a, b):
-    return torch.div(a, b, rounding_mode="floor")
+def f(x):
+    return x // 0.1
 
 
-a, b = torch.tensor([1.0]), torch.tensor([0.1])
-expected = f(a, b).item()
-actual = torch.compile(f)(a, b).item()
+x = torch.tensor([1.0, 2.0, 3.0])
+expected, actual = f(x).tolist(), torch.compile(f)(x).tolist()
 assert actual == expected, f"{actual} != {expected}"
-# Output: AssertionError: 10.0 != 9.0
+# Output: AssertionError: [10.0, 20.0, 30.0] != [9.0, 19.0, 29.0]

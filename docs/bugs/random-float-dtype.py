@@ -3,12 +3,11 @@ import random
 import torch
 
 
-def f(x):
-    return x * random.random()
+def jitter(x):
+    return x * random.uniform(0.9, 1.1)
 
 
-x = torch.ones(2, dtype=torch.int64)
-expected = f(x).dtype
-actual = torch.compile(f, backend="eager")(x).dtype
+x = torch.ones(2, dtype=torch.uint8)
+expected, actual = jitter(x).dtype, torch.compile(jitter)(x).dtype
 assert actual == expected, f"{actual} != {expected}"
 # Output: AssertionError: torch.float64 != torch.float32
