@@ -18,8 +18,11 @@ from shapefuzz.selftest.hunt import FAULTS, fault_file
 
 # The file of torch that holds what each fault changes. The others change fake_tensor.py.
 _HOMES = {
+    "__init__.py": "computed_size_frozen",
     "_dynamo/guards.py": "constant_guard_dropped global_state_guard_dropped",
     "_dynamo/output_graph.py": "undo_single_override",
+    "_dynamo/side_effects.py": "side_effects_lost",
+    "_dynamo/variables/__init__.py": "reversed_goes_forward",
     "_dynamo/variables/builder.py": "duplicate_guard_dropped",
     "_export/serde/serialize.py": "saving_negates_numbers",
     "_functorch/_aot_autograd/autograd_cache.py": "disk_cache_ignores_numbers",
@@ -31,13 +34,14 @@ _HOMES = {
     "_subclasses/_fake_tensor_utils.py": "hit_makes_new_symnode",
     "_tensor.py": "policy_ignored",
     "autograd/function.py": "saved_version_unchecked",
+    "distributed/tensor/_redistribute.py": "redistribution_doubles_gradient",
     "distributed/tensor/placement_types.py": "partial_not_reduced",
     "export/decomp_utils.py": "core_decompositions_flip",
     "fx/experimental/proxy_tensor.py": "undo_164717 undo_164718",
     "fx/experimental/sym_node.py": "floordiv_truncates",
     "fx/experimental/symbolic_shapes.py": "cache_outlives_shape_env disk_cache_ignores_guards guards_dropped "
     "source_names_wrong_dim stride_guards_dropped unbacked_range_too_narrow",
-    "fx/graph.py": "graph_subtracts",
+    "fx/graph.py": "graph_subtracts write_through_slice_lost",
     "utils/_sympy/value_ranges.py": "abs_range_too_narrow",
 }
 # While torch is being imported, these names are not there yet.
@@ -48,7 +52,7 @@ _IN_ITS_OWN_FILE = {
     "from torch.distributed.tensor import Partial": "",
     "from torch._subclasses.fake_tensor import FakeTensorMode\n\n_detect": "_detect",
     "and FakeTensorMode()": "and torch._subclasses.FakeTensorMode()",
-    "aten = torch.ops.aten\n_SWAPS": "from torch._ops import ops\naten = ops.aten\n_SWAPS",
+    "aten = torch.ops.aten\n": "from torch._ops import ops\naten = ops.aten\n",
 }
 _LOCATE = """
 import sys

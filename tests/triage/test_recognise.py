@@ -1,6 +1,7 @@
 """A known bug is recognised before reduction, and only on evidence."""
 
 import json
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -115,6 +116,15 @@ def test_wrong_values_at_special_data_do_not_cover_those_at_any_data():
         assert recogniser.recognise(wrong_at(1e8, 4)).name == "bug"
         wrong_above[0] = 0
         assert recogniser.recognise(wrong_at(1e8, 4)) is None
+        # A run that has the new fault from its start sees it in the known case too.
+        catalogued = Recogniser([replace(cases[0], needs_special_data=True)], Executor())
+        assert catalogued.recognise(wrong_at(1e8, 4)) is None
+
+
+def test_the_catalogue_says_which_wrong_values_take_special_data():
+    noted = {known.name for known in catalogued_cases() if known.needs_special_data}
+    assert "std-overflows" in noted
+    assert "donated-buffers-refuse-retain-graph" not in noted
 
 
 def catalogued_as(subject):

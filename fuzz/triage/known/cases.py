@@ -16,12 +16,16 @@ from shapefuzz.strategies.model import Case
 
 @dataclass(frozen=True)
 class KnownCase:
-    """`name` is the id that a finding of its bug gets. The traits of `signature` are those that the bug needs."""
+    """`name` is the id that a finding of its bug gets. The traits of `signature` are those that the bug needs.
+
+    `needs_special_data` says that the case passed at small positive data when the catalogue was indexed.
+    """
 
     name: str
     case: dict[str, Any]
     signature: Signature
     bug: KnownBug | None = None
+    needs_special_data: bool = False
 
     @cached_property
     def key(self) -> str:
@@ -61,7 +65,8 @@ def _cases_of(bug: KnownBug) -> list[KnownCase]:
     known = []
     for row in bug.signatures:
         signature = replace(Signature.from_stored(row, row["triggers"]), any_op=row["any_op"] or bool(bug.any_op))
-        known.append(KnownCase(bug.key, bug.cases[row["case"]], generalised(signature), bug))
+        case = bug.cases[row["case"]]
+        known.append(KnownCase(bug.key, case, generalised(signature), bug, row.get("special_data", False)))
     return known
 
 

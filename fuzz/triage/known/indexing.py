@@ -23,7 +23,9 @@ from shapefuzz.strategies.availability import generates_code
 from shapefuzz.strategies.case.codec import loadable, pretty
 from shapefuzz.strategies.model import Case
 from shapefuzz.triage.blame import Reduction
+from shapefuzz.triage.edits.triggers import at_small_positive_values
 from shapefuzz.triage.known.cases import generalised
+from shapefuzz.triage.known.recognise import is_told_by_data
 
 _LIMITS = Limits(seconds=20)
 
@@ -67,7 +69,11 @@ def _signature_rows(data: dict[str, Any]) -> list[dict[str, Any]]:
         alike = [f for f in findings if first and _is_of_the_same_bug(first, f)]
         for finding in {f.property_name: f for f in reversed([first, *alike]) if f}.values():
             signature = _with_triggers(case, finding)
-            send({**signature.stored, "any_op": signature.any_op, "triggers": list(signature.traits)})
+            row = {**signature.stored, "any_op": signature.any_op, "triggers": list(signature.traits)}
+            plain = at_small_positive_values(case)
+            if is_told_by_data(signature) and not Reduction(case, finding, Executor()).adopt(plain):
+                row["special_data"] = True
+            send(row)
 
     return [row for row in run_child(work, Limits(seconds=300)) if isinstance(row, dict)]
 

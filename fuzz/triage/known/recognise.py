@@ -23,6 +23,11 @@ def _triggers(signature: Signature) -> list[str]:
     return [trait for trait in signature.traits if trait not in _NO_EVIDENCE]
 
 
+def is_told_by_data(signature: Signature) -> bool:
+    """Wrong values with no trigger mostly take special data, such as a 0 or a large number. No trait says so."""
+    return signature.property_name.endswith("values") and not _triggers(signature)
+
+
 def _speaks_for_itself(signature: Signature) -> bool:
     """An exception from one op's own code, or eager's reason to refuse, names the bug on whichever path it shows."""
     return bool(signature.raise_site and not signature.any_op) or signature.severity == Severity.LENIENT
@@ -120,12 +125,12 @@ class Recogniser:
         return None
 
     def _shows_at_plainer_data(self, reduction: Reduction, known: KnownCase) -> bool:
-        """Wrong values with no trigger mostly take special data, such as a 0 or a large number. No trait says so."""
-        is_of_values = known.signature.property_name.endswith("values")
-        if not is_of_values or _triggers(known.signature) or known.is_elusive or not (case := loadable(known.case)):
+        if not is_told_by_data(known.signature) or known.is_elusive or not (case := loadable(known.case)):
             return False
+        # A new fault would show in the known case too, so what the catalogue has noted comes first.
         plain = replace(known, case=to_json(at_small_positive_values(case)))
-        return not self.reproduced(plain, known.signature) and reduction.adopt(at_small_positive_values(reduction.case))
+        needs_special_data = known.needs_special_data or not self.reproduced(plain, known.signature)
+        return needs_special_data and reduction.adopt(at_small_positive_values(reduction.case))
 
     def tells_apart(self, reduction: Reduction, known: KnownCase) -> bool:
         """Whether two reduced cases of one id are two bugs: each needs something that the other lacks."""
