@@ -1,6 +1,6 @@
 """`check` and `check_export` on models with one mistake each, and on the zoo. Prints tables of docs/checking.md.
 
-Usage: python benchmarks/models.py mistakes | zoo [MODEL]... | alarms | memory
+Usage: python benchmarks/models.py mistakes | unseen | zoo [MODEL]... | alarms | memory
 
 Each measurement has a process of its own, forked after the imports, so that every compile is cold.
 """
@@ -40,6 +40,19 @@ def mistakes():
         found = pair.check(broken, seed=0).failures
         answers = passes, found, found and found[0].location == pair.location, pair.check(twin, seed=0).failures
         print(f"| {pair.mistake} | " + " | ".join("yes" if answer else "no" for answer in answers) + " |", flush=True)
+
+
+def unseen():
+    import unseen_mistakes
+
+    lines = Path(unseen_mistakes.__file__).read_text().splitlines()
+    for name, (broken, twin) in unseen_mistakes.MISTAKES.items():
+        line = next(number for number, text in enumerate(lines, 1) if text.endswith(f"# mistake: {name}"))
+        with quietly():
+            found, blamed = broken().failures, twin().failures
+        at = found[0].location if found else None
+        answers = found, at and at.endswith(f"unseen_mistakes.py:{line}"), blamed
+        print(f"| {name} | " + " | ".join("yes" if answer else "no" for answer in answers) + f" | {at} |", flush=True)
 
 
 @torch.no_grad()
@@ -106,4 +119,4 @@ def memory():
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    {"mistakes": mistakes, "zoo": zoo, "alarms": alarms, "memory": memory}[sys.argv[1]](*sys.argv[2:])
+    {section.__name__: section for section in (mistakes, unseen, zoo, alarms, memory)}[sys.argv[1]](*sys.argv[2:])
