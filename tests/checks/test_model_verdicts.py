@@ -561,3 +561,16 @@ def test_a_model_that_does_not_repeat_itself_has_no_verdict():
     fetch = torch.compiler.disable(lambda: next(batches))
     with pytest.raises(NoVerdict, match="other values each time"):
         check(lambda x: (x + fetch()).tanh(), (torch.ones(4),), **AOT)
+
+
+class Difference(torch.nn.Module):
+    def forward(self, query, memory):
+        return query - 2 * memory
+
+
+def test_an_export_from_one_tensor_passed_twice_is_tried_with_two():
+    x = torch.randn(3, 2)
+    (found, *_) = check_export(Difference(), (x,), {"memory": x}, **QUIET).failures
+    assert "another tensor for kwargs['memory']" in found.text
+    assert not check_export(Difference(), (x, x + 1), **QUIET).failures
+    assert not check(Difference(), (x, x), backend="aot_eager", paths=["compile"], **QUIET).failures

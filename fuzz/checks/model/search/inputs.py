@@ -41,7 +41,8 @@ class Call:
     """`shapes` has one entry for each Leaf. With `shared`, tensors of one shape and dtype are one tensor.
 
     `integer` is put into every other element of integer tensors. `example` says which of the user's calls it is like.
-    With `again`, it gets the very arguments of the call before it, as that has left them.
+    With `again`, it gets the very arguments of the call before it, as that has left them. With `apart`, a
+    tensor that the example passes twice has other data the second time.
     """
 
     shapes: tuple[Shape, ...]
@@ -51,6 +52,7 @@ class Call:
     integer: int | None = None
     example: int = 0
     again: bool = False
+    apart: bool = False
 
 
 # Calls that are made one after the other, from the model's first state. The last one is compared.
@@ -203,6 +205,7 @@ class Inputs:
         self.args, self.kwargs = tuple(args), dict(kwargs or {})
         self.leaves: list[Leaf] = []
         self.modules: dict[str, torch.nn.Module] = {}
+        self.repeated: dict[str, Leaf] = {}  # By address, the arguments that are an earlier tensor once more.
         names = _parameter_names(function)
         for position, value in enumerate(self.args):
             self._add(f"args[{position}]", names[position] if position < len(names) else f"args[{position}]", value)
@@ -248,6 +251,8 @@ class Inputs:
     def _add(self, address: str, name: str, argument: Any) -> None:
         if type(argument) is int:
             self.leaves.append(Leaf(address, name, argument))
+        elif earlier := next((leaf for leaf in self.leaves if leaf.value is argument and leaf.is_plain), None):
+            self.repeated[address] = earlier
         for at, value in leaves(argument, address):
             if isinstance(value, torch.nn.Module):
                 self.modules[at] = value
@@ -263,13 +268,15 @@ class Inputs:
             return self._others[position].source(replace(call, example=0), name, self._example_source(position))
         lines = [f"new[id({address})] = {address}" for address in self.modules]
         copies: list[str] = []
-        ints: list[str] = []
+        assigned: list[str] = []
         first_alike: dict[object, str] = {}
         for leaf, shape in zip(self.leaves, call.shapes, strict=True):
             if leaf.is_int:
                 if shape != leaf.shape:
-                    ints.append(f"new_{leaf.address} = {shape[0]}")
+                    assigned.append(f"new_{leaf.address} = {shape[0]}")
                 continue
+            for address in (at for at, earlier in self.repeated.items() if call.apart and earlier is leaf):
+                assigned.append(f"new_{address} = {leaf.source(shape, replace(call, data='redrawn'))}")
             source = leaf.source(shape, call)
             if call.shared and leaf.is_plain:
                 first = first_alike.setdefault((shape, leaf.value.dtype, leaf.value.requires_grad), leaf.address)
@@ -281,12 +288,12 @@ class Inputs:
                 copies.append(f"copy_of({leaf.address}, new)")
         lines[:0] = copies  # First, since the base of a view may be an argument that is made anew.
         memo = ", new" if lines else ""
-        if lines:
+        if lines or call.apart:
             lines[:0] = [f"torch.default_generator.manual_seed({int(call.data == 'redrawn')})", "new = {}"]
         deep_copy = f"copy.deepcopy((list(args), kwargs){memo})"
         lines += (
-            [f"new_args, new_kwargs = {deep_copy}", *ints, "return new_args, new_kwargs"]
-            if ints
+            [f"new_args, new_kwargs = {deep_copy}", *assigned, "return new_args, new_kwargs"]
+            if assigned
             else [f"return {deep_copy}"]
         )
         return "\n    ".join([f"def {name}({parameters}):", *lines])
@@ -314,4 +321,5 @@ class Inputs:
         traits += [f"{call.integer} among the integers"] * (call.integer is not None)
         traits += [f"like examples[{call.example - 1}]"] * bool(call.example)
         traits += ["the same arguments again"] * call.again
+        traits += [f"another tensor for {address}" for address in self.repeated if call.apart]
         return ", ".join([*parts, *filter(None, traits)])

@@ -209,7 +209,8 @@ class Plan:
         # An artefact that is meant to be lossy may have no NaN, as integers have none.
         data = (replace(changed, data=data) for data in (*DATA, *[WITH_NAN] * (not self.eager.subject.tolerances)))
         others = (replace(changed, example=call.example, data=data) for data in DATA for call in self.inputs.further)
-        return in_turns([replace(self.example, shared=True)], data, layouts, others)
+        apart = [replace(self.example, apart=True)] * bool(self.inputs.repeated)
+        return in_turns(apart, [replace(self.example, shared=True)], data, layouts, others)
 
     def _integers(self, changed: Call) -> Iterator[Call]:
         near = (number + step for step in (0, -1, 1) for number in sorted(self._own, reverse=True))
