@@ -114,6 +114,8 @@ def _chosen_paths(paths: Any, backend: str | None, options: Mapping[str, Any] | 
 
 def _check_export_too(runner: Runner, shapes: Any) -> None:
     subject, dims = runner.subject, runner.dims
+    # Only `check_export` says that the example is the one to export with, so here its repeats are no mistake.
+    runner.trials = [trial for trial in runner.trials if not trial[0].apart]
     if shapes is not None:
         runner.check_export(Exported(subject, dims, shapes, None))
     elif subject.is_training_step():

@@ -573,4 +573,4 @@ def test_an_export_from_one_tensor_passed_twice_is_tried_with_two():
     (found, *_) = check_export(Difference(), (x,), {"memory": x}, **QUIET).failures
     assert "another tensor for kwargs['memory']" in found.text
     assert not check_export(Difference(), (x, x + 1), **QUIET).failures
-    assert not check(Difference(), (x, x), backend="aot_eager", paths=["compile"], **QUIET).failures
+    assert not check(Difference(), (x, x), backend="aot_eager", **QUIET).failures
