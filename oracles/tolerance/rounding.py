@@ -3,7 +3,9 @@
 import math
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, reduce
+from itertools import product
 from typing import Any
 
 import torch
@@ -82,6 +84,15 @@ def _may_be_rounded(call: OpCall, given: Callable[[], torch.Tensor], result: tor
     return bool((finite * 16).frac().any() or (finite.abs() > largest_exact).any())
 
 
+def _slopes(call: OpCall, result: torch.Tensor) -> torch.Tensor:
+    """For each element of an interpolation, how much it changes if the image moves by one pixel."""
+    image, slopes = call.args[0], torch.zeros(())
+    for dim, shift in product(range(2, image.dim()), (1, -1)):
+        for other in replace(call, args=(image.roll(shift, dim), *call.args[1:])).results_on(lambda t: t)[:1]:
+            slopes = slopes.maximum((other - result).abs().nan_to_num(0, 0, 0))
+    return slopes
+
+
 def _terms(call: OpCall, result: torch.Tensor, operands: list[torch.Tensor]) -> torch.Tensor | float:
     """For each element, the size of the terms that it may be computed from. Their errors stay when they cancel."""
     if call.aten in _ERROR_IS_RELATIVE or not result.numel():
@@ -98,7 +109,8 @@ def _terms(call: OpCall, result: torch.Tensor, operands: list[torch.Tensor]) -> 
     if not call.is_pointwise:
         typical = result.abs().nan_to_num(torch.nan, torch.nan).nanmedian().nan_to_num(0)  # Of the finite ones.
         if _INTERPOLATING.match(call.aten) and result.dtype.itemsize > 2:
-            typical *= max(operands[0].shape[2:])  # Positions are rounded too. For half precision they are float32.
+            # Positions are rounded too. For half precision they are float32.
+            return max(operands[0].shape[2:]) * typical.maximum(_slopes(call, result))
         return typical + of_first if of_first is not None and of_first.shape in (result.shape, ()) else typical
     largest = reduce(torch.maximum, sizes, torch.zeros(()))
     return of_first if of_first is not None else largest if _ADDING.fullmatch(call.aten) else largest.clamp(max=1)
@@ -126,11 +138,11 @@ def _rounded_at(call: OpCall, operand: torch.Tensor) -> torch.Tensor:
     return sizes * _LARGEST_CUBIC_TERM if is_bicubic else sizes
 
 
-def _may_overflow_midway(call: OpCall, product: torch.Tensor) -> torch.Tensor:
+def _may_overflow_midway(call: OpCall, out: torch.Tensor) -> torch.Tensor:
     """For each product of finite factors, whether those above 1 would overflow if they were multiplied first."""
     factors = call.args[0].abs().clamp(min=1).nan_to_num(torch.nan, torch.nan)
     largest: torch.Tensor = call.func(factors, *call.args[1:], **call.kwargs)
-    return ~product.isinf() & largest.isinf()
+    return ~out.isinf() & largest.isinf()
 
 
 def _overflowing_sums(call: OpCall) -> list[torch.Tensor]:

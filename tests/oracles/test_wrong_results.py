@@ -291,3 +291,13 @@ def test_what_a_dispatch_mode_changes_by_its_mere_presence_is_no_rounding(factor
 
     expected = rerun(nullcontext())
     assert Tolerance(expected, rerun, dict).judge("out", expected["out"] * factor).wrong == wrong
+
+
+@pytest.mark.parametrize(("error", "wrong"), [(0.004, ()), (0.5, (118,))])
+def test_an_interpolation_may_be_off_by_its_rounded_position_on_a_steep_slope(error, wrong):
+    image = tensor("x0", 2, 2, 67, values=[100, -100, 20, -20, 10000, -1000, 1, 3])
+    subject = case([image], "v0 = F.interpolate(x0, size=40, mode='linear')")
+    tolerance = Eager(subject).tolerance(subject.inputs, backward=False)
+    expected = tolerance.expected[OUT.item("v0")]
+    actual = setting(118, expected.flatten()[118].item() + error)(expected)
+    assert tolerance.judge(OUT.item("v0"), actual).wrong == wrong
