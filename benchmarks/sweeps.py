@@ -73,7 +73,7 @@ def _campaign(command, time):
 
 
 def sweep():
-    _campaign("sweep", "1h")
+    _campaign("sweep", "30m")
 
 
 def fixed():
